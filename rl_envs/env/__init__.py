@@ -1,0 +1,1 @@
+"""Environments that sample from a model, and the way back from an environment to its model."""

@@ -1,0 +1,61 @@
+"""What all our single environments share: checking actions, and the three render modes."""
+
+import operator
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from rl_envs.model.checks import check_name
+from rl_envs.rendering.window import Window
+
+
+class BaseEnv(gym.Env[Any, Any]):
+    metadata = {"render_modes": ["ansi", "rgb_array", "human"], "render_fps": 4}  # noqa: RUF012
+
+    def __init__(self, n_actions: int, render_mode: str | None) -> None:
+        if render_mode is not None:
+            check_name("render_mode", render_mode, self.metadata["render_modes"])
+        self.render_mode = render_mode
+        self.n_actions = n_actions
+        self.action_space = gym.spaces.Discrete(n_actions)
+        self._window = Window(self.metadata["render_fps"])
+
+    def text(self, state: Any) -> str:
+        """A state as `ansi` shows it."""
+        raise NotImplementedError
+
+    def pixels(self, state: Any) -> np.ndarray:
+        """A state as `rgb_array` shows it."""
+        raise NotImplementedError
+
+    def current_state(self) -> Any:
+        """The state that the episode is in, or None before the first reset."""
+        raise NotImplementedError
+
+    def render(self) -> Any:
+        if self.render_mode is None:
+            gym.logger.warn("render() does nothing without a render_mode; pass one to gym.make")
+            return None
+        state = self.current_state()
+        if state is None:
+            raise gym.error.ResetNeeded("call reset() before render()")
+        if self.render_mode == "human":
+            self._window.show(self.pixels(state))
+            return None
+        return self.text(state) if self.render_mode == "ansi" else self.pixels(state)
+
+    def close(self) -> None:
+        self._window.close()
+
+    def _checked(self, action: Any) -> int:
+        """`action` as an int. NumPy integers and the 0-d arrays that `predict` returns are fine."""
+        try:
+            index = operator.index(action)
+        except TypeError:
+            index = -1
+        if not 0 <= index < self.n_actions:
+            raise ValueError(f"action {action!r} is out of range: the actions are the integers 0 to {self.n_actions - 1}")
+        if self.current_state() is None:
+            raise gym.error.ResetNeeded("call reset() before step()")
+        return index

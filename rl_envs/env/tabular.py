@@ -1,0 +1,125 @@
+"""The environment that samples from an `MDP`."""
+
+import os
+from bisect import bisect_right
+from collections.abc import Mapping
+from functools import cached_property
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+
+from rl_envs.env.base import BaseEnv
+from rl_envs.env.views import VIEWS
+from rl_envs.model import MDP
+from rl_envs.model.checks import check_name
+from rl_envs.rendering.pixels import GridPainter
+from rl_envs.rendering.text import state_text
+
+MAX_CACHED_ROWS = 100_000
+
+
+def start_table(mdp: MDP) -> tuple[np.ndarray, np.ndarray]:
+    """The possible first states, and the thresholds at which a uniform draw passes from each to the next."""
+    states = np.flatnonzero(mdp.start)
+    return states, np.cumsum(mdp.start[states])[:-1]
+
+
+class TabularEnv(BaseEnv):
+    """Samples from a model. A subclass is one problem: it overrides `build`, which receives the options.
+
+    Like Gymnasium's toy-text envs, it draws one uniform number per reset and per step and takes the first outcome
+    whose running sum exceeds it. So the same table and seed give the same trajectory there and here.
+    """
+
+    def __init__(self, *args: Any, render_mode: str | None = None, observation: str = "state", **options: Any) -> None:
+        check_name("observation", observation, VIEWS)
+        self._mdp = self.build(*args, **options)
+        super().__init__(self._mdp.n_actions, render_mode)
+        self.view = VIEWS[observation](self._mdp)
+        self.observation_space = self.view.space
+        self.s: int | None = None
+        self.lastaction: int | None = None
+        self._shows_state = observation == "state"
+        self._starts, self._start_thresholds = (each.tolist() for each in start_table(self._mdp))
+        self._rows: dict[int, tuple[list[float], list[Any]]] = {}
+
+    @staticmethod
+    def build(*args: Any, **options: Any) -> MDP:
+        """The model for these options."""
+        return _given_model(*args, **options)
+
+    @property
+    def mdp(self) -> MDP:
+        return self._mdp
+
+    @property
+    def P(self) -> Mapping[int, Any]:
+        return self._mdp.P
+
+    @property
+    def initial_state_distrib(self) -> np.ndarray:
+        return self._mdp.start
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        super().reset(seed=seed)
+        self.s = state = self._starts[bisect_right(self._start_thresholds, self.np_random.random())]
+        self.lastaction = None
+        info: dict[str, Any] = {"prob": 1.0}
+        if self._mdp.has_masks:
+            info["action_mask"] = self.action_masks().astype(np.int8)
+        if self.render_mode == "human":
+            self.render()
+        return self._observe(state), info
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        state: Any = self.s
+        if type(action) is not int or not 0 <= action < self.n_actions or state is None:
+            action = self._checked(action)
+        thresholds, outcomes = self._rows.get(state * self.n_actions + action) or self._cache_row(state, action)
+        probability, next_state, reward, terminated = outcomes[bisect_right(thresholds, self.np_random.random())]
+        self.s, self.lastaction = next_state, action
+        info: dict[str, Any] = {"prob": probability}
+        if self._mdp.has_masks:
+            info["action_replaced"] = not self._mdp.action_mask[state, action]
+            info["action_mask"] = self.action_masks().astype(np.int8)
+        if self.render_mode == "human":
+            self.render()
+        return next_state if self._shows_state else self._observe(next_state), reward, terminated, False, info
+
+    def action_masks(self) -> np.ndarray:
+        """Which actions are available now, as sb3-contrib's MaskablePPO asks for it."""
+        return self._mdp.action_mask[self._starts[0] if self.s is None else self.s].copy()
+
+    def current_state(self) -> int | None:
+        return self.s
+
+    def text(self, state: int) -> str:
+        return state_text(self._mdp, state)
+
+    def pixels(self, state: int) -> np.ndarray:
+        return self._painter(state)
+
+    @cached_property
+    def _painter(self) -> GridPainter:
+        return GridPainter(self._mdp)
+
+    def _observe(self, state: int) -> Any:
+        return state if self._shows_state else self.view(np.array([state]))[0]
+
+    def _cache_row(self, state: int, action: int) -> tuple[list[float], list[Any]]:
+        # Python lists are several times faster than NumPy for one draw.
+        if len(self._rows) >= MAX_CACHED_ROWS:
+            self._rows.clear()
+        outcomes = [outcome for outcome in self._mdp.outcomes(state, action) if outcome[0] > 0]
+        row = list(accumulate(outcome[0] for outcome in outcomes[:-1])), outcomes
+        self._rows[state * self.n_actions + action] = row
+        return row
+
+
+def _given_model(mdp: Any = None) -> MDP:
+    if isinstance(mdp, str | os.PathLike):
+        return MDP.load(mdp)
+    if not isinstance(mdp, MDP):
+        raise ValueError(f"Tabular-v0 needs mdp=, an MDP or the path of a saved one, not {mdp!r}")
+    return mdp

@@ -1,0 +1,292 @@
+"""The `MDP` class."""
+
+import ast
+import hashlib
+import html
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from rl_envs.model import arrays, explore, tables
+from rl_envs.model.archive import PathLike, read_archive, write_archive
+from rl_envs.model.checks import MAX_REWARD, ModelError, check_size, normalised, row_of, start_distribution
+from rl_envs.model.grid import Grid
+from rl_envs.model.table_view import table_view
+
+Outcome = tuple[float, int, float, bool]
+ARRAYS = ("offsets", "probabilities", "next_states", "rewards", "terminated", "start", "action_mask")
+
+
+class MDP:
+    """A finite Markov decision process, p(s', r | s, a). It is checked when built and never changes.
+
+    The outcomes of (state, action) are entries `offsets[row]` to `offsets[row + 1]` of `probabilities`,
+    `next_states`, `rewards` and `terminated`, where `row = state * n_actions + action`. The row of an unavailable
+    action is a copy of the state's first available one, since that is how it is carried out.
+
+    Build one with `from_table`, `from_arrays` or `from_function`.
+    """
+
+    def __init__(
+        self,
+        offsets: Any,
+        probabilities: Any,
+        next_states: Any,
+        rewards: Any,
+        terminated: Any,
+        start: Any,
+        action_mask: Any,
+        *,
+        grid: Grid | None = None,
+        state_labels: Sequence[Hashable] | None = None,
+        action_labels: Sequence[Hashable] | None = None,
+    ) -> None:
+        self.action_mask = _frozen(action_mask, bool)
+        if self.action_mask.ndim != 2 or not self.action_mask.size:
+            raise ModelError("a model needs at least one state and one action")
+        self.n_states: int = self.action_mask.shape[0]
+        self.n_actions: int = self.action_mask.shape[1]
+        self.has_masks = not self.action_mask.all()
+        self.grid = grid
+        self.state_labels = None if state_labels is None else tuple(state_labels)
+        self.action_labels = None if action_labels is None else tuple(action_labels)
+        check_size(self.n_states, len(probabilities))
+
+        offsets = np.asarray(offsets, dtype=np.int64)
+        columns = [np.asarray(column) for column in (probabilities, next_states, rewards, terminated)]
+        self._check_layout(offsets, columns)
+        if self.has_masks:
+            offsets, taken = arrays.take_rows(offsets, self._acting_rows())
+            columns = [column[taken] for column in columns]
+        self.offsets = _frozen(offsets, np.int64)
+        self._check_outcomes(columns[1], columns[2])
+        self.probabilities = _frozen(normalised(_frozen(columns[0], float), self.offsets, self._place), float)
+        self.next_states = _frozen(columns[1], np.int32)
+        self.rewards = _frozen(columns[2], float)
+        self.terminated = _frozen(columns[3], bool)
+        self.start = _frozen(start_distribution(start, self.n_states), float)
+
+    @classmethod
+    def from_table(cls, table: Any, start: Any = 0) -> "MDP":
+        """From `table[s][a] = [(p, s', r, terminated), ...]`. A missing or empty entry is an unavailable action."""
+        return cls(**tables.read_table(table), start=start)
+
+    @classmethod
+    def from_arrays(cls, transitions: Any, rewards: Any, start: Any = 0, *, action_mask: Any = None) -> "MDP":
+        """From p(s' | s, a), dense (S, A, S) or sparse (S, A, S) or (S * A, S).
+
+        `rewards` is (S,), (S, A) or shaped like `transitions`. An episode ends on entering a state that only
+        leads to itself and pays nothing.
+        """
+        return cls(**arrays.read_arrays(transitions, rewards, action_mask), start=start)
+
+    @classmethod
+    def from_function(
+        cls,
+        outcomes: Callable[[Any, Any], Iterable[tuple[Any, ...]]],
+        start: Any,
+        actions: int | Sequence[Hashable] | Callable[[Any], Iterable[Hashable]],
+        *,
+        max_states: int = 1_000_000,
+    ) -> "MDP":
+        """Explore the hashable states that `outcomes(state, action) -> [(p, next_state, r, terminated), ...]` reaches.
+
+        `start` is a state or a {state: probability} dict. `actions` is a count, a list of labels, or a function
+        that gives a state's available labels. `state_labels` and `action_labels` record the numbering.
+        """
+        return cls(**explore.explore(outcomes, start, actions, max_states))
+
+    def outcomes(self, state: int, action: int) -> list[Outcome]:
+        """[(probability, next_state, reward, terminated), ...]"""
+        if not (0 <= state < self.n_states and 0 <= action < self.n_actions):
+            raise ValueError(
+                f"state {state}, action {action} is out of range: "
+                f"the states are 0 to {self.n_states - 1}, the actions 0 to {self.n_actions - 1}"
+            )
+        row = int(state) * self.n_actions + int(action)
+        part = slice(self.offsets[row], self.offsets[row + 1])
+        columns = (self.probabilities, self.next_states, self.rewards, self.terminated)
+        return list(zip(*(column[part].tolist() for column in columns), strict=True))
+
+    @property
+    def P(self) -> Mapping[int, Mapping[int, list[Outcome]]]:
+        """The model as Gymnasium's table."""
+        return table_view(self.n_states, self.n_actions, self.outcomes)
+
+    @cached_property
+    def transition_matrix(self) -> sparse.csr_array:
+        """p(s' | s, a), sparse, of shape (S * A, S)."""
+        return self._matrix(self.probabilities)
+
+    @cached_property
+    def continuation_matrix(self) -> sparse.csr_array:
+        """`transition_matrix` without the outcomes that end the episode: the one that Bellman equations use."""
+        return self._matrix(np.where(self.terminated, 0.0, self.probabilities))
+
+    @cached_property
+    def expected_rewards(self) -> np.ndarray:
+        """r(s, a), of shape (S, A)."""
+        totals = np.add.reduceat(self.probabilities * self.rewards, self.offsets[:-1])
+        return _frozen(totals.reshape(self.action_mask.shape), float)
+
+    @cached_property
+    def transition_rewards(self) -> sparse.csr_array:
+        """r(s, a, s'), the mean reward given the next state, shaped like `transition_matrix`."""
+        weighted = self._matrix(self.probabilities * self.rewards)
+        return sparse.csr_array(weighted.multiply(self.transition_matrix.power(-1)))
+
+    @cached_property
+    def absorbing(self) -> np.ndarray:
+        """For each state, whether it only leads to itself and pays nothing."""
+        state_offsets = self.offsets[:: self.n_actions]
+        return _frozen(arrays.absorbing_states(state_offsets, self.probabilities, self.next_states, self.rewards), bool)
+
+    @cached_property
+    def digest(self) -> str:
+        """A hash that two models share exactly when their outcomes, start and masks are the same."""
+        hashed = hashlib.sha256(repr(self.action_mask.shape).encode())
+        for name in ARRAYS:
+            hashed.update(getattr(self, name).data)
+        return hashed.hexdigest()
+
+    def carried_out(self, actions: np.ndarray) -> np.ndarray:
+        """One action per state, with each unavailable one replaced as the environment would."""
+        available = self.action_mask[np.arange(self.n_states), actions]
+        return np.where(available, actions, self.action_mask.argmax(axis=1))
+
+    def name_of(self, state: int) -> str:
+        """A state as messages show it: its number, and its label or cell."""
+        if self.state_labels is not None:
+            return f"state {state} {self.state_labels[state]!r}"
+        if self.grid is not None and state < self.grid.size:
+            return f"state {state} {divmod(int(state), self.grid.shape[1])}"
+        return f"state {state}"
+
+    def replace(self, **changes: Any) -> "MDP":
+        """A checked copy with some constructor arguments changed, such as `start=3` or `rewards=2 * mdp.rewards`."""
+        return MDP(**{**self._arguments(), **changes})
+
+    def to_arrays(self, *, dense: bool = False) -> tuple[Any, np.ndarray, np.ndarray]:
+        """(transitions, r(s, a), start) with the same values, for tools that know no `terminated` flag.
+
+        Transitions are sparse (S * A, S), or dense (S, A, S). If an episode can end in a state that is not
+        absorbing, as in Taxi, those endings lead to one extra state.
+        """
+        transitions, rewards, start = self.transition_matrix.copy(), self.expected_rewards.copy(), self.start.copy()
+        stray = self.terminated & ~self.absorbing[self.next_states]
+        if stray.any():
+            ending = np.add.reduceat(self.probabilities * stray, self.offsets[:-1])[:, None]
+            blocks = [[self._matrix(self.probabilities * ~stray), ending], [None, np.ones((self.n_actions, 1))]]
+            transitions = sparse.block_array(blocks, format="csr")
+            rewards, start = np.pad(rewards, ((0, 1), (0, 0))), np.append(start, 0.0)
+        if dense:
+            check_size(len(start), rewards.size * len(start))
+            transitions = transitions.toarray().reshape(*rewards.shape, -1)
+        return transitions, rewards, start
+
+    def save(self, path: PathLike) -> None:
+        """Write the model to exactly `path`. Labels that are not Python literals are stored as their `repr`."""
+        labels = {name: getattr(self, name) for name in ("state_labels", "action_labels")}
+        header: dict[str, Any] = {name: each and list(map(_literal_text, each)) for name, each in labels.items()}
+        header["grid"] = self.grid and self.grid.to_json()
+        write_archive(path, "model", header, {name: getattr(self, name) for name in ARRAYS})
+
+    @classmethod
+    def load(cls, path: PathLike) -> "MDP":
+        header, stored = read_archive(path, "model")
+        try:
+            labels = {name: header[name] and map(_literal, header[name]) for name in ("state_labels", "action_labels")}
+            grid = header["grid"] and Grid.from_json(header["grid"])
+            return cls(**{name: stored[name] for name in ARRAYS}, grid=grid, **labels)
+        except (KeyError, ModelError) as error:
+            raise ModelError(f"{path} is damaged: {error}") from None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return partial(MDP, **self._arguments()), ()
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "MDP":
+        return self
+
+    def __repr__(self) -> str:
+        return f"MDP({self.n_states:,} states, {self.n_actions:,} actions, {len(self.rewards):,} outcomes)"
+
+    def _repr_html_(self) -> str:
+        picture = self.grid is not None and self.grid.size <= 2_500
+        rows = "\n".join(self.grid.rows) if self.grid and picture else ""
+        return f"<p><b>{self!r}</b></p><pre>{html.escape(rows)}</pre>"
+
+    def _arguments(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in (*ARRAYS, "grid", "state_labels", "action_labels")}
+
+    def _matrix(self, weights: np.ndarray) -> sparse.csr_array:
+        parts = (weights, self.next_states, self.offsets.astype(np.int32))
+        matrix = sparse.csr_array(parts, shape=(self.action_mask.size, self.n_states), copy=True)
+        matrix.sum_duplicates()
+        matrix.eliminate_zeros()
+        for array in (matrix.data, matrix.indices, matrix.indptr):
+            array.flags.writeable = False
+        return matrix
+
+    def _place(self, row: int) -> str:
+        state, action = divmod(int(row), self.n_actions)
+        if not self.action_mask[state, action]:
+            action = int(self.action_mask[state].argmax())
+        return f"{self.name_of(state)}, action {self.action_labels[action] if self.action_labels else action!r}"
+
+    def _acting_rows(self) -> np.ndarray:
+        first = self.action_mask.argmax(axis=1)[:, None]
+        actions = np.where(self.action_mask, np.arange(self.n_actions), first)
+        return (np.arange(self.n_states)[:, None] * self.n_actions + actions).ravel()
+
+    def _check_layout(self, offsets: np.ndarray, columns: list[np.ndarray]) -> None:
+        if offsets.shape != (self.action_mask.size + 1,) or offsets[0] != 0 or (offsets[1:] < offsets[:-1]).any():
+            raise ModelError(f"offsets must rise from 0 and have {self.action_mask.size + 1} entries")
+        if any(column.shape != (offsets[-1],) for column in columns):
+            raise ModelError(f"probabilities, next_states, rewards and terminated must each have {offsets[-1]} entries")
+        if self.has_masks and not self.action_mask.any(axis=1).all():
+            state = int(self.action_mask.any(axis=1).argmin())
+            raise ModelError(f"{self.name_of(state)} has no available action; make a final state lead to itself")
+        empty = np.flatnonzero((offsets[1:] == offsets[:-1]) & self.action_mask.ravel())
+        if empty.size:
+            raise ModelError(f"{self._place(empty[0])}: probabilities sum to 0, not 1")
+
+    def _check_outcomes(self, next_states: np.ndarray, rewards: np.ndarray) -> None:
+        is_whole = next_states.dtype.kind in "iu" or (next_states == np.round(next_states)).all()
+        if not (is_whole and next_states.min() >= 0 and next_states.max() < self.n_states):
+            at = np.argmin((next_states >= 0) & (next_states < self.n_states) & (next_states == np.round(next_states)))
+            raise ModelError(
+                f"{self._place(row_of(self.offsets, at))}: next state {next_states[at]:.10g} is out of range; "
+                f"the states are 0 to {self.n_states - 1}"
+            )
+        if not (float(rewards.min()) >= -MAX_REWARD and float(rewards.max()) <= MAX_REWARD):
+            at = np.argmin(np.abs(rewards.astype(float)) <= MAX_REWARD)
+            place = self._place(row_of(self.offsets, at))
+            raise ModelError(f"{place}: reward {rewards[at]} is not a finite number below {MAX_REWARD:g}")
+
+
+def _frozen(values: Any, dtype: Any) -> np.ndarray:
+    """A read-only array. It is copied unless no one else can write to it."""
+    array = np.asarray(values)
+    if array.dtype != dtype or array.flags.writeable or not (array.flags.owndata and array.flags.c_contiguous):
+        array = np.array(array, dtype=dtype, order="C")
+        array.flags.writeable = False
+    return array
+
+
+def _literal_text(label: Any) -> str:
+    def plain(value: Any) -> Any:
+        if isinstance(value, tuple):
+            return tuple(map(plain, value))
+        return value.item() if isinstance(value, np.generic) else value
+
+    return repr(plain(label))
+
+
+def _literal(text: str) -> Any:
+    try:
+        return ast.literal_eval(text)
+    except (ValueError, SyntaxError):
+        return text

@@ -1,0 +1,135 @@
+"""The cart-pole environments: continuous, vectorised and finite."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from rl_envs.env.access import NoExactModel, check_wrappers, class_name
+from rl_envs.env.base import BaseEnv
+from rl_envs.env.tabular import TabularEnv
+from rl_envs.env.vector import BaseVectorEnv
+from rl_envs.env.views import CoordinateView
+from rl_envs.model import MDP
+from rl_envs.model.checks import check_name, check_number
+from rl_envs.problems.cartpole_model import MAX_TILT, START_NOISE, TASKS, TRACK, Task
+from rl_envs.rendering.pixels import cart_pixels
+from rl_envs.rendering.text import cart_text
+
+
+class CartPole(BaseEnv):
+    """Gymnasium's CartPole-v1, seed for seed. `dynamics` is the exact model that `step` uses."""
+
+    metadata = {**BaseEnv.metadata, "render_fps": 50}  # noqa: RUF012
+    task = TASKS["balance"]
+
+    def __init__(self, render_mode: str | None = None) -> None:
+        super().__init__(2, render_mode)
+        fastest = np.finfo(np.float32).max
+        high = np.array([2 * TRACK, fastest, math.pi if self.task.hangs else 2 * MAX_TILT, fastest], np.float32)
+        self.observation_space = gym.spaces.Box(-high, high)
+        self.state: Any = None
+
+    def dynamics(self, states: Any, actions: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """(next states, rewards, terminated) for one state or a batch. It changes nothing."""
+        return self.task.dynamics(states, actions)
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        super().reset(seed=seed)
+        self.state = self.task.first_states(self.np_random.uniform(*_start_range(options), size=4))
+        if self.render_mode == "human":
+            self.render()
+        return self.state.astype(np.float32), {}
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        self.state, reward, terminated = self.dynamics(self.state, self._checked(action))
+        if self.render_mode == "human":
+            self.render()
+        return self.state.astype(np.float32), float(reward), bool(terminated), False, {}
+
+    def current_state(self) -> Any:
+        return self.state
+
+    def text(self, state: Any) -> str:
+        return cart_text(state[0], math.degrees(state[2]), TRACK)
+
+    def pixels(self, state: Any) -> np.ndarray:
+        return cart_pixels(state[0], state[2], TRACK)
+
+
+class CartPoleSwingUp(CartPole):
+    """The same physics, starting with the pole hanging down. The angle is kept within [-pi, pi]."""
+
+    task = TASKS["swing_up"]
+
+
+class CartPoleVectorEnv(BaseVectorEnv):
+    single: CartPole
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        if self.states is None or "reset_mask" not in (options or {}):
+            self._range = _start_range(options)
+        return super().reset(seed=seed, options=options)
+
+    def _first_states(self, count: int) -> np.ndarray:
+        # Column-major, so that each coordinate is contiguous.
+        return self.single.task.first_states(self.np_random.uniform(*self._range, size=(4, count)).T)
+
+    def _advance(self, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return self.single.dynamics(self.states, actions)
+
+    def _observe(self, states: np.ndarray) -> np.ndarray:
+        return states.astype(np.float32)
+
+
+class FiniteCartPole(TabularEnv):
+    """Samples from the cart-pole's finite table, so that the table is its exact model. A state is a lattice point."""
+
+    metadata = CartPole.metadata
+
+    def __init__(self, task: str = "balance", points: Sequence[int] | None = None, **options: Any) -> None:
+        super().__init__(task, points, **options)
+        self.lattice = TASKS[task].lattice(points)
+        if isinstance(self.view, CoordinateView):
+            self.view = CoordinateView(self.mdp, self.lattice.points())
+            self.observation_space = self.view.space
+
+    @staticmethod
+    def build(task: str = "balance", points: Sequence[int] | None = None) -> MDP:
+        check_name("task", task, TASKS)
+        return TASKS[task].table(TASKS[task].lattice(points))
+
+    def text(self, state: int) -> str:
+        position, angle = self._pose(state)
+        return cart_text(position, math.degrees(angle), TRACK)
+
+    def pixels(self, state: int) -> np.ndarray:
+        return cart_pixels(*self._pose(state), TRACK)
+
+    def _pose(self, state: int) -> tuple[float, float]:
+        if state == self.lattice.size:
+            return 0.0, math.pi / 2  # the episode is over: the pole lies flat
+        position, _, angle, _ = self.lattice.points(state)
+        return position, angle
+
+
+def cartpole_task(env: gym.Env[Any, Any]) -> Task | None:
+    """The task of a continuous cart-pole env, ours or Gymnasium's, or None for any other env."""
+    base = env.unwrapped
+    if type(base) not in (CartPole, CartPoleSwingUp) and class_name(type(base)) != "gymnasium.CartPoleEnv":
+        return None
+    check_wrappers(env)
+    if isinstance(base, CartPole):
+        return base.task
+    standard = vars(type(base)())
+    changed = [name for name, value in standard.items() if isinstance(value, int | float | str) and vars(base)[name] != value]
+    if changed := [name for name in changed if name != "isopen"]:
+        raise NoExactModel(f"this CartPole's {changed[0].lstrip('_')} is not the standard one that our table assumes")
+    return TASKS["balance"]
+
+
+def _start_range(options: dict[str, Any] | None) -> tuple[float, float]:
+    low = check_number("low", (options or {}).get("low", -START_NOISE))
+    return low, check_number("high", (options or {}).get("high", START_NOISE), low)

@@ -1,0 +1,84 @@
+"""The cart-pole's exact model, a pure function, and the finite tables that approximate it.
+
+A state is (position, velocity, angle, angular velocity). Action 0 pushes left and 1 right.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from rl_envs.model import MDP
+from rl_envs.model.checks import check_count
+from rl_envs.problems.discretise import Dynamics, Lattice, discretise
+
+GRAVITY, CART_MASS, POLE_MASS, HALF_LENGTH, FORCE, TIME_STEP = 9.8, 1.0, 0.1, 0.5, 10.0, 0.02
+TRACK = 2.4
+MAX_TILT = 12 * 2 * math.pi / 360
+START_NOISE = 0.05
+
+
+def physics(states: Any, actions: Any) -> np.ndarray:
+    """One Euler step, for one state or an (n, 4) batch. The order of operations fixes CartPole-v1's last bit."""
+    position, velocity, angle, spin = np.asarray(states, dtype=float).T
+    total_mass, pole_moment = POLE_MASS + CART_MASS, POLE_MASS * HALF_LENGTH
+    cos, sin = np.cos(angle), np.sin(angle)
+    push = ((np.asarray(actions) - 0.5) * (2 * FORCE) + pole_moment * (spin * spin) * sin) / total_mass
+    spin_up = (GRAVITY * sin - cos * push) / (HALF_LENGTH * (4.0 / 3.0 - POLE_MASS * (cos * cos) / total_mass))
+    speed_up = push - pole_moment * spin_up * cos / total_mass
+    moved = position + TIME_STEP * velocity, velocity + TIME_STEP * speed_up
+    return np.array((*moved, angle + TIME_STEP * spin, spin + TIME_STEP * spin_up)).T
+
+
+def balance(states: Any, actions: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """(next states, rewards, terminated). Every step pays 1, until the pole tilts 12 degrees or the track ends."""
+    after = physics(states, actions)
+    terminated = (np.abs(after[..., 0]) > TRACK) | (np.abs(after[..., 2]) > MAX_TILT)
+    return after, np.ones(terminated.shape), terminated
+
+
+def swing_up(states: Any, actions: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """(next states, rewards, terminated). A step pays (1 + cos angle) / 2; leaving the track pays 0 and ends it."""
+    after = physics(states, actions)
+    after[..., 2] = wrapped(after[..., 2])
+    terminated = np.abs(after[..., 0]) > TRACK
+    return after, np.where(terminated, 0.0, (1 + np.cos(after[..., 2])) / 2), terminated
+
+
+def wrapped(angle: Any) -> Any:
+    return (angle + math.pi) % (2 * math.pi) - math.pi
+
+
+@dataclass(frozen=True)
+class Task:
+    """A cart-pole task, with the default lattice of its finite table."""
+
+    dynamics: Dynamics
+    hangs: bool
+    points: tuple[int, int, int, int]
+    ranges: tuple[float, float, float, float]
+
+    def first_states(self, noise: np.ndarray) -> np.ndarray:
+        if self.hangs:
+            noise[..., 2] = wrapped(noise[..., 2] + math.pi)
+        return noise
+
+    def lattice(self, points: Sequence[int] | None = None) -> Lattice:
+        if points is not None and np.shape(points) != (4,):
+            raise ValueError(f"points must be four counts, one per dimension, not {points!r}")
+        axes = [np.linspace(-1, 1, check_count("points", count, 2, 10_000)) for count in points or self.points]
+        if self.hangs:  # holding the pole up needs fine cells near the top; swinging it does not
+            axes[2:] = [axis * np.abs(axis) for axis in axes[2:]]
+        return Lattice([axis * reach for axis, reach in zip(axes, self.ranges, strict=True)])
+
+    def table(self, lattice: Lattice) -> MDP:
+        noise = Lattice([np.linspace(-START_NOISE, START_NOISE, 13)[1::2]] * 4).points()
+        return discretise(self.dynamics, lattice, 2, self.first_states(noise))
+
+
+TASKS = {
+    "balance": Task(balance, hangs=False, points=(9, 9, 13, 13), ranges=(TRACK, 3, MAX_TILT, 3.5)),
+    "swing_up": Task(swing_up, hangs=True, points=(9, 9, 41, 31), ranges=(TRACK, 5, math.pi, 10)),
+}

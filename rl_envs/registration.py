@@ -1,0 +1,79 @@
+"""The environment ids."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+from gymnasium.envs.registration import load_env_creator
+from gymnasium.vector import AutoresetMode
+
+from rl_envs.env.tabular import TabularEnv
+from rl_envs.env.vector import TabularVectorEnv
+from rl_envs.problems.cartpole import CartPoleVectorEnv
+
+
+class Entry(NamedTuple):
+    target: str
+    time_limit: int | None
+    summary: str
+    reward_threshold: float | None = None
+    options: dict[str, Any] | None = None
+
+
+ENVIRONMENTS = {
+    "LectureMaze-v0": Entry("problems.lecture:LectureMaze", 100, "3x3 maze with a slippery cell", 0.99),
+    "LectureBoard-v0": Entry("problems.lecture:LectureBoard", 100, "2x3 board with action masks", 100),
+    "LectureLabyrinth-v0": Entry("problems.lecture:LectureLabyrinth", 200, "8x8 labyrinth, -1 a step", -16),
+    "ExactFrozenLake-v0": Entry("problems.frozen_lake:FrozenLake", 100, "drop-in for FrozenLake-v1", 0.70),
+    "ExactFrozenLake8x8-v0": Entry(
+        "problems.frozen_lake:FrozenLake", 200, "drop-in for FrozenLake8x8-v1", 0.85, {"map_name": "8x8"}
+    ),
+    "ExactFrozenLakeRandom-v0": Entry("problems.frozen_lake:RandomLake", None, "seeded, solvable lake of any size"),
+    "GridWorld-v0": Entry("problems.maps:GridWorld", None, "your own text map"),
+    "Tabular-v0": Entry("env.tabular:TabularEnv", None, "your own MDP"),
+    "ExactCartPole-v0": Entry("problems.cartpole:CartPole", 500, "CartPole-v1 with its model as a function", 475),
+    "ExactCartPoleSwingUp-v0": Entry("problems.cartpole:CartPoleSwingUp", 500, "swing the pole up and hold it", 400),
+    "FiniteCartPole-v0": Entry("problems.cartpole:FiniteCartPole", 500, "samples from the cart-pole's finite table"),
+    "FiveByFiveGrid-v0": Entry("problems.textbook:FiveByFiveGrid", 100, "5x5 grid with two teleports"),
+    "WindyGrid-v0": Entry("problems.textbook:WindyGrid", 1000, "7x10 grid with a crosswind", -15),
+    "DynaMaze-v0": Entry("problems.textbook:DynaMaze", 1000, "6x9 maze", 1),
+    "Gambler-v0": Entry("problems.textbook:Gambler", None, "stake on a biased coin until ruin or 100"),
+    "RandomWalk-v0": Entry("problems.textbook:RandomWalk", None, "five states, one action"),
+    "RiverSwim-v0": Entry("problems.textbook:RiverSwim", 20, "six states, hard to explore"),
+    "Garnet-v0": Entry("problems.textbook:Garnet", 100, "seeded random MDP"),
+}
+
+
+def register() -> None:
+    for env_id, entry in ENVIRONMENTS.items():
+        gym.register(
+            env_id,
+            entry_point=f"rl_envs.{entry.target}",
+            vector_entry_point=f"{__name__}:vector {env_id}",
+            max_episode_steps=entry.time_limit,
+            reward_threshold=entry.reward_threshold,
+            kwargs=entry.options or {},
+            # The envs check their own input and call order; two fewer wrappers make a step much cheaper.
+            order_enforce=False,
+            disable_env_checker=True,
+        )
+
+
+def make_vector(
+    env_id: str,
+    num_envs: int = 1,
+    max_episode_steps: int | None = None,
+    autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+    **options: Any,
+) -> gym.vector.VectorEnv[Any, Any, Any]:
+    single: Any = load_env_creator(f"rl_envs.{ENVIRONMENTS[env_id].target}")(**options)
+    kind = TabularVectorEnv if isinstance(single, TabularEnv) else CartPoleVectorEnv
+    return kind(single, num_envs, max_episode_steps, autoreset_mode)
+
+
+def __getattr__(name: str) -> Callable[..., Any]:
+    """Resolve the vector entry points. They are strings, so that an `EnvSpec` can still be stored as JSON."""
+    if not name.startswith("vector "):
+        raise AttributeError(name)
+    return partial(make_vector, name.removeprefix("vector "))

@@ -1,0 +1,51 @@
+"""States and grids as text."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from rl_envs.model import MDP, Grid
+from rl_envs.model.grid import DOWN, LEFT, RIGHT, UP
+
+
+def printable(value: Any) -> str:
+    """`value` as text that cannot move the cursor or recolour a terminal."""
+    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in str(value))
+
+
+def grid_text(grid: Grid, cells: Sequence[str]) -> str:
+    """One string per cell, laid out in a frame with the grid's thin walls and exits."""
+    height, width = grid.shape
+    size = max(map(len, cells)) + 2
+    walls, exits = grid.wall_sides(), set(grid.exits)
+
+    def closed(row: int, column: int, way: int) -> bool:
+        on_edge = {LEFT: column == 0, RIGHT: column == width - 1, UP: row == 0, DOWN: row == height - 1}[way]
+        return (on_edge or (row, column, way) in walls) and (row, column, way) not in exits
+
+    def rule(row: int, way: int) -> str:
+        return "+" + "".join(("-" if closed(row, column, way) else " ") * size + "+" for column in range(width))
+
+    lines = [rule(0, UP)]
+    for row in range(height):
+        line = "|" if closed(row, 0, LEFT) else " "
+        for column in range(width):
+            line += cells[row * width + column].center(size) + ("|" if closed(row, column, RIGHT) else " ")
+        lines += [line.rstrip(), rule(row, DOWN)]
+    return "\n".join(lines) + "\n"
+
+
+def state_text(mdp: MDP, state: int) -> str:
+    """The grid with the agent as @, or the state's number and label."""
+    if mdp.grid is None:
+        return f"{printable(mdp.name_of(state))} of {mdp.n_states}\n"
+    cells = list("".join(mdp.grid.rows))
+    if state >= len(cells):
+        return grid_text(mdp.grid, cells) + "@ has left the grid\n"
+    cells[state] = "@"
+    return grid_text(mdp.grid, cells)
+
+
+def cart_text(position: float, angle_degrees: float, track: float) -> str:
+    """The cart on its track, and the pole's angle."""
+    at = round(20 + 20 * min(max(position / track, -1), 1))
+    return f"|{'-' * at}@{'-' * (40 - at)}|  x {position:+.2f}  angle {angle_degrees:+.1f} degrees\n"

@@ -1,0 +1,35 @@
+"""Planning: values and policies from a known model, right to a stated bound or refused with the reason."""
+
+from rl_agents.planning.approximate import Aggregation, LinearFit, Regression, approximate_value_iteration
+from rl_agents.planning.operators import (
+    evaluation_operator,
+    evaluation_operator_q,
+    greedy_policy,
+    optimality_operator,
+    optimality_operator_q,
+    q_from_v,
+)
+from rl_agents.planning.prediction import policy_values
+from rl_agents.planning.problem import PlanningError
+from rl_agents.planning.solution import Solution, Values
+from rl_agents.planning.solving import METHODS, optimum, solve
+
+__all__ = [
+    "METHODS",
+    "Aggregation",
+    "LinearFit",
+    "PlanningError",
+    "Regression",
+    "Solution",
+    "Values",
+    "approximate_value_iteration",
+    "evaluation_operator",
+    "evaluation_operator_q",
+    "greedy_policy",
+    "optimality_operator",
+    "optimality_operator_q",
+    "optimum",
+    "policy_values",
+    "q_from_v",
+    "solve",
+]

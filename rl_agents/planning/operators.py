@@ -1,0 +1,58 @@
+"""The Bellman operators. V has shape (S,) and Q (S, A); Q of an unavailable action is -inf."""
+
+from typing import Any
+
+import numpy as np
+
+from rl_agents.planning.policies import policy_table
+from rl_envs.model import MDP
+from rl_envs.model.checks import check_number
+
+
+def q_from_v(mdp: MDP, v: Any, gamma: float) -> np.ndarray:
+    """Q(s, a) = r(s, a) + gamma sum_s' p(s' | s, a) V(s'), where an ending is followed by nothing."""
+    ahead = mdp.continuation_matrix @ _shaped("v", v, (mdp.n_states,))
+    q = mdp.expected_rewards + check_number("gamma", gamma, 0, 1) * ahead.reshape(mdp.action_mask.shape)
+    return np.where(mdp.action_mask, q, -np.inf) if mdp.has_masks else q
+
+
+def optimality_operator(mdp: MDP, v: Any, gamma: float) -> np.ndarray:
+    """(T* V)(s) = max_a [r(s, a) + gamma sum_s' p(s' | s, a) V(s')]"""
+    return q_from_v(mdp, v, gamma).max(axis=1)
+
+
+def optimality_operator_q(mdp: MDP, q: Any, gamma: float) -> np.ndarray:
+    """(T* Q)(s, a) = r(s, a) + gamma sum_s' p(s' | s, a) max_a' Q(s', a')"""
+    return q_from_v(mdp, _available(mdp, q).max(axis=1), gamma)
+
+
+def evaluation_operator(mdp: MDP, policy: Any, v: Any, gamma: float) -> np.ndarray:
+    """(T_pi V)(s) = sum_a pi(a | s) [r(s, a) + gamma sum_s' p(s' | s, a) V(s')]"""
+    return average(policy_table(mdp, policy), q_from_v(mdp, v, gamma))
+
+
+def evaluation_operator_q(mdp: MDP, policy: Any, q: Any, gamma: float) -> np.ndarray:
+    """(T_pi Q)(s, a) = r(s, a) + gamma sum_s' p(s' | s, a) sum_a' pi(a' | s') Q(s', a')"""
+    return q_from_v(mdp, average(policy_table(mdp, policy), _available(mdp, q)), gamma)
+
+
+def greedy_policy(mdp: MDP, q: Any) -> np.ndarray:
+    """In each state, the first available action with the highest Q."""
+    return mdp.carried_out(_available(mdp, q).argmax(axis=1))
+
+
+def average(table: np.ndarray, q: np.ndarray) -> np.ndarray:
+    """sum_a pi(a | s) Q(s, a). An action that is never taken counts for nothing, even if its Q is infinite."""
+    with np.errstate(invalid="ignore"):
+        return (table * np.where(table > 0, q, 0.0)).sum(axis=1)
+
+
+def _available(mdp: MDP, q: Any) -> np.ndarray:
+    return np.where(mdp.action_mask, _shaped("q", q, mdp.action_mask.shape), -np.inf)
+
+
+def _shaped(name: str, values: Any, shape: tuple[int, ...]) -> np.ndarray:
+    array = np.asarray(values, dtype=float)
+    if array.shape != shape:
+        raise ValueError(f"{name} must have shape {shape}, not {array.shape}")
+    return array

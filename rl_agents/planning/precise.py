@@ -1,0 +1,137 @@
+"""Bellman residuals to about 30 digits, which is what makes the error bounds true.
+
+A bound is a residual times a horizon. With a horizon of 1e9, float64's rounding of the residual alone would swamp
+it. So a value is held as the unevaluated sum of two floats, and sums and products keep their rounding errors
+(Ogita, Rump and Oishi's compensated dot product).
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import types
+from numba.extending import intrinsic
+
+from rl_agents.compiling import compiled, inlined
+from rl_agents.planning.problem import Problem
+
+EPS = float(np.finfo(float).eps)
+SAFETY = 1 + 1e-9  # covers the rounding in computing a bound itself
+
+
+class Precise(NamedTuple):
+    """The values `high + low`, which are within `bound` of those that they stand for."""
+
+    high: np.ndarray
+    low: np.ndarray
+    bound: float
+
+    @classmethod
+    def of(cls, values: np.ndarray) -> "Precise":
+        return cls(np.array(values, dtype=float), np.zeros(len(values)), np.inf)
+
+    def plus(self, correction: np.ndarray) -> "Precise":
+        extra = self.low + correction
+        high = self.high + extra
+        moved = high - self.high
+        return Precise(high, (self.high - (high - moved)) + (extra - moved), np.inf)
+
+    def rounded_bound(self) -> float:
+        """The bound for `high` alone."""
+        return float((self.bound + np.abs(self.low).max()) * SAFETY)
+
+
+class Backup(NamedTuple):
+    """One Bellman backup, per row."""
+
+    q: np.ndarray
+    advantage: np.ndarray  # q minus the value of the row's state
+    noise: np.ndarray  # the most by which rounding can have changed the advantage
+    size: np.ndarray  # the size of the terms of q: differences far below it are beyond float64 models
+
+
+def backup(problem: Problem, values: Precise) -> Backup:
+    result = Backup(*np.empty((4, problem.n_rows)))
+    _backup(problem, values.high, values.low, *result)
+    return result
+
+
+def policy_residual(problem: Problem, weights: np.ndarray, values: Precise) -> tuple[np.ndarray, float]:
+    """T_policy v - v for a policy with a weight per row, and a true upper bound on its size."""
+    residual = np.empty(problem.n_states)
+    return residual, _policy_residual(problem, weights, values.high, values.low, residual) * SAFETY
+
+
+@intrinsic
+def _fused_multiply_add(context: Any, a: Any, b: Any, c: Any) -> Any:
+    signature = types.float64(types.float64, types.float64, types.float64)
+    return signature, lambda context, builder, signature, arguments: builder.fma(*arguments)
+
+
+@compiled
+def _add(high: float, low: float, term: float) -> tuple[float, float]:
+    total = high + term
+    moved = total - high
+    return total, low + ((high - (total - moved)) + (term - moved))
+
+
+@compiled
+def _add_product(high: float, low: float, a: float, b: float) -> tuple[float, float]:
+    product = a * b
+    return _add(high, low + _fused_multiply_add(a, b, -product), product)  # type: ignore[call-arg]
+
+
+@inlined
+def _row_backup(problem: Problem, row: int, state: int, high: np.ndarray, low: np.ndarray) -> tuple[float, ...]:
+    """(q, advantage as two floats, noise, size). The row's probabilities are scaled to sum to exactly 1."""
+    q = q_low = ahead = ahead_low = mass = mass_low = size = 0.0
+    for at in range(problem.offsets[row], problem.offsets[row + 1]):
+        probability, reward, following = problem.probabilities[at], problem.rewards[at], problem.next_states[at]
+        mass, mass_low = _add(mass, mass_low, probability)
+        q, q_low = _add_product(q, q_low, probability, reward)
+        size += probability * abs(reward)
+        if not problem.terminated[at]:
+            ahead, ahead_low = _add_product(ahead, ahead_low + probability * low[following], probability, high[following])
+            size += probability * abs(high[following])
+    q, q_low = _add_product(q, q_low + problem.gamma * ahead_low, problem.gamma, ahead)
+    q_low -= (q + q_low) * ((mass - 1.0) + mass_low)
+    advantage, advantage_low = _add(q, q_low - low[state], -high[state])
+    terms = problem.offsets[row + 1] - problem.offsets[row] + 3.0
+    noise = 4 * terms * terms * EPS * EPS * (size + abs(high[state])) + 1e-300
+    return q + q_low, advantage, advantage_low, noise, size
+
+
+@compiled
+def _backup(
+    problem: Problem,
+    high: np.ndarray,
+    low: np.ndarray,
+    q: np.ndarray,
+    advantage: np.ndarray,
+    noise: np.ndarray,
+    size: np.ndarray,
+) -> None:
+    for state in range(len(high)):
+        for row in range(problem.first_row[state], problem.first_row[state + 1]):
+            q[row], gap, gap_low, gap_noise, size[row] = _row_backup(problem, row, state, high, low)
+            advantage[row] = gap + gap_low
+            noise[row] = gap_noise + 4 * EPS * abs(gap + gap_low)
+
+
+@compiled
+def _policy_residual(
+    problem: Problem, weights: np.ndarray, high: np.ndarray, low: np.ndarray, residual: np.ndarray
+) -> float:
+    largest = 0.0
+    for state in range(len(high)):
+        total = total_low = noise = count = 0.0
+        for row in range(problem.first_row[state], problem.first_row[state + 1]):
+            if weights[row] > 0:
+                _, gap, gap_low, gap_noise, _ = _row_backup(problem, row, state, high, low)
+                total, total_low = _add_product(total, total_low + weights[row] * gap_low, weights[row], gap)
+                noise += weights[row] * gap_noise
+                count += 1
+        residual[state] = total + total_low
+        if not np.isfinite(residual[state]):
+            return np.inf
+        largest = max(largest, abs(residual[state]) + noise * count * count)
+    return largest

@@ -1,0 +1,13 @@
+import os
+
+import matplotlib
+from hypothesis import HealthCheck, settings
+
+matplotlib.use("Agg")
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+# Deadlines are off because the first call of a kernel compiles it.
+quick = settings(derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+settings.register_profile("quick", quick, max_examples=100)
+settings.register_profile("thorough", quick, max_examples=3_000)
+settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numba
+from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -19,3 +20,8 @@ def compiled(function: Function) -> Function:
 def inlined(function: Function) -> Function:
     """A helper that is pasted into its compiled callers. A real call would count references to each array."""
     return numba.njit(inline="always", error_model="numpy")(function)
+
+
+def jitable(function: Function) -> Function:
+    """Leave a function plain for Python callers, and let compiled ones paste it in. It may not allocate arrays."""
+    return register_jitable(forceinline=True, boundscheck=True, error_model="numpy", _nrt=False)(function)

@@ -25,7 +25,9 @@ class _PerAction:
 
     def __call__(self, targets: np.ndarray) -> np.ndarray:
         if len(self.features) != len(targets):
-            raise ValueError(f"{type(self).__name__} describes {len(self.features)} states; the model has {len(targets)}")
+            raise ValueError(
+                f"{type(self).__name__} describes {len(self.features)} states; the model has {len(targets)}"
+            )
         fitted = np.full(targets.shape, -np.inf)
         for action, known in enumerate(np.isfinite(targets).T):
             if known.any():
@@ -80,7 +82,9 @@ class Approximation:
     policy_loss_bound: float  # 2 gamma |Q* - Q| / (1 - gamma)
 
 
-def approximate_value_iteration(env: Any, approximator: Approximator, gamma: float = 0.99, sweeps: int = 200) -> Approximation:
+def approximate_value_iteration(
+    env: Any, approximator: Approximator, gamma: float = 0.99, sweeps: int = 200
+) -> Approximation:
     """Run Q <- A(T* Q) from Q = 0, and measure it against the exact answer."""
     mdp, sweeps = get_mdp(env), check_count("sweeps", sweeps, 1, MAX_SWEEPS)
     if check_number("gamma", gamma, 0, 1) == 1:

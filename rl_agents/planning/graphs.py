@@ -22,7 +22,9 @@ class Incoming(NamedTuple):
         return cls(*_incoming(problem, allowed))
 
 
-def paths_to(problem: Problem, allowed: np.ndarray, targets: np.ndarray, or_end: bool = False) -> tuple[np.ndarray, np.ndarray]:
+def paths_to(
+    problem: Problem, allowed: np.ndarray, targets: np.ndarray, or_end: bool = False
+) -> tuple[np.ndarray, np.ndarray]:
     """The states that can reach `targets` (or, with `or_end`, an ending) by allowed rows, and a row that does so.
 
     Of a state's rows, it picks the one most likely to come closer. Targets, and states with no path, get -1.
@@ -62,7 +64,9 @@ def end_components(problem: Problem, allowed: np.ndarray) -> tuple[np.ndarray, n
         _prune(incoming, allowed, leaves, np.zeros(problem.n_states, bool))
         edges = problem.per_outcome(allowed) & (problem.probabilities > 0)
         links = (np.ones(edges.sum(), bool), (sources[edges], problem.next_states[edges]))
-        _, labels = csgraph.connected_components(sparse.csr_array(links, shape=(problem.n_states,) * 2), connection="strong")
+        _, labels = csgraph.connected_components(
+            sparse.csr_array(links, shape=(problem.n_states,) * 2), connection="strong"
+        )
         crossing = allowed & problem.rows_with(labels[sources] != labels[problem.next_states])
         if not crossing.any():
             first_states = np.unique(labels, return_index=True)[1]

@@ -39,7 +39,9 @@ def discounted_greedy(mdp: MDP, gamma: float, values: Precise, tol: float) -> Gr
         order = np.argsort(-step.q[rows])
         follow_the_informed(problem, tied, np.concatenate((order[informed[order]], order[~informed[order]])), rows)
     bound = _bound(problem, step, rows)
-    return Greedy(masked(mdp, step.q), rows % mdp.n_actions, optimal_actions(mdp, step, bound), (bound + rounding) * SAFETY)
+    return Greedy(
+        masked(mdp, step.q), rows % mdp.n_actions, optimal_actions(mdp, step, bound), (bound + rounding) * SAFETY
+    )
 
 
 def optimal_actions(mdp: MDP, step: Backup, bound: float) -> np.ndarray:
@@ -88,7 +90,11 @@ def _ties(
     Tied means within `margin` plus the model's rounding, where the rounding counts for at most `room`.
     """
     n_states = len(problem.first_row) - 1
-    rows, tied, informed = np.empty(n_states, np.int64), np.zeros(len(available), np.bool_), np.zeros(n_states, np.bool_)
+    rows, tied, informed = (
+        np.empty(n_states, np.int64),
+        np.zeros(len(available), np.bool_),
+        np.zeros(n_states, np.bool_),
+    )
     for state in range(n_states):
         best = -1
         for row in range(problem.first_row[state], problem.first_row[state + 1]):

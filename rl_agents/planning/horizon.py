@@ -37,7 +37,9 @@ def backward_induction(mdp: MDP, gamma: float, horizon: int, v: np.ndarray, run:
         run.check(v, bound)
     ties = mdp.action_mask & (q + slack >= v[:, None] - 2 * bound)
     trace = run.trace()
-    return Solution(mdp, gamma, "backward_induction", v, q, bound, **trace, policy=policy, optimal_actions=ties, horizon=horizon)
+    return Solution(
+        mdp, gamma, "backward_induction", v, q, bound, **trace, policy=policy, optimal_actions=ties, horizon=horizon
+    )
 
 
 def expected_return(mdp: MDP, table: np.ndarray, time_limit: int) -> float:
@@ -49,7 +51,9 @@ def expected_return(mdp: MDP, table: np.ndarray, time_limit: int) -> float:
         total += gained
         if done + stride >= time_limit or not presence.any():
             return total
-    raise PlanningError(f"an episode can outlast {10 * MAX_HORIZON:,} steps, the most that is summed; shorten the time limit")
+    raise PlanningError(
+        f"an episode can outlast {10 * MAX_HORIZON:,} steps, the most that is summed; shorten the time limit"
+    )
 
 
 @compiled

@@ -38,14 +38,16 @@ def solve_policy(problem: Problem, weights: np.ndarray, good_enough: float = 0.0
     return best
 
 
-def linear_solver(problem: Problem, weights: np.ndarray) -> Solver:
-    """b -> x with (I - gamma P) x = b, by the method that suits the structure of P."""
+def linear_solver(problem: Problem, weights: np.ndarray, transposed: bool = False) -> Solver:
+    """b -> x with (I - gamma P) x = b, or its transpose, by the method that suits the structure of P."""
     size = problem.n_states
     entries, rows, columns = _system(problem, weights)
+    if transposed:
+        rows, columns = columns, rows
     if size <= DENSE_STATES:
         # The transpose is dominant by columns, so no rows are swapped and tiny values keep their digits.
-        transposed = np.bincount(rows * size + columns, entries, size * size).reshape(size, size).T
-        factors, pivots, singular = lapack.dgetrf(transposed, overwrite_a=True)
+        flipped = np.bincount(rows * size + columns, entries, size * size).reshape(size, size).T
+        factors, pivots, singular = lapack.dgetrf(flipped, overwrite_a=True)
         if singular:
             raise PlanningError(TOO_SLOW)
         return lambda known: lapack.dgetrs(factors, pivots, known, trans=1)[0]

@@ -11,11 +11,13 @@ from rl_envs.model.checks import normalised
 def policy_table(mdp: MDP, policy: Any) -> np.ndarray:
     """(S,) actions or (S, A) probabilities, checked, as (S, A) probabilities of the action that is carried out."""
     table = probability_table(policy, mdp.n_states, mdp.n_actions)
-    if mdp.has_masks:
-        replaced = np.where(mdp.action_mask, 0.0, table).sum(axis=1)
-        table *= mdp.action_mask
-        table[np.arange(mdp.n_states), mdp.action_mask.argmax(axis=1)] += replaced
-    return table
+    return carried_out(table, mdp.action_mask) if mdp.has_masks else table
+
+
+def carried_out(chances: np.ndarray, masks: np.ndarray) -> np.ndarray:
+    """Move the chances of unavailable actions to the first available one, as an env does."""
+    is_first = np.arange(masks.shape[-1]) == masks.argmax(axis=-1, keepdims=True)
+    return chances * masks + is_first * (chances * ~masks).sum(axis=-1, keepdims=True)
 
 
 def probability_table(policy: Any, n_states: int, n_actions: int) -> np.ndarray:
@@ -23,7 +25,9 @@ def probability_table(policy: Any, n_states: int, n_actions: int) -> np.ndarray:
     array = np.asarray(policy)
     if array.dtype.kind not in "biuf" or array.shape not in ((n_states,), (n_states, n_actions)):
         found = f"shape {array.shape}" if array.dtype.kind in "biuf" else type(policy).__name__
-        raise ValueError(f"a policy is {n_states} actions or a {(n_states, n_actions)} array of probabilities, not {found}")
+        raise ValueError(
+            f"a policy is {n_states} actions or a {(n_states, n_actions)} array of probabilities, not {found}"
+        )
     if array.ndim == 2:
         offsets = np.arange(0, array.size + 1, n_actions)
         rows = normalised(array.astype(float).ravel(), offsets, lambda state: f"the policy in state {state}")

@@ -90,7 +90,9 @@ def _row_backup(problem: Problem, row: int, state: int, high: np.ndarray, low: n
         q, q_low = _add_product(q, q_low, probability, reward)
         size += probability * abs(reward)
         if not problem.terminated[at]:
-            ahead, ahead_low = _add_product(ahead, ahead_low + probability * low[following], probability, high[following])
+            ahead, ahead_low = _add_product(
+                ahead, ahead_low + probability * low[following], probability, high[following]
+            )
             size += probability * abs(high[following])
     q, q_low = _add_product(q, q_low + problem.gamma * ahead_low, problem.gamma, ahead)
     q_low -= (q + q_low) * ((mass - 1.0) + mass_low)

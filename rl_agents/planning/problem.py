@@ -74,7 +74,9 @@ class Problem(NamedTuple):
         origin = np.concatenate((np.full(len(stoppers), -1), rows))[order]
         offsets, taken = take_rows(np.append(self.offsets, self.offsets[-1] + 1), origin % (self.n_rows + 1))
         old = (self.probabilities, self.next_states, self.rewards, self.terminated)
-        new = (read_only(np.append(each, stop)[taken], each.dtype) for each, stop in zip(old, (1, 0, 0, True), strict=True))
+        new = (
+            read_only(np.append(each, stop)[taken], each.dtype) for each, stop in zip(old, (1, 0, 0, True), strict=True)
+        )
         first_row = read_only(np.searchsorted(owners[order], np.arange(self.n_states + 1)), np.int64)
         return Problem._make((first_row, read_only(offsets, np.int64), *new, self.gamma)), origin
 

@@ -8,7 +8,14 @@ from typing import Any
 import numpy as np
 
 from rl_agents.planning import textbook, tuned
-from rl_agents.planning.greedy import Greedy, discounted_error, discounted_greedy, masked, optimal_actions, with_infinite
+from rl_agents.planning.greedy import (
+    Greedy,
+    discounted_error,
+    discounted_greedy,
+    masked,
+    optimal_actions,
+    with_infinite,
+)
 from rl_agents.planning.horizon import backward_induction
 from rl_agents.planning.linear import DIRECT_STATES
 from rl_agents.planning.operators import greedy_policy, q_from_v
@@ -136,7 +143,9 @@ def _improved(mdp: MDP, gamma: float, v: np.ndarray, run: Run, stop_early: bool)
 def _undiscounted(mdp: MDP, method: str, sweeper: Sweeper | None, initial: Any, run: Run) -> tuple[np.ndarray, Greedy]:
     """Policy iteration gives the proof. Sweeps are measured against it, since their residuals prove nothing."""
     if sweeper is None and (run.sweeps is not None or initial is not None):
-        raise ValueError("at gamma 1, policy iteration must start from a policy that ends; leave out sweeps and initial")
+        raise ValueError(
+            "at gamma 1, policy iteration must start from a policy that ends; leave out sweeps and initial"
+        )
     best = undiscounted_optimum(mdp, method != "policy_iteration", run.record if sweeper is None else lambda *_: None)
     step = with_infinite(mdp, backup(Problem.of(mdp, 1.0), best.values), best.infinite)
     policy, ties = mdp.carried_out(best.rows % mdp.n_actions), optimal_actions(mdp, step, best.values.bound)

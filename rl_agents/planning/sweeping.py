@@ -43,7 +43,9 @@ class Run:
     def record(self, v: np.ndarray | None, residual: float | None) -> None:
         if self.keep_iterates and v is not None:
             if len(self.iterates) * len(v) > MAX_KEPT_VALUES:
-                raise PlanningError(f"the iterates would hold over {MAX_KEPT_VALUES:,} values; set sweeps= or a larger tol")
+                raise PlanningError(
+                    f"the iterates would hold over {MAX_KEPT_VALUES:,} values; set sweeps= or a larger tol"
+                )
             self.iterates.append(v)
         if residual is not None:
             self.residuals.append(residual)
@@ -58,7 +60,10 @@ class Run:
             )
 
     def trace(self) -> dict[str, Any]:
-        return {"residuals": np.array(self.residuals), "iterates": np.array(self.iterates) if self.keep_iterates else None}
+        return {
+            "residuals": np.array(self.residuals),
+            "iterates": np.array(self.iterates) if self.keep_iterates else None,
+        }
 
 
 def sweep(

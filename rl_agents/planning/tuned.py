@@ -16,10 +16,14 @@ PROBE_DEPTH, PROBE_STATES = 6, 1_000
 MAX_EVALUATIONS = 40
 
 
-def estimate(problem: Problem, tol: float, budget: int, on_round: OnRound = lambda values, residual: None) -> np.ndarray:
+def estimate(
+    problem: Problem, tol: float, budget: int, on_round: OnRound = lambda values, residual: None
+) -> np.ndarray:
     """Values that should be within `tol` of V*, unless about `budget` sweeps were not enough. Needs gamma < 1."""
     is_well_mixed = kernels.neighbourhood(problem, PROBE_DEPTH, PROBE_STATES) >= min(PROBE_STATES, problem.n_states / 2)
-    return (_all_at_once if is_well_mixed else _outward_from_goals)(problem, tol * (1 - problem.gamma) / 2, budget, on_round)
+    return (_all_at_once if is_well_mixed else _outward_from_goals)(
+        problem, tol * (1 - problem.gamma) / 2, budget, on_round
+    )
 
 
 def _all_at_once(problem: Problem, target: float, budget: int, on_round: OnRound) -> np.ndarray:

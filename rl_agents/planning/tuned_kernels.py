@@ -51,7 +51,9 @@ def neighbourhood(problem: Problem, depth: int, enough: int) -> int:
             for state in frontier:
                 if len(found) >= enough:
                     break
-                for at in range(problem.offsets[problem.first_row[state]], problem.offsets[problem.first_row[state + 1]]):
+                for at in range(
+                    problem.offsets[problem.first_row[state]], problem.offsets[problem.first_row[state + 1]]
+                ):
                     if not problem.terminated[at] and seen_by[problem.next_states[at]] != probe:
                         seen_by[problem.next_states[at]] = probe
                         found.append(np.int64(problem.next_states[at]))
@@ -81,7 +83,11 @@ def backward_order(problem: Problem, first: float, margin: float) -> np.ndarray:
     head = length = 0
     for state in range(n_states):
         for row in range(problem.first_row[state], problem.first_row[state + 1]):
-            if not queued[state] and not _is_final(problem, state) and _flat_backup(problem, row, first) > first + margin:
+            if (
+                not queued[state]
+                and not _is_final(problem, state)
+                and _flat_backup(problem, row, first) > first + margin
+            ):
                 order[length], queued[state] = state, True
                 length += 1
     while head < length:
@@ -235,7 +241,9 @@ def _flat_backup(problem: Problem, row: int, value: float) -> float:
     """The row's q if every state were worth `value`."""
     total = 0.0
     for at in range(problem.offsets[row], problem.offsets[row + 1]):
-        total += problem.probabilities[at] * (problem.rewards[at] + (0 if problem.terminated[at] else problem.gamma * value))
+        total += problem.probabilities[at] * (
+            problem.rewards[at] + (0 if problem.terminated[at] else problem.gamma * value)
+        )
     return total
 
 

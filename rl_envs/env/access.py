@@ -40,7 +40,6 @@ class EnvModel:
     time_limit: int | None
     observe: Callable[[np.ndarray], np.ndarray]  # states -> a batch of observations
     observation_space: gym.Space[Any]
-    replayable: bool  # sampling the model with the env's generator is the same as stepping it, and no one is watching
 
 
 def get_mdp(env: Any) -> MDP:
@@ -52,18 +51,19 @@ def get_mdp(env: Any) -> MDP:
 
 
 def env_model(env: Any) -> EnvModel:
+    if isinstance(env, EnvModel):
+        return env
     if isinstance(env, MDP):
-        return EnvModel(env, None, np.array, gym.spaces.Discrete(env.n_states), replayable=False)
+        return EnvModel(env, None, np.array, gym.spaces.Discrete(env.n_states))
     env = single_env(env)
     base = env.unwrapped
     if not isinstance(base, TabularEnv) and not hasattr(base, "P"):
         raise NotFinite(f"{type(base).__name__} has no finite model: it has no P table")
     check_wrappers(env)
     is_known = _check_dynamics(base)
-    unwatched = all(class_name(type(each)) in INERT_WRAPPERS for each in wrappers(env)) and base.render_mode != "human"
     if isinstance(base, TabularEnv):
-        return EnvModel(base.mdp, time_limit(env), base.view, base.observation_space, unwatched)
-    return EnvModel(_read_table(base, is_known), time_limit(env), np.array, base.observation_space, is_known and unwatched)
+        return EnvModel(base.mdp, time_limit(env), base.view, base.observation_space)
+    return EnvModel(_read_table(base, is_known), time_limit(env), np.array, base.observation_space)
 
 
 def single_env(env: Any) -> gym.Env[Any, Any]:
@@ -104,6 +104,14 @@ def check_wrappers(env: Any) -> None:
 
 def class_name(kind: type) -> str:
     return f"{kind.__module__.partition('.')[0]}.{kind.__name__}"
+
+
+def follows_its_table(base: Any) -> bool:
+    """Whether an unwrapped env is known to do nothing but sample its `P`, with its state in `s`."""
+    try:
+        return _check_dynamics(base)
+    except NoExactModel:
+        return False
 
 
 def _is_patched(env: Any) -> bool:

@@ -55,7 +55,9 @@ class BaseEnv(gym.Env[Any, Any]):
         except TypeError:
             index = -1
         if not 0 <= index < self.n_actions:
-            raise ValueError(f"action {action!r} is out of range: the actions are the integers 0 to {self.n_actions - 1}")
+            raise ValueError(
+                f"action {action!r} is out of range: the actions are the integers 0 to {self.n_actions - 1}"
+            )
         if self.current_state() is None:
             raise gym.error.ResetNeeded("call reset() before step()")
         return index

@@ -25,6 +25,19 @@ def start_table(mdp: MDP) -> tuple[np.ndarray, np.ndarray]:
     return states, np.cumsum(mdp.start[states])[:-1]
 
 
+def running_sums(mdp: MDP) -> np.ndarray:
+    """Each row's running sum of probabilities. Its last is infinite, so that rounding cannot carry a draw past it."""
+    sums = mdp.probabilities.copy()
+    at, ends = mdp.offsets[:-1] + 1, mdp.offsets[1:]
+    while at.size:
+        inside = at < ends
+        at, ends = at[inside], ends[inside]
+        sums[at] += sums[at - 1]
+        at += 1
+    sums[mdp.offsets[1:] - 1] = np.inf
+    return sums
+
+
 class TabularEnv(BaseEnv):
     """Samples from a model. A subclass is one problem: it overrides `build`, which receives the options.
 

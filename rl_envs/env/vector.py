@@ -8,8 +8,7 @@ from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import batch_space
 
 from rl_envs.env.base import BaseEnv
-from rl_envs.env.tabular import TabularEnv, start_table
-from rl_envs.model import MDP
+from rl_envs.env.tabular import TabularEnv, running_sums, start_table
 from rl_envs.model.checks import check_count
 
 
@@ -131,7 +130,7 @@ class TabularVectorEnv(BaseVectorEnv):
         self.mdp = single.mdp
         self._starts, self._start_thresholds = start_table(self.mdp)
         self._widest = int(np.diff(self.mdp.offsets).max())
-        self._thresholds = _running_sums(self.mdp)
+        self._thresholds = running_sums(self.mdp)
         self._next_states = self.mdp.next_states.astype(np.int64)
 
     def action_masks(self) -> np.ndarray:
@@ -170,16 +169,3 @@ class TabularVectorEnv(BaseVectorEnv):
             stepped[self._ended] = False
             info |= {"action_replaced": ~self.mdp.action_mask[left, actions] & stepped, "_action_replaced": stepped}
         return info
-
-
-def _running_sums(mdp: MDP) -> np.ndarray:
-    """Each row's running sum of probabilities. Its last is infinite, so that rounding cannot carry a draw past it."""
-    sums = mdp.probabilities.copy()
-    at, ends = mdp.offsets[:-1] + 1, mdp.offsets[1:]
-    while at.size:
-        inside = at < ends
-        at, ends = at[inside], ends[inside]
-        sums[at] += sums[at - 1]
-        at += 1
-    sums[mdp.offsets[1:] - 1] = np.inf
-    return sums

@@ -56,11 +56,27 @@ def read_archive(path: PathLike | IO[bytes], kind: str) -> tuple[dict[str, Any],
             }
     except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueError) as error:
         raise ValueError(f"{path} is not an exact-rl {kind} file, or it is damaged or cut short ({error})") from None
+    check_format(path, kind, found, version)
+    return header, arrays
+
+
+def check_format(path: Any, kind: str, found: Any, version: int) -> None:
     if found != f"exact-rl {kind}":
         raise ValueError(f"{path} holds {found!r}, not an exact-rl {kind}")
     if version > FORMAT_VERSION:
         raise ValueError(f"{path} has format version {version}; this release reads up to {FORMAT_VERSION}. Upgrade.")
-    return header, arrays
+
+
+def read_text(path: PathLike, max_bytes: int) -> str:
+    """A file that a user has typed."""
+    with Path(path).open("rb") as file:
+        data = file.read(max_bytes + 1)
+    if len(data) > max_bytes:
+        raise ValueError(f"{path} is above the limit of {max_bytes:,} bytes")
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise ValueError(f"{path} is not UTF-8 text (byte {error.start}); save it as UTF-8") from None
 
 
 def _plain(value: Any) -> Any:

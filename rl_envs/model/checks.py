@@ -11,6 +11,7 @@ MAX_STATES = 10_000_000
 MAX_OUTCOMES = 100_000_000
 MAX_REWARD = 1e100  # leaves room to sum rewards without overflow
 SUM_TOLERANCE = 1e-10
+MAX_CHOICES = 30  # listed in a message
 
 
 class ModelError(ValueError):
@@ -55,7 +56,8 @@ def check_name(kind: str, name: Any, known: Iterable[str]) -> None:
     if name not in names:
         lower = {each.lower(): each for each in names}
         close = difflib.get_close_matches(str(name).lower(), lower, n=1)
-        hint = f"Did you mean {lower[close[0]]!r}?" if close else f"Choose from: {', '.join(names) or 'none'}."
+        choices = ", ".join(names[:MAX_CHOICES] + ["..."] * (len(names) > MAX_CHOICES)) or "none"
+        hint = f"Did you mean {lower[close[0]]!r}?" if close else f"Choose from: {choices}."
         raise ValueError(f"unknown {kind} {name!r}. {hint}")
 
 

@@ -19,7 +19,9 @@ def explore(
     """Breadth-first search. A state that is only ever entered as an episode ends is not asked for its outcomes."""
     max_states = check_count("max_states", max_states, high=MAX_STATES)
     if not callable(actions):
-        actions = _bounded(actions if isinstance(actions, Iterable) else range(check_count("actions", actions)), "actions")
+        actions = _bounded(
+            actions if isinstance(actions, Iterable) else range(check_count("actions", actions)), "actions"
+        )
     starts = start if isinstance(start, dict) else {_hashable(start, "start"): 1.0}
     state_number = {state: number for number, state in enumerate(starts)}
     action_number: dict[Hashable, int] = {}

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse import csgraph
 
 from rl_envs.model import arrays, explore, tables
 from rl_envs.model.archive import PathLike, read_archive, write_archive
@@ -143,6 +144,16 @@ class MDP:
         """For each state, whether it only leads to itself and pays nothing."""
         state_offsets = self.offsets[:: self.n_actions]
         return _frozen(arrays.absorbing_states(state_offsets, self.probabilities, self.next_states, self.rewards), bool)
+
+    @cached_property
+    def reachable(self) -> np.ndarray:
+        """For each state, whether some policy can come to act in it."""
+        moves = self.continuation_matrix
+        links = sparse.csr_array(
+            (moves.data, moves.indices, moves.indptr[:: self.n_actions]), shape=(self.n_states,) * 2
+        )
+        steps = csgraph.dijkstra(links, indices=np.flatnonzero(self.start), unweighted=True, min_only=True)
+        return _frozen(np.isfinite(steps), bool)
 
     @cached_property
     def digest(self) -> str:

@@ -124,7 +124,9 @@ def cartpole_task(env: gym.Env[Any, Any]) -> Task | None:
     if isinstance(base, CartPole):
         return base.task
     standard = vars(type(base)())
-    changed = [name for name, value in standard.items() if isinstance(value, int | float | str) and vars(base)[name] != value]
+    changed = [
+        name for name, value in standard.items() if isinstance(value, int | float | str) and vars(base)[name] != value
+    ]
     if changed := [name for name in changed if name != "isopen"]:
         raise NoExactModel(f"this CartPole's {changed[0].lstrip('_')} is not the standard one that our table assumes")
     return TASKS["balance"]

@@ -57,7 +57,9 @@ def discretise(dynamics: Dynamics, lattice: Lattice, n_actions: int, start_state
     """
     n_actions, end = check_count("n_actions", n_actions), lattice.size
     check_size(end + 1, end * n_actions * 2 ** len(lattice.shape))
-    next_states, rewards, terminated = dynamics(lattice.points().repeat(n_actions, axis=0), np.tile(range(n_actions), end))
+    next_states, rewards, terminated = dynamics(
+        lattice.points().repeat(n_actions, axis=0), np.tile(range(n_actions), end)
+    )
     terminated = np.append(terminated, np.ones(n_actions, bool)).astype(bool)
     points, weights = (np.pad(each, ((0, n_actions), (0, 0))) for each in lattice.spread(next_states))
     points[terminated], weights[terminated] = end, np.eye(1, weights.shape[1])

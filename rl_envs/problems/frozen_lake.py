@@ -55,7 +55,9 @@ class RandomLake(FrozenLake):
     @staticmethod
     def build(*, size: Any = 8, hole_rate: float = 0.2, map_seed: int = 0, **options: Any) -> MDP:  # type: ignore[override]
         for name in options:
-            check_name("option", name, ("size", "hole_rate", "map_seed", "is_slippery", "success_rate", "reward_schedule"))
+            check_name(
+                "option", name, ("size", "hole_rate", "map_seed", "is_slippery", "success_rate", "reward_schedule")
+            )
         return FrozenLake.build(random_map(size, hole_rate, check_count("map_seed", map_seed, 0)), **options)
 
 

@@ -3,14 +3,13 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from rl_envs.env.tabular import TabularEnv
 from rl_envs.model import MDP, Grid, ModelError
-from rl_envs.model.archive import PathLike
+from rl_envs.model.archive import PathLike, read_text
 from rl_envs.model.checks import check_name, check_number, check_size
 from rl_envs.model.grid import DIRECTIONS, Cell
 from rl_envs.problems.grids import Move, Rewards, grid_mdp
@@ -40,22 +39,11 @@ class GridWorld(TabularEnv):
             raise ValueError("GridWorld-v0 needs either map= or map_file=")
         if map_file is None:
             return map_mdp(map)
-        text = read_map_file(map_file)
+        text = read_text(map_file, MAX_MAP_BYTES)
         try:
             return map_mdp(text)
         except ModelError as error:
             raise ModelError(f"{map_file}: {error}") from None
-
-
-def read_map_file(path: PathLike) -> str:
-    with Path(path).open("rb") as file:
-        data = file.read(MAX_MAP_BYTES + 1)
-    if len(data) > MAX_MAP_BYTES:
-        raise ModelError(f"{path} is above the limit of {MAX_MAP_BYTES:,} bytes for a map")
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise ModelError(f"{path} is not UTF-8 text (byte {error.start}); save it as UTF-8") from None
 
 
 def map_mdp(source: Any) -> MDP:

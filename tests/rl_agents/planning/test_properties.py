@@ -16,7 +16,10 @@ from tests.oracles import assert_within, dense_values, exact_optimum, exact_valu
 gammas = st.sampled_from([0.0, 0.5, 0.9, 0.97])
 small = mdps(max_states=4)
 one_signed = st.one_of(
-    [mdps(max_states=4, rewards=st.sampled_from(rewards)) for rewards in ([0, 0, -1, -3], [0, 0, 0, 0, 2], [0, 0, -2, 1])]
+    [
+        mdps(max_states=4, rewards=st.sampled_from(rewards))
+        for rewards in ([0, 0, -1, -3], [0, 0, 0, 0, 2], [0, 0, -2, 1])
+    ]
 )
 
 
@@ -28,7 +31,11 @@ def test_operators_are_monotone_and_contract(mdp, gamma, data):
     cases = [
         (lambda x: planning.optimality_operator(mdp, x, gamma), u, v),
         (lambda x: planning.evaluation_operator(mdp, policy, x, gamma), u, v),
-        (lambda x: planning.optimality_operator_q(mdp, x, gamma)[mdp.action_mask], u[:, None] + spread, v[:, None] * spread),
+        (
+            lambda x: planning.optimality_operator_q(mdp, x, gamma)[mdp.action_mask],
+            u[:, None] + spread,
+            v[:, None] * spread,
+        ),
         (
             lambda x: planning.evaluation_operator_q(mdp, policy, x, gamma)[mdp.action_mask],
             u[:, None] + spread,
@@ -125,7 +132,9 @@ def test_gamma_one_agrees_with_enumeration(mdp):
                 assert not best.v[state] < math.inf
 
 
-@given(st.one_of(small, one_signed), st.sampled_from([0.0, 0.9, 1.0]), st.sampled_from(["direct", "iteration"]), st.data())
+@given(
+    st.one_of(small, one_signed), st.sampled_from([0.0, 0.9, 1.0]), st.sampled_from(["direct", "iteration"]), st.data()
+)
 def test_policy_evaluation_agrees_with_exact_fractions(mdp, gamma, method, data):
     policy = data.draw(policies(mdp, deterministic=data.draw(st.booleans())))
     exact = exact_values(mdp, policy, gamma)

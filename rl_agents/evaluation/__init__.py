@@ -1,0 +1,20 @@
+"""Scoring any agent against the model, and explaining where it falls short."""
+
+from rl_agents.evaluation.checking import AgentCheck, check_agent
+from rl_agents.evaluation.diagnosis import Diagnosis, diagnose
+from rl_agents.evaluation.policies import policy_of, q_values_of
+from rl_agents.evaluation.sampling import SampledScore
+from rl_agents.evaluation.scoring import Score, Scorer, evaluate
+
+__all__ = [
+    "AgentCheck",
+    "Diagnosis",
+    "SampledScore",
+    "Score",
+    "Scorer",
+    "check_agent",
+    "diagnose",
+    "evaluate",
+    "policy_of",
+    "q_values_of",
+]

@@ -1,0 +1,155 @@
+"""`compare`: check an experiment, do the runs that its folder lacks, and write the outputs."""
+
+import contextlib
+import os
+import tempfile
+from concurrent.futures import CancelledError, Executor, Future, as_completed
+from typing import Any
+
+import cloudpickle
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
+
+from rl_agents.experiments import spec
+from rl_agents.experiments import workers as pools
+from rl_agents.experiments.preparing import Plan, prepare
+from rl_agents.experiments.results import Results
+from rl_agents.experiments.spec import DEFAULTS
+from rl_agents.experiments.store import Store
+from rl_agents.experiments.training import Failure, Run, train
+from rl_envs.model.archive import PathLike
+
+RunName = tuple[str, int]  # folder and seed
+SHOWN_FAILURES = 10
+
+
+class RunsFailed(RuntimeError):
+    """Some runs failed. `results` has the others, and `failures` each one's message and traceback."""
+
+    def __init__(self, results: Results, failures: dict[str, Failure]) -> None:
+        lines = [f"  {name}: {failure.message}" for name, failure in list(failures.items())[:SHOWN_FAILURES]]
+        super().__init__("\n".join([f"{len(failures)} of the runs failed; running again retries only those.", *lines]))
+        self.results, self.failures = results, failures
+
+
+def compare(
+    envs: Any = DEFAULTS["envs"],
+    agents: Any = DEFAULTS["agents"],
+    *,
+    seeds: Any = DEFAULTS["seeds"],
+    total_timesteps: int = DEFAULTS["total_timesteps"],
+    gamma: float = DEFAULTS["gamma"],
+    checkpoints: int = DEFAULTS["checkpoints"],
+    episodes: int = DEFAULTS["episodes"],
+    deterministic: bool = DEFAULTS["deterministic"],
+    out: PathLike | None = None,
+    workers: int | None = None,
+    executor: Executor | None = None,
+    scheduler: str | None = None,
+    progress_bar: bool = True,
+) -> Results:
+    """Train each agent on each env from each seed, with one gamma and one step budget, and score it as it learns.
+
+    Args:
+        envs: Ids, `MDP`s, finite envs, or dicts with `id` and any of `label`, `options` and `total_timesteps`.
+        agents: Names, `module:Class`, classes, or dicts with `name` and any of `label`, `settings`, `sweep`, `preset`.
+        seeds: A number of seeds, counted from 0, or a list of them.
+        checkpoints: How many times to score after the start, evenly spaced in environment steps.
+        episodes: How many episodes make a score where the env has no finite model.
+        deterministic: Score the greedy policy or, if False, the one that `predict` samples from.
+        out: A folder for the runs and the outputs. Runs that it has already are not done again.
+        workers, executor, scheduler: A number of local processes (by default one per core), any
+            `concurrent.futures` executor, or the address of a Dask scheduler.
+    """
+    data = {"envs": envs, "agents": agents, "seeds": seeds, "total_timesteps": total_timesteps, "gamma": gamma}
+    data |= {"checkpoints": checkpoints, "episodes": episodes, "deterministic": deterministic}
+    command = f"compare({', '.join(f'{name}={_source(value)}' for name, value in data.items())})"
+    return run(
+        data, command, out=out, workers=workers, executor=executor, scheduler=scheduler, progress_bar=progress_bar
+    )
+
+
+def compare_file(path: PathLike, **where: Any) -> Results:
+    """`compare` for a TOML file with the same keys. Takes `out`, `workers`, `executor`, `scheduler`, `progress_bar`."""
+    data, text = spec.read_file(path)
+    return run(data, f"compare_file({os.fspath(path)!r})\n\n# {path}\n{text}", source=str(path), **where)
+
+
+def run(
+    data: dict[str, Any],
+    command: str,
+    *,
+    source: str | None = None,
+    out: PathLike | None = None,
+    workers: int | None = None,
+    executor: Executor | None = None,
+    scheduler: str | None = None,
+    progress_bar: bool = True,
+) -> Results:
+    pools.check_workers(workers, executor, scheduler)
+    with spec.located(source) if source else contextlib.nullcontext():
+        plan = prepare(spec.parse(data), command)
+    scratch = tempfile.TemporaryDirectory(prefix="exact-rl-") if out is None else None
+    store = Store(scratch.name if scratch else out or ".")
+    missing = [
+        (folder, seed) for seed in plan.manifest["seeds"] for folder in plan.setups if not store.has(folder, seed)
+    ]
+    with pools.opened(workers, executor, scheduler) as pool:
+        store.begin(plan.manifest, plan.models)
+        failures = _do_runs(plan, missing, store, pool, progress_bar)
+    results = Results(store, plan.manifest, scratch)
+    if out is not None:
+        results.write_outputs()
+    if failures:
+        raise RunsFailed(results, {_title(plan, *name): failures[name] for name in missing if name in failures})
+    return results
+
+
+def _do_runs(
+    plan: Plan, missing: list[RunName], store: Store, pool: Executor, is_shown: bool
+) -> dict[RunName, Failure]:
+    # Packed here, so that classes from a script or a notebook reach the workers of any executor.
+    packed = {folder: cloudpickle.dumps(setup) for folder, setup in plan.setups.items()}
+    total, failures = len(plan.setups) * len(plan.manifest["seeds"]), {}
+    pending: dict[Future[Any], RunName] = {}
+    columns = "runs", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
+    with Progress(*columns, console=Console(stderr=True), disable=not is_shown) as progress:
+        task = progress.add_task("", total=total, completed=total - len(missing))
+        try:
+            for folder, seed in missing:
+                pending[pool.submit(train, packed[folder], seed)] = folder, seed
+            for future in as_completed(list(pending)):
+                name, outcome = pending.pop(future), _outcome(future)
+                if isinstance(outcome, Run):
+                    store.add(*name, outcome)
+                else:
+                    failures[name] = outcome
+                progress.advance(task)
+        finally:
+            for future, name in pending.items():
+                if not future.cancel() and future.done() and isinstance(outcome := _outcome(future), Run):
+                    store.add(*name, outcome)
+    return failures
+
+
+def _outcome(future: Future[Any]) -> Run | Failure:
+    try:
+        return future.result()
+    except (Exception, CancelledError) as error:
+        return Failure(str(error) or type(error).__name__)
+
+
+def _title(plan: Plan, folder: str, seed: int) -> str:
+    pairs = (
+        (env, agent, entry) for env, each in plan.manifest["envs"].items() for agent, entry in each["agents"].items()
+    )
+    return next(f"{agent} on {env}, seed {seed}" for env, agent, entry in pairs if entry["folder"] == folder)
+
+
+def _source(value: Any) -> str:
+    """A value as it would be typed in the call."""
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key!r}: {_source(each)}" for key, each in value.items()) + "}"
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_source, value))}]"
+    return getattr(value, "__name__", None) or repr(value)

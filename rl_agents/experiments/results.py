@@ -1,0 +1,160 @@
+"""An experiment's results as a tidy DataFrame, and the statistics drawn from it."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rl_agents.evaluation.intervals import STATISTICS, estimate, limits, probability_of_improvement
+from rl_agents.experiments.store import Store
+from rl_envs.model.archive import PathLike
+from rl_envs.model.checks import check_name, check_number
+
+METRICS = ("value", "regret", "episode_return", "normalised")
+COLUMNS = ["env", "agent", "seed", "checkpoint", "timesteps", *METRICS, "scoring", "gamma", "optimal_value"]
+COLUMNS += ["train_seconds", "scoring_seconds"]
+NEAR_OPTIMAL = 0.05
+
+
+def load_results(path: PathLike) -> "Results":
+    """The finished runs in a folder that `compare` has written to. No code in the folder is run."""
+    store = Store(path)
+    return Results(store, store.manifest())
+
+
+class Results:
+    """`frame` has a row for each env, agent, seed and checkpoint. `missing` lists the runs that have not finished."""
+
+    def __init__(self, store: Store, manifest: dict[str, Any], scratch: Any = None) -> None:
+        self.store, self.manifest = store, manifest
+        self._scratch = scratch  # a temporary folder lives as long as these results
+        self.missing: list[tuple[str, str, int]] = []
+        self.versions: dict[str, set[str]] = {}
+        rows = []
+        for env, entry in manifest["envs"].items():
+            common = {"env": env, "gamma": manifest["gamma"], "optimal_value": entry["optimal_value"]}
+            for agent, seed in ((agent, seed) for agent in entry["agents"] for seed in manifest["seeds"]):
+                if not store.has(self._folder(env, agent), seed):
+                    self.missing.append((env, agent, seed))
+                    continue
+                record = store.read(self._folder(env, agent), seed)[0]
+                run = {**common, "agent": agent, "seed": seed}
+                rows += [{**run, **row, "normalised": _normalised(row, entry)} for row in record["rows"]]
+                for package, version in record["versions"].items():
+                    self.versions.setdefault(package, set()).add(version)
+        frame = pd.DataFrame(rows)
+        self.frame = frame.reindex(columns=[*COLUMNS, *(name for name in frame if name not in COLUMNS)])
+
+    @cached_property
+    def final(self) -> pd.DataFrame:
+        """The last row of each run, with `steps_to_optimum`."""
+        last = self.frame.drop_duplicates(["env", "agent", "seed"], keep="last")
+        return last.merge(self.steps_to_optimum(), on=["env", "agent", "seed"])
+
+    def steps_to_optimum(self, within: float = NEAR_OPTIMAL) -> pd.DataFrame:
+        """For each run, the steps at the first checkpoint with regret <= `within` x |V*|: inf if none, NaN if sampled."""
+        frame = self.frame
+        is_near = frame["regret"] <= check_number("within", within, 0) * frame["optimal_value"].abs()
+        steps = frame["timesteps"].where(is_near, np.inf).where(frame["regret"].notna())
+        runs = frame.assign(steps_to_optimum=steps).groupby(["env", "agent", "seed"], sort=False)
+        return runs["steps_to_optimum"].min().reset_index()
+
+    def summary(self, statistic: str = "mean", confidence: float = 0.95) -> pd.DataFrame:
+        """Final scores over seeds, by "mean" or "iqm". Under 5 seeds the `_low` and `_high` columns are NaN.
+
+        `steps_to_optimum`, `timesteps` and the seconds are medians.
+        """
+        check_name("statistic", statistic, STATISTICS)
+        rows = []
+        for (env, agent), runs in self.final.groupby(["env", "agent"], sort=False):
+            row = {"env": env, "agent": agent, "seeds": len(runs), "scoring": runs["scoring"].iloc[0]}
+            for metric in METRICS:
+                found = estimate(runs[metric], statistic, confidence, *limits(metric, runs))
+                row |= dict(zip((metric, f"{metric}_low", f"{metric}_high"), found, strict=True))
+            medians = ("steps_to_optimum", "timesteps", "train_seconds", "scoring_seconds")
+            rows.append(row | {name: float(np.median(runs[name])) for name in medians})
+        return pd.DataFrame(rows)
+
+    def overall(self, statistic: str = "mean", confidence: float = 0.95) -> pd.DataFrame:
+        """Each agent's normalised score, averaged over the envs for each seed and then estimated over the seeds."""
+        check_name("statistic", statistic, STATISTICS)
+        rows = [
+            (agent, *estimate(scores.mean(axis=1), statistic, confidence, high=1.0))
+            for agent, scores in self.to_rliable().items()
+        ]
+        return pd.DataFrame(rows, columns=["agent", "normalised", "normalised_low", "normalised_high"])
+
+    def probability_of_improvement(self, agent: str, over: str, metric: str = "value") -> float:
+        """The chance that a run of `agent` ends better than a run of `over`, averaged over the envs. A tie is half."""
+        sign = -1 if metric == "regret" else 1
+        ours, theirs = (sign * self._scores(each, metric)[..., -1] for each in (agent, over))
+        return float(np.mean([probability_of_improvement(*pair) for pair in zip(ours.T, theirs.T, strict=True)]))
+
+    def to_rliable(self, metric: str = "normalised", *, over_time: bool = False) -> dict[str, np.ndarray]:
+        """For each agent, (seeds, envs) final scores or, `over_time`, (seeds, envs, checkpoints)."""
+        scores = {agent: self._scores(agent, metric) for agent in self.agents}
+        return scores if over_time else {agent: each[..., -1] for agent, each in scores.items()}
+
+    @property
+    def envs(self) -> list[str]:
+        return list(self.manifest["envs"])
+
+    @property
+    def agents(self) -> list[str]:
+        return list(self.manifest["envs"][self.envs[0]]["agents"])
+
+    def agent_file(self, env: str, agent: str, seed: int) -> Path:
+        """The file of a trained agent, for its class's `load`."""
+        name = self.store.read(self._folder(env, agent), seed)[0]["agent_file"]
+        if name is None:
+            raise ValueError(f"{agent} has no save method, so only its scores and its policy were kept")
+        return self.store.run_path(self._folder(env, agent), seed).with_name(name)
+
+    def tables(self, env: str, agent: str, seed: int) -> dict[str, np.ndarray]:
+        """A run's final (S, A) "policy" and, if the agent has one, "q". Empty where the score was sampled."""
+        return self.store.read(self._folder(env, agent), seed)[1]
+
+    def write_outputs(self) -> None:
+        """Write `results.csv`, `curves.png` and `report.html` into the results folder."""
+        from rl_agents.experiments.outputs import write_outputs
+
+        write_outputs(self)
+
+    def __repr__(self) -> str:
+        from rl_agents.experiments.tables import as_text
+
+        return as_text(self)
+
+    def _repr_html_(self) -> str:
+        from rl_agents.experiments.outputs import notebook_html
+
+        return notebook_html(self)
+
+    def _folder(self, env: str, agent: str) -> str:
+        check_name("env", env, self.manifest["envs"])
+        check_name("agent", agent, self.manifest["envs"][env]["agents"])
+        return self.manifest["envs"][env]["agents"][agent]["folder"]
+
+    def _scores(self, agent: str, metric: str) -> np.ndarray:
+        """(seeds, envs, checkpoints), with nothing missing."""
+        check_name("metric", metric, METRICS)
+        check_name("agent", agent, self.agents)
+        if gaps := [each for each in self.missing if each[1] == agent]:
+            raise ValueError(f"the run of {agent} on {gaps[0][0]} with seed {gaps[0][2]} has not finished")
+        rows = self.frame[self.frame["agent"] == agent]
+        if (unknown := rows[metric].isna()).any():
+            raise ValueError(f'{agent} has no {metric} on {rows["env"][unknown].iloc[0]}; try metric="episode_return"')
+        per_env = [
+            each[metric].to_numpy().reshape(len(self.manifest["seeds"]), -1)
+            for _, each in rows.groupby("env", sort=False)
+        ]
+        longest = max(each.shape[1] for each in per_env)  # a budget below the number of checkpoints gives fewer
+        return np.stack([np.pad(each, ((0, 0), (0, longest - each.shape[1])), "edge") for each in per_env], axis=1)
+
+
+def _normalised(row: dict[str, Any], env: dict[str, Any]) -> float:
+    """0 for the uniform policy and 1 for the optimal one; NaN where those are unknown, infinite or the same."""
+    span = env["optimal_value"] - env["uniform_value"]
+    return 1 - row["regret"] / span if 1e-9 * abs(env["optimal_value"]) < span < np.inf else np.nan

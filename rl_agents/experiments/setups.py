@@ -1,0 +1,73 @@
+"""A setup is one agent on one env, with all that a worker needs to train it from any seed."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec
+
+from rl_agents.experiments.registry import is_sb3_class
+from rl_agents.learning import Agent, Linear
+from rl_agents.learning.settings import from_data
+from rl_envs.model.checks import check_count, check_name
+
+MAX_ENVS = 1_024
+
+
+@dataclass(frozen=True)
+class Setup:
+    env: EnvSpec
+    options: dict[str, Any]
+    kind: Any
+    settings: dict[str, Any]
+    gamma: float
+    checkpoints: list[int]  # steps; the last is the budget
+    episodes: int | None  # None where the score is exact
+    deterministic: bool
+
+    @property
+    def is_ours(self) -> bool:
+        return inspect.isclass(self.kind) and issubclass(self.kind, Agent)
+
+    def make_env(self) -> gym.Env[Any, Any]:
+        return gym.make(self.env, **self.options)
+
+    def make_agent(self, seed: int, wrap: Callable[[Any], Any] = lambda env: env) -> Any:
+        if is_sb3_class(self.kind):
+            return self._make_sb3(seed, lambda: wrap(self.make_env()))
+        return self.kind(wrap(self.make_env()), gamma=self.gamma, seed=seed, **self.settings)
+
+    def _make_sb3(self, seed: int, make_env: Callable[[], Any]) -> Any:
+        from stable_baselines3.common.vec_env import DummyVecEnv
+
+        parameters = inspect.signature(self.kind).parameters
+        if not any(each.kind is each.VAR_KEYWORD for each in parameters.values()):
+            for name in self.settings:
+                check_name(f"{self.kind.__name__} setting", name, [*parameters, "n_envs"])
+        settings = {"device": "cpu"} | {name: _for_sb3(name, value) for name, value in self.settings.items()}
+        count = check_count("n_envs", settings.pop("n_envs", 1), 1, MAX_ENVS)
+        envs = DummyVecEnv([make_env] * count)
+        if "gamma" in parameters or "kwargs" in parameters:  # ARS has no discount
+            settings["gamma"] = self.gamma
+        policy = settings.pop("policy", None) or _default_policy(self.kind, envs.observation_space)
+        model = self.kind(policy, envs, seed=seed, **settings)
+        envs.seed(seed * count)  # SB3's own seed + index would have neighbouring seeds share envs
+        return model
+
+
+def _default_policy(kind: Any, space: gym.Space[Any]) -> str:
+    start = "MultiInput" if isinstance(space, gym.spaces.Dict) else "Cnn" if len(space.shape or ()) == 3 else "Mlp"
+    return next((name for name in kind.policy_aliases if name.startswith(start)), "MlpPolicy")
+
+
+def _for_sb3(name: str, value: Any) -> Any:
+    """SB3 takes a schedule as a function of the share of the run that remains."""
+    if isinstance(value, dict) and "kind" in value:
+        value = from_data(value)
+    if isinstance(value, Linear) and value.steps is None:
+        from stable_baselines3.common.utils import LinearSchedule
+
+        return LinearSchedule(value.start, value.end, value.fraction)
+    return tuple(value) if name == "train_freq" and isinstance(value, list) else value

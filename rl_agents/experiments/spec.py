@@ -1,0 +1,214 @@
+"""An experiment as data, read from Python values or a TOML file. Each error names the key."""
+
+import contextlib
+import itertools
+import json
+import math
+import tomllib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from rl_agents.experiments.registry import find_env
+from rl_envs import MDP, get_mdp
+from rl_envs.env.access import time_limit
+from rl_envs.model.archive import PathLike, read_text
+from rl_envs.model.checks import check_count, check_flag, check_name, check_number
+from rl_envs.rendering.text import printable
+
+DEFAULTS: dict[str, Any] = {
+    "envs": ("LectureMaze-v0", "ExactFrozenLake-v0"),
+    "agents": ("q-learning", "dqn", "ppo"),
+    "seeds": 5,
+    "total_timesteps": 20_000,
+    "gamma": 0.99,
+    "checkpoints": 20,
+    "episodes": 100,
+    "deterministic": True,
+}
+MAX_RUNS, MAX_ROWS, MAX_CHECKPOINTS = 200_000, 10_000_000, 10_000
+MAX_FILE_BYTES = 10_000_000
+FILE_OPTIONS = ("map_file", "mdp")
+
+
+@dataclass(frozen=True)
+class EnvChoice:
+    key: str  # where it was given, for messages
+    label: str
+    id: str
+    options: dict[str, Any]
+    total_timesteps: int
+
+
+@dataclass(frozen=True)
+class AgentChoice:
+    key: str
+    label: str
+    name: Any  # a name, `module:Class` or a class
+    settings: dict[str, Any]
+    uses_preset: bool
+
+
+@dataclass(frozen=True)
+class Experiment:
+    envs: list[EnvChoice]
+    agents: list[AgentChoice]
+    seeds: list[int]
+    gamma: float
+    checkpoints: int
+    episodes: int
+    deterministic: bool
+
+
+@contextlib.contextmanager
+def located(place: str) -> Iterator[None]:
+    """Put `place` before the message of whatever a user's input makes go wrong."""
+    try:
+        yield
+    except ImportError as error:
+        raise ImportError(f"{place}: {error}") from error
+    except (ValueError, TypeError, AssertionError, NotImplementedError, OSError, gym.error.Error) as error:
+        message = str(error).partition(" was raised from the environment creator")[0]
+        raise ValueError(f"{place}: {message or type(error).__name__}") from error
+
+
+def read_file(path: PathLike) -> tuple[dict[str, Any], str]:
+    """The data and the text of a TOML file. Paths in it are relative to the file."""
+    text = read_text(path, MAX_FILE_BYTES)
+    with located(str(path)):
+        data = tomllib.loads(text)
+        for key in data:
+            check_name("key", key, DEFAULTS)
+        if missing := [key for key in ("envs", "agents") if key not in data]:
+            raise ValueError(f"the key {missing[0]} is missing")
+    for entry in listed(data["envs"]):
+        options = entry.get("options") if isinstance(entry, dict) else None
+        for name in FILE_OPTIONS:
+            if isinstance(options, dict) and isinstance(options.get(name), str):
+                options[name] = str(Path(path).parent / Path(options[name]).expanduser())
+    return data, text
+
+
+def parse(data: Mapping[str, Any]) -> Experiment:
+    for key in data:
+        check_name("key", key, DEFAULTS)
+    data = DEFAULTS | dict(data)
+    steps, seeds = check_count("total_timesteps", data["total_timesteps"]), _seeds(data["seeds"])
+    envs = [_env(f"envs[{at}]", entry, steps) for at, entry in enumerate(listed(data["envs"]))]
+    agents = [each for at, entry in enumerate(listed(data["agents"])) for each in _agents(f"agents[{at}]", entry)]
+    _check_labels("envs", envs)
+    _check_labels("agents", agents)
+    checkpoints = check_count("checkpoints", data["checkpoints"], 1, MAX_CHECKPOINTS)
+    runs = len(envs) * len(agents) * len(seeds)
+    if runs > MAX_RUNS or runs * checkpoints > MAX_ROWS:
+        raise ValueError(
+            f"{runs:,} runs of {checkpoints:,} checkpoints is above the limit of {MAX_RUNS:,} runs or {MAX_ROWS:,} rows"
+        )
+    gamma, episodes = check_number("gamma", data["gamma"], 0, 1), check_count("episodes", data["episodes"], 2, 10**6)
+    return Experiment(
+        envs, agents, seeds, gamma, checkpoints, episodes, check_flag("deterministic", data["deterministic"])
+    )
+
+
+def listed(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def shown(value: Any) -> str:
+    """A setting as a label or a report shows it."""
+    if isinstance(value, str):
+        return value
+    return json.dumps(value, ensure_ascii=False, default=lambda each: getattr(each, "__name__", None) or str(each))
+
+
+def _seeds(seeds: Any) -> list[int]:
+    if not isinstance(seeds, list | tuple | range | np.ndarray):
+        return list(range(check_count("seeds", seeds, 1, MAX_RUNS)))
+    check_count("the number of seeds", len(seeds), 1, MAX_RUNS)
+    checked = [check_count("each of seeds", seed, 0, 2**31 - 1) for seed in seeds]
+    if len(set(checked)) < len(checked):
+        raise ValueError("seeds holds the same seed twice")
+    return checked
+
+
+def _env(key: str, entry: Any, steps: int) -> EnvChoice:
+    with located(key):
+        if isinstance(entry, MDP):
+            entry = {"id": "Tabular-v0", "options": {"mdp": entry}}
+        elif isinstance(entry, gym.Env):
+            entry = _entry_of(entry)
+        entry = _table(entry, "id", ("label", "options", "total_timesteps"))
+        env_id, options = _text("id", entry["id"]), _mapping("options", entry)
+        label = _text("label", entry.get("label", env_id))
+        steps = check_count("total_timesteps", entry.get("total_timesteps", steps))
+        return EnvChoice(key, printable(label), env_id, options, steps)
+
+
+def _entry_of(env: gym.Env[Any, Any]) -> dict[str, Any]:
+    """Each run makes its own env, so a made one serves only if its id and options give the same problem again."""
+    mdp, spec = get_mdp(env), env.spec
+    if spec is not None:
+        options = {**spec.kwargs, "max_episode_steps": time_limit(env) or -1}
+        if get_mdp(gym.make(find_env(spec.id), **options)).digest == mdp.digest:
+            return {"id": spec.id, "options": options}
+    raise ValueError("this env cannot be made again from its id and options; pass get_mdp(env) instead")
+
+
+def _agents(key: str, entry: Any) -> list[AgentChoice]:
+    with located(key):
+        entry = _table(entry, "name", ("label", "settings", "sweep", "preset"))
+        name, settings, sweep = entry["name"], _mapping("settings", entry), _mapping("sweep", entry)
+        label = _text("label", entry.get("label", getattr(name, "__name__", str(name))))
+        for setting in (*settings, *sweep):
+            if setting in ("gamma", "seed", "env"):
+                raise ValueError(f"{setting} is set by the experiment, for all agents alike")
+        for setting, values in sweep.items():
+            if setting in settings or not isinstance(values, list | tuple | range | np.ndarray) or not len(values):
+                raise ValueError(f"sweep.{setting} must be a list of values, for a key that is not in settings too")
+        sweep = {setting: each.tolist() if isinstance(each, np.ndarray) else each for setting, each in sweep.items()}
+        check_count("the number of points in sweep", math.prod(map(len, sweep.values())), 1, MAX_RUNS)
+        uses_preset, choices = check_flag("preset", entry.get("preset", True)), []
+        for values in itertools.product(*sweep.values()):
+            point = dict(zip(sweep, values, strict=True))
+            full_label = " ".join([label, *(f"{setting}={shown(value)}" for setting, value in point.items())])
+            choices.append(AgentChoice(key, printable(full_label), name, settings | point, uses_preset))
+        return choices
+
+
+def _table(entry: Any, required: str, optional: tuple[str, ...]) -> Mapping[str, Any]:
+    if not isinstance(entry, Mapping):
+        return {required: entry}
+    for key in entry:
+        if key in DEFAULTS and key not in optional:
+            raise ValueError(f"{key} belongs at the top, before the first [[table]] of a file")
+        check_name("key", key, (required, *optional))
+    if required not in entry:
+        raise ValueError(f"the key {required} is missing")
+    return entry
+
+
+def _mapping(key: str, entry: Mapping[str, Any]) -> dict[str, Any]:
+    if not isinstance(value := entry.get(key, {}), Mapping):
+        raise ValueError(f"{key} must be a table of names and values, not {value!r}")
+    return dict(value)
+
+
+def _text(key: str, value: Any) -> str:
+    if not isinstance(value, str) or not value.strip():
+        raise ValueError(f"{key} must be text, not {value!r}")
+    return value
+
+
+def _check_labels(key: str, choices: list[Any]) -> None:
+    if not choices:
+        raise ValueError(f"{key} is empty")
+    first: dict[str, Any] = {}
+    for choice in choices:
+        if first.setdefault(choice.label, choice) is not choice:
+            raise ValueError(
+                f"{choice.key}: {first[choice.label].key} is called {choice.label!r} too; give one a label"
+            )

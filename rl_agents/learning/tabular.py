@@ -1,0 +1,186 @@
+"""Agents that keep Q in a table. Each is a rule; this class runs it on the driver that suits the env."""
+
+import contextlib
+import inspect
+import warnings
+from typing import Any, ClassVar
+
+import numpy as np
+
+from rl_agents.learning.agent import check_table_size
+from rl_agents.learning.compiled_driver import RETURNED_SOMETHING, CannotCompile, CompiledDriver, Rule
+from rl_agents.learning.lanes import Lanes, Move, SingleEnv
+from rl_agents.learning.learner import Driver
+from rl_agents.learning.python_driver import Episode, PythonDriver
+from rl_agents.learning.q_agent import QAgent
+from rl_agents.learning.schedules import value_at
+from rl_agents.learning.settings import from_data
+from rl_agents.learning.spaces import Numbering
+from rl_agents.learning.stepping import Step, act, exploration
+from rl_agents.planning import PlanningError, optimum
+from rl_envs import MDP, NoExactModel, TabularEnv, get_mdp
+from rl_envs.env.access import INERT_WRAPPERS, class_name, env_model, follows_its_table, wrappers
+from rl_envs.model.checks import check_flag
+
+
+class TabularAgent(QAgent):
+    """`q` and `visits` have shape (S, A). Q of an unavailable action is -inf.
+
+    Args:
+        initial_q: A number or an (S, A) array.
+        discretiser: Turns `Box` observations into states.
+        compiled: False forces the Python driver. By default the compiled one runs wherever it gives the same table.
+    """
+
+    rule: ClassVar[Rule]  # rule(q, step) or, if `memory` is set, rule(q, step, memory, rng)
+
+    def __init__(
+        self, *args: Any, initial_q: Any = 0.0, discretiser: Any = None, compiled: bool = True, **options: Any
+    ) -> None:
+        super().__init__(*args, **options)
+        self.compiled = check_flag("compiled", compiled)
+        self.numbering = Numbering(self.observation_space, from_data(discretiser))
+        shape = (self.numbering.size, self.n_actions)
+        check_table_size("the Q-table", shape[0] * shape[1])
+        initial = np.asarray(initial_q, dtype=float)
+        if initial.shape not in ((), shape) or not (initial < np.inf).all():
+            raise ValueError(f"initial_q must be a finite number or an array of shape {shape}")
+        self.q = np.full(shape, initial)
+        self.visits = np.zeros(shape, np.int64)
+        self.behaviour = np.empty((0, 0))  # a fixed policy to act by, if any
+        self.memory: Any = None
+        self._available = np.ones(shape, bool)
+        self._mask_is_known = np.zeros(shape[0], bool)
+        self._reference: tuple[np.ndarray, np.ndarray] | None = None
+        if isinstance(getattr(self.env, "unwrapped", None), TabularEnv) and discretiser is None:
+            with contextlib.suppress(NoExactModel):
+                self._set_masks(slice(None), get_mdp(self.env).action_mask)
+        if not np.isfinite(self.q[self._available]).all():
+            raise ValueError("initial_q must be finite for every available action")
+
+    def action_values(self, observations: Any) -> np.ndarray:
+        return self.q[self.numbering.many(observations)]
+
+    def true_q(self, mdp: MDP) -> np.ndarray:
+        """What `history` measures Q against."""
+        return optimum(mdp, self.gamma).q
+
+    def _state_visits(self, observations: Any) -> np.ndarray:
+        return self.visits[self.numbering.many(observations)].sum(axis=1)
+
+    def _set_masks(self, states: Any, masks: np.ndarray) -> None:
+        self._available[states], self._mask_is_known[states] = masks, True
+        self.q[states] = np.where(masks, self.q[states], -np.inf)
+
+    def _perceive(self, observation: Any, mask: Any) -> int:
+        state = self.numbering.one(observation)
+        if mask is not None and (mask := np.asarray(mask, bool)).tobytes() != self._available[state].tobytes():
+            if self._mask_is_known[state] or not mask.any():
+                raise ValueError(
+                    f"the observation {observation} has the action mask {mask}, which is empty or differs from before"
+                )
+            self._set_masks(state, mask)
+        self._mask_is_known[state] |= mask is not None
+        return state
+
+    def _choose(self, state: int) -> int:
+        epsilon, temperature = exploration(self._curves, self.visits, state, self.num_timesteps)
+        return act(self.q, self.behaviour, state, epsilon, temperature, self._rng.random(), self._rng.random())
+
+    def _learn_from(self, env_index: int, episode: Episode, move: Move, next_state: int) -> int:
+        q, state, action, now, rng = self.q, episode.state, episode.action, self.num_timesteps, self._rng
+        epsilon, temperature = exploration(self._curves, self.visits, next_state, now + 1)
+        next_action = act(q, self.behaviour, next_state, epsilon, temperature, rng.random(), rng.random())
+        self.visits[state, action] += 1
+        alpha = value_at(self._curves.learning_rate, now, int(self.visits[state, action]))
+        step = Step(
+            state, action, move.reward, next_state, next_action, move.terminated, move.truncated,
+            alpha, self._curves.gamma, epsilon, temperature, env_index,
+        )  # fmt: skip
+        if self.memory is not None:
+            type(self).rule(q, step, self.memory, rng)
+        elif type(self).rule(q, step) is not None:
+            raise ValueError(RETURNED_SOMETHING)
+        if not abs(q[state, action]) < np.inf:
+            raise self._diverged()
+        return next_action
+
+    def _check_finite(self) -> None:
+        if (np.isfinite(self.q) != self._available).any():
+            raise self._diverged()
+
+    def _pick_driver(self, lanes: Lanes, callback: Any) -> Driver:
+        # The compiled loop does not check its indices, and `q` is the user's to replace.
+        if self.q.shape != self._available.shape or self.visits.shape != self._available.shape:
+            raise ValueError(f"q and visits must have shape {self._available.shape}")
+        self.q = np.require(self.q, float, ["C", "W"])
+        self._reference = None
+        try:
+            if not isinstance(lanes, SingleEnv):
+                raise NoExactModel("the env is a vector env")
+            self._check_compilable(callback)
+            model = env_model(self.env)
+            if model.mdp.has_masks:
+                self._set_masks(slice(None), model.mdp.action_mask)
+            driver = CompiledDriver(self, lanes, model)
+        except NoExactModel as obstacle:
+            self.driver_reason = str(obstacle)
+        except CannotCompile as obstacle:
+            self.driver_reason = f"numba cannot compile the rule: {obstacle}"
+            warnings.warn(f"{type(self).__name__} runs on the slower Python driver; {self.driver_reason}", stacklevel=4)
+        else:
+            self.driver, self.driver_reason = "compiled", "sampling the env's model is the same as stepping it"
+            return driver
+        self.driver = "python"
+        return PythonDriver(self, lanes, callback)
+
+    def _check_compilable(self, callback: Any) -> None:
+        active = [type(each).__name__ for each in wrappers(self.env) if class_name(type(each)) not in INERT_WRAPPERS]
+        obstacles = {
+            "compiled=False": not self.compiled,
+            "a callback must see every step": callback is not None,
+            f"the wrapper {', '.join(active)} must see every step": active,
+            "every step is rendered": self.env.render_mode == "human",
+            "the states come from a discretiser": self.numbering.discretiser is not None,
+            "the observations are not the model's states": self.observation_space.shape != (),
+            "the env is not known to do nothing but sample a finite model": not follows_its_table(self.env.unwrapped),
+        }
+        for obstacle, applies in obstacles.items():
+            if applies:
+                raise NoExactModel(obstacle)
+
+    def _measures(self) -> dict[str, float]:
+        if self._reference is None:
+            self._reference = np.zeros(self.q.shape), np.zeros(self.q.shape, bool)
+            with contextlib.suppress(NoExactModel, PlanningError):
+                mdp = get_mdp(self.env)
+                if self.observation_space.shape == ():
+                    self._reference = self.true_q(mdp), mdp.action_mask & mdp.reachable[:, None]
+        truth, counted = self._reference
+        error = np.abs(self.q[counted] - truth[counted]).max() if counted.any() else np.nan
+        visited = self.visits[self.visits > 0]
+        return {"q_error": float(error), "visited_pairs": len(visited), "median_visits": float(np.median(visited))}
+
+    def _settings(self) -> dict[str, Any]:
+        return {**super()._settings(), "discretiser": self.numbering.discretiser, "compiled": self.compiled}
+
+    def _arrays(self) -> dict[str, np.ndarray]:
+        remembered = self.memory._asdict() if self.memory is not None else {}
+        own = {"q": self.q, "visits": self.visits, "available": self._available, "mask_is_known": self._mask_is_known}
+        memory = {f"memory.{name}": part for name, part in remembered.items() if isinstance(part, np.ndarray)}
+        return super()._arrays() | own | memory
+
+    def _restore(self, progress: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
+        self._forget_episodes(len(arrays.get("memory.count", [0])))
+        super()._restore(progress, arrays)
+
+
+def make_agent(rule: Rule) -> type[TabularAgent]:
+    """A full agent class from a function `rule(q, step)` that updates `q` in place. See `Step` for what it is given."""
+    try:
+        inspect.signature(rule).bind("q", "step")
+    except TypeError:
+        raise ValueError(f"a rule is a function of (q, step), not {rule!r}") from None
+    name = getattr(rule, "__name__", "rule")
+    members = {"rule": staticmethod(rule), "__doc__": rule.__doc__, "__module__": getattr(rule, "__module__", __name__)}
+    return type(name.title().replace("_", ""), (TabularAgent,), members)

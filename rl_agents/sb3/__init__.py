@@ -1,0 +1,9 @@
+"""Exact scores inside Stable-Baselines3's training runs. Importing this loads torch."""
+
+from rl_agents.extras import import_extra
+
+import_extra("stable_baselines3", "ExactEvalCallback")
+
+from rl_agents.sb3.callback import ExactEvalCallback  # noqa: E402
+
+__all__ = ["ExactEvalCallback"]

@@ -1,0 +1,87 @@
+"""SB3's `EvalCallback`, with the exact score in place of sampled episodes."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from stable_baselines3.common.callbacks import BaseCallback, EventCallback
+
+from rl_agents.evaluation import Scorer
+from rl_agents.evaluation.networks import is_recurrent
+from rl_agents.evaluation.scoring import gamma_of
+from rl_envs import NoExactModel, get_mdp
+from rl_envs.model.archive import PathLike, atomic_write
+from rl_envs.model.checks import check_count
+
+
+class ExactEvalCallback(EventCallback):
+    """Logs `exact/value`, `exact/regret` and `exact/episode_return`, and keeps them in `history`.
+
+    It scores after each `eval_freq` environment steps, summed over all envs, and at the end. Training is not changed.
+
+    Args:
+        eval_env: An env with a finite model, or its id. By default the training env, if that is a single one.
+        gamma: By default the model's.
+        best_model_save_path: A folder for `best_model.zip`, the model with the highest value so far.
+        callback_on_new_best, callback_after_eval: As in `EvalCallback`. They see `best_mean_reward` and
+            `last_mean_reward`, the exact episode returns of the best and the last model.
+    """
+
+    def __init__(
+        self,
+        eval_env: Any = None,
+        *,
+        eval_freq: int = 1_000,
+        gamma: float | None = None,
+        deterministic: bool = True,
+        best_model_save_path: PathLike | None = None,
+        callback_on_new_best: BaseCallback | None = None,
+        callback_after_eval: BaseCallback | None = None,
+        verbose: int = 0,
+    ) -> None:
+        super().__init__(callback_after_eval, verbose)
+        self.eval_env, self.eval_freq = eval_env, check_count("eval_freq", eval_freq)
+        self.gamma, self.deterministic = gamma, deterministic
+        self.best_model_save_path, self.callback_on_new_best = best_model_save_path, callback_on_new_best
+        self.history: list[dict[str, float]] = []
+        self.best_value = self.best_mean_reward = self.last_mean_reward = -np.inf
+
+    def _init_callback(self) -> None:
+        env = self.training_env if self.eval_env is None else self.eval_env
+        get_mdp(env)  # refuses an env that could only be sampled
+        normaliser = self.model.get_vec_normalize_env()
+        if is_recurrent(self.model) or (normaliser is not None and normaliser.norm_obs):
+            raise NoExactModel("a recurrent policy, or one behind VecNormalize, is no function of the state alone")
+        self._score = Scorer(env, gamma_of(self.model, self.gamma), deterministic=self.deterministic)
+        self._scored_at = self.model.num_timesteps
+        if self.callback_on_new_best is not None:
+            self.callback_on_new_best.parent = self
+            self.callback_on_new_best.init_callback(self.model)
+
+    def _on_step(self) -> bool:
+        return self.num_timesteps // self.eval_freq == self._scored_at // self.eval_freq or self._evaluate()
+
+    def _on_training_end(self) -> None:
+        # An update may follow the last step, so the final model replaces an entry made at that step.
+        if self.history and self.history[-1]["timesteps"] == self.num_timesteps:
+            self.history.pop()
+        self._evaluate()
+
+    def _evaluate(self) -> bool:
+        figures, self._scored_at = self._score(self.model).figures(), self.num_timesteps
+        self.history.append({"timesteps": self.num_timesteps, **figures})
+        self.last_mean_reward = figures["episode_return"]
+        for name, figure in figures.items():
+            self.logger.record(f"exact/{name}", figure)
+        self.logger.record("time/total_timesteps", self.num_timesteps, exclude="tensorboard")
+        self.logger.dump(self.num_timesteps)
+        if self.verbose:
+            print("  ".join(f"{name} {figure:.6g}" for name, figure in self.history[-1].items()))
+        goes_on = True
+        if figures["value"] > self.best_value or len(self.history) == 1:
+            self.best_value, self.best_mean_reward = figures["value"], figures["episode_return"]
+            if self.best_model_save_path is not None:
+                with atomic_write(Path(self.best_model_save_path, "best_model.zip")) as file:
+                    self.model.save(file)  # type: ignore[arg-type]
+            goes_on = self.callback_on_new_best is None or self.callback_on_new_best.on_step()
+        return self._on_event() and goes_on

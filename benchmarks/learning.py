@@ -16,7 +16,8 @@ PLAIN_STEPS, COMPILED_STEPS = 200_000, 10_000_000
 SECOND_PROCESS = """
 import time; from rl_agents import QLearning; from rl_agents.learning.compiled_driver import _loops
 agent = QLearning("FrozenLake-v1"); began = time.perf_counter(); agent.learn(1); (loop,) = _loops.values()
-print(f"a second process: first learn in {time.perf_counter() - began:.2f} s, {len(loop.stats.cache_misses)} compilations")
+seconds = time.perf_counter() - began
+print(f"a second process: first learn in {seconds:.2f} s, {len(loop.stats.cache_misses)} compilations")
 """
 
 

@@ -128,7 +128,7 @@ def evaluate(
 ) -> Any:
     """Score an agent on an env or an `MDP`. Neither is changed, and nor is any random generator.
 
-    Returns a `Score`; or a `SampledScore` if the env has no finite model, the policy is recurrent, or `episodes` is given.
+    Returns a `Score`, or a `SampledScore` for an env with no finite model, a recurrent policy or given `episodes`.
 
     Args:
         agent: One of ours, an SB3 model, anything with `predict`, a `Solution`, (S,) actions, (S, A) probabilities,

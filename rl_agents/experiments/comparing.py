@@ -4,6 +4,7 @@ import contextlib
 import os
 import tempfile
 from concurrent.futures import CancelledError, Executor, Future, as_completed
+from pathlib import Path
 from typing import Any
 
 import cloudpickle
@@ -26,8 +27,9 @@ SHOWN_FAILURES = 10
 class RunsFailed(RuntimeError):
     """Some runs failed. `results` has the others, and `failures` each one's message and traceback."""
 
-    def __init__(self, results: Results, failures: dict[str, Failure]) -> None:
+    def __init__(self, results: Results, failures: dict[str, Failure], out: PathLike | None) -> None:
         lines = [f"  {name}: {failure.message}" for name, failure in list(failures.items())[:SHOWN_FAILURES]]
+        lines += [f"The tracebacks are in {Path(out, 'runs', '*', 'seed-*-failure.txt')}"] if out else []
         super().__init__("\n".join([f"{len(failures)} of the runs failed; running again retries only those.", *lines]))
         self.results, self.failures = results, failures
 
@@ -72,14 +74,15 @@ def compare(
 def compare_file(path: PathLike, **where: Any) -> Results:
     """`compare` for a TOML file with the same keys. Takes `out`, `workers`, `executor`, `scheduler`, `progress_bar`."""
     data, text = spec.read_file(path)
-    return run(data, f"compare_file({os.fspath(path)!r})\n\n# {path}\n{text}", source=str(path), **where)
+    return run(data, f"compare_file({os.fspath(path)!r})\n\n# {path}\n{text}", path, **where)
 
 
 def run(
     data: dict[str, Any],
     command: str,
+    source: PathLike | None = None,
     *,
-    source: str | None = None,
+    statistic: str = "mean",
     out: PathLike | None = None,
     workers: int | None = None,
     executor: Executor | None = None,
@@ -87,7 +90,7 @@ def run(
     progress_bar: bool = True,
 ) -> Results:
     pools.check_workers(workers, executor, scheduler)
-    with spec.located(source) if source else contextlib.nullcontext():
+    with spec.located(str(source)) if source else contextlib.nullcontext():
         plan = prepare(spec.parse(data), command)
     scratch = tempfile.TemporaryDirectory(prefix="exact-rl-") if out is None else None
     store = Store(scratch.name if scratch else out or ".")
@@ -99,9 +102,10 @@ def run(
         failures = _do_runs(plan, missing, store, pool, progress_bar)
     results = Results(store, plan.manifest, scratch)
     if out is not None:
-        results.write_outputs()
+        results.write_outputs(statistic)
     if failures:
-        raise RunsFailed(results, {_title(plan, *name): failures[name] for name in missing if name in failures})
+        titled = {_title(plan, *name): failures[name] for name in missing if name in failures}
+        raise RunsFailed(results, titled, out)
     return results
 
 
@@ -124,6 +128,7 @@ def _do_runs(
                     store.add(*name, outcome)
                 else:
                     failures[name] = outcome
+                    store.note_failure(*name, outcome)
                 progress.advance(task)
         finally:
             for future, name in pending.items():

@@ -54,7 +54,7 @@ class Results:
         return last.merge(self.steps_to_optimum(), on=["env", "agent", "seed"])
 
     def steps_to_optimum(self, within: float = NEAR_OPTIMAL) -> pd.DataFrame:
-        """For each run, the steps at the first checkpoint with regret <= `within` x |V*|: inf if none, NaN if sampled."""
+        """Each run's steps at its first checkpoint with regret <= `within` x |V*|: inf if none, NaN if sampled."""
         frame = self.frame
         is_near = frame["regret"] <= check_number("within", within, 0) * frame["optimal_value"].abs()
         steps = frame["timesteps"].where(is_near, np.inf).where(frame["regret"].notna())
@@ -116,11 +116,11 @@ class Results:
         """A run's final (S, A) "policy" and, if the agent has one, "q". Empty where the score was sampled."""
         return self.store.read(self._folder(env, agent), seed)[1]
 
-    def write_outputs(self) -> None:
+    def write_outputs(self, statistic: str = "mean") -> None:
         """Write `results.csv`, `curves.png` and `report.html` into the results folder."""
         from rl_agents.experiments.outputs import write_outputs
 
-        write_outputs(self)
+        write_outputs(self, statistic)
 
     def __repr__(self) -> str:
         from rl_agents.experiments.tables import as_text

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from rl_agents.experiments.training import Run
+from rl_agents.experiments.training import Failure, Run
 from rl_envs import MDP
 from rl_envs.model.archive import FORMAT_VERSION, PathLike, atomic_write, check_format, read_archive, write_archive
 
@@ -60,6 +60,11 @@ class Store:
             with atomic_write(self.run_path(folder, seed).with_name(agent_name)) as file:
                 file.write(run.agent_file[1])
         write_archive(self.run_path(folder, seed), "run", {**run.record, "agent_file": agent_name}, run.tables)
+        self._failure_path(folder, seed).unlink(missing_ok=True)
+
+    def note_failure(self, folder: str, seed: int, failure: Failure) -> None:
+        with atomic_write(self._failure_path(folder, seed)) as file:
+            file.write((failure.details or failure.message).encode(errors="replace"))
 
     def has(self, folder: str, seed: int) -> bool:
         return self.run_path(folder, seed).is_file()
@@ -69,6 +74,9 @@ class Store:
 
     def run_path(self, folder: str, seed: int) -> Path:
         return self._root / "runs" / folder / f"seed-{seed}.zip"
+
+    def _failure_path(self, folder: str, seed: int) -> Path:
+        return self.run_path(folder, seed).with_name(f"seed-{seed}-failure.txt")
 
     def _model_path(self, name: str) -> Path:
         return self._root / "models" / f"{name}.zip"

@@ -26,6 +26,7 @@ class Section(NamedTuple):
     subtitle: str
     header: list[str]
     rows: list[list[str]]
+    env: str | None = None
 
 
 def sections(results: "Results", statistic: str = "mean") -> list[Section]:
@@ -51,8 +52,8 @@ def notes(results: "Results", statistic: str = "mean") -> list[str]:
     spread = "[95% interval]" if count >= MIN_SAMPLES else f"(each run; an interval needs {MIN_SAMPLES} seeds)"
     policy = "greedy" if results.manifest["deterministic"] else "stochastic"
     lines = [
-        f"Final {policy} policies, {statistic} over {count} seed{'s' * (count > 1)} {spread}. Steps and seconds are medians. "
-        "to 5%: steps until regret is first within 5% of the optimal value.",
+        f"Final {policy} policies, {statistic} over {count} seed{'s' * (count > 1)} {spread}. "
+        "Steps and seconds are medians. to 5%: steps until regret is first within 5% of the optimal value.",
         OBJECTIVES,
     ]
     if results.missing:
@@ -107,16 +108,16 @@ def _env_section(results: "Results", env: str, summary: Any, statistic: str) -> 
         rows.append(
             ["(optimal)", number(entry["optimal_value"]), "0", number(entry["optimal_episode_return"]), *[""] * 4]
         )
-        return Section(env, f"exact scores, {gamma}", header, rows)
+        return Section(env, f"exact scores, {gamma}", header, rows, env)
     kept = [at for at, name in enumerate(header) if name not in ("regret", "to 5%")]
     subtitle = f"sampled scores, {gamma}: this env has no exact finite model"
-    return Section(env, subtitle, [header[at] for at in kept], [[row[at] for at in kept] for row in rows])
+    return Section(env, subtitle, [header[at] for at in kept], [[row[at] for at in kept] for row in rows], env)
 
 
 def _with_spread(centre: float, low: float, high: float, runs: Any) -> str:
     def short(figure: float) -> str:
-        return f"{figure:.2g}" if abs(figure) < 0.1 else number(float(f"{figure:.3g}"))
+        return number(float(f"{figure:.3g}"))
 
     if not np.isnan(low):
-        return f"{number(centre)} [{short(low)}, {short(high)}]"
-    return f"{number(centre)} ({', '.join(map(short, runs))})" if 1 < len(runs) < MIN_SAMPLES else number(centre)
+        return f"{short(centre)} [{short(low)}, {short(high)}]"
+    return f"{short(centre)} ({', '.join(map(short, runs))})" if 1 < len(runs) < MIN_SAMPLES else number(centre)

@@ -96,7 +96,8 @@ def _spans(low: Any, high: Any, counts: Any) -> tuple[list[float], list[float], 
     if not is_usable.all():
         at = is_usable.argmin()
         raise ValueError(
-            f"dimension {at} runs from {low[at]:.3g} to {high[at]:.3g}; give a finite low and high that cover its usual values"
+            f"dimension {at} runs from {low[at]:.3g} to {high[at]:.3g}; "
+            "give a finite low and high that cover its usual values"
         )
     return (
         low.tolist(),

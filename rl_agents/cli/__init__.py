@@ -1,0 +1,5 @@
+"""The `exact-rl` command."""
+
+from rl_agents.cli.commands import main
+
+__all__ = ["main"]

@@ -1,0 +1,148 @@
+"""The subcommands."""
+
+import os
+import shlex
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import gymnasium as gym
+import typer
+from rich.console import Console
+from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+from rl_agents import planning
+from rl_agents.cli.assignments import assigned
+from rl_agents.evaluation.intervals import STATISTICS
+from rl_agents.experiments import Results, RunsFailed, comparing, load_results, spec, tables
+from rl_agents.experiments.registry import find_env, known_agents
+from rl_envs.model.checks import check_name
+from rl_envs.registration import ENVIRONMENTS
+from rl_envs.rendering.text import printable
+
+app = typer.Typer(
+    help="Reinforcement learning with the answer key.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+Statistic = Annotated[str, typer.Option(metavar="mean|iqm", help="How to sum up the seeds.")]
+
+
+def _repeated(flag: str, metavar: str, explanation: str) -> Any:
+    return typer.Option(flag, metavar=metavar, help=f"{explanation} May be repeated.")
+
+
+@app.command()
+def compare(
+    file: Annotated[
+        Path | None, typer.Argument(help="An experiment in TOML. Flags replace its top-level keys.")
+    ] = None,
+    env: Annotated[list[str] | None, _repeated("--env", "ID", "By default the lecture maze and the 4x4 lake.")] = None,
+    agent: Annotated[
+        list[str] | None, _repeated("--agent", "NAME", "Or module:Class. By default q-learning, dqn, ppo.")
+    ] = None,
+    option: Annotated[list[str] | None, _repeated("--option", "[ENV:]KEY=VALUE", "An env's option.")] = None,
+    setting: Annotated[list[str] | None, _repeated("--set", "[AGENT:]KEY=VALUE", "An agent's setting.")] = None,
+    sweep: Annotated[list[str] | None, _repeated("--sweep", "[AGENT:]KEY=A,B", "Try each value of a setting.")] = None,
+    seeds: Annotated[int | None, typer.Option(help="How many seeds, counted from 0.  [default: 5]")] = None,
+    steps: Annotated[float | None, typer.Option(metavar="INTEGER", help="Each run's budget.  [default: 20000]")] = None,
+    gamma: Annotated[float | None, typer.Option(help="For training and scoring alike.  [default: 0.99]")] = None,
+    checkpoints: Annotated[int | None, typer.Option(help="Scores per run, after the start.  [default: 20]")] = None,
+    out: Annotated[Path, typer.Option(help="Where runs and outputs are kept.")] = Path("results"),
+    workers: Annotated[int | None, typer.Option(help="Local processes.  [default: one per core]")] = None,
+    scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster instead.")] = None,
+    statistic: Statistic = "mean",
+) -> None:
+    """Train agents on envs, and show how far each is from the optimum. Finished runs are not done again."""
+    check_name("statistic", statistic, STATISTICS)
+    data, text = spec.read_file(file) if file else ({}, "")
+    if file and (option or setting or sweep):
+        raise ValueError("with a file, give options, settings and sweeps in the file")
+    if env or not file:
+        ids = env or list(spec.DEFAULTS["envs"])
+        options = assigned("--option", option or [], ids)
+        data["envs"] = [{"id": each, "options": options[each]} for each in ids]
+    if agent or not file:
+        names = agent or list(spec.DEFAULTS["agents"])
+        settings, sweeps = (
+            assigned("--set", setting or [], names),
+            assigned("--sweep", sweep or [], names, as_list=True),
+        )
+        data["agents"] = [{"name": each, "settings": settings[each], "sweep": sweeps[each]} for each in names]
+    given = {"seeds": seeds, "total_timesteps": steps, "gamma": gamma, "checkpoints": checkpoints}
+    data |= {key: value for key, value in given.items() if value is not None}
+    command = shlex.join(["exact-rl", *sys.argv[1:]]) + (f"\n\n# {file}\n{text}" if file else "")
+    try:
+        results = comparing.run(data, command, file, out=out, workers=workers, scheduler=scheduler, statistic=statistic)
+    except RunsFailed as error:
+        _show(error.results, statistic)
+        raise
+    except KeyboardInterrupt:
+        print("Stopped. Finished runs are kept, and the same command does the rest.", file=sys.stderr)
+        raise
+    _show(results, statistic)
+
+
+@app.command()
+def report(folder: Path, statistic: Statistic = "mean") -> None:
+    """Rebuild the table, results.csv, curves.png and report.html from the runs in a folder."""
+    check_name("statistic", statistic, STATISTICS)
+    results = load_results(folder)
+    results.write_outputs(statistic)
+    _show(results, statistic)
+
+
+@app.command()
+def solve(
+    env: Annotated[str, typer.Argument(metavar="ID")],
+    gamma: Annotated[float | None, typer.Option(help="[default: 0.99, or 1 with a horizon]")] = None,
+    tol: Annotated[float | None, typer.Option(help="The largest error allowed.  [default: 1e-8]")] = None,
+    method: Annotated[str, typer.Option(help=f"One of {', '.join(planning.METHODS)}.")] = "auto",
+    horizon: Annotated[int | None, typer.Option(help="Maximise the return of this many steps.")] = None,
+    option: Annotated[list[str] | None, _repeated("--option", "KEY=VALUE", "An option of the env.")] = None,
+) -> None:
+    """Show an env's optimal values, and all its optimal actions."""
+    found = find_env(env)
+    console = Console(stderr=True)
+    columns = SpinnerColumn(), TextColumn("{task.description}"), TimeElapsedColumn()
+    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
+        task = progress.add_task("building the model")
+        with spec.located(env):
+            made = gym.make(found, **assigned("--option", option or [], [env])[env])
+        progress.update(task, description="solving")
+
+        def on_sweep(number: int, residual: float) -> None:
+            progress.update(task, description=f"sweep {number:,}, residual {residual:.2g}")
+
+        best = planning.solve(made, gamma, tol, method=method, horizon=horizon, progress=on_sweep)
+    objective = f"gamma {best.gamma:g}" + (f", {horizon:,} steps to go" if horizon else ", no time limit")
+    print(f"{printable(env)}: optimal values and actions at {objective}\n\n{best.table()}")
+    print(f"value from the start {best.value:.10g}, error at most {best.error_bound:.2g}")
+
+
+@app.command(name="list")
+def list_names() -> None:
+    """List the envs and the agents."""
+    envs = {name: entry.summary for name, entry in ENVIRONMENTS.items()}
+    for title, rows in (
+        ("Envs (any other Gymnasium id works too)", envs),
+        ("\nAgents (or module:Class)", known_agents()),
+    ):
+        print(title, *(printable(f"  {name:26}{about}") for name, about in rows.items()), sep="\n")
+
+
+def main() -> None:
+    sys.path.append(os.getcwd())  # for `module:Class`; last, so that no file here shadows a package
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
+    try:
+        app()
+    except (ValueError, ImportError, OSError, MemoryError, RunsFailed) as error:
+        sys.exit("\n".join(map(printable, f"error: {error}".splitlines())))
+
+
+def _show(results: Results, statistic: str) -> None:
+    console = Console()
+    tables.show(results, console if console.is_terminal else Console(width=120), statistic)
+    print(printable(f"Wrote results.csv, curves.png and report.html in {results.store.path}"))

@@ -1,0 +1,141 @@
+"""`results.csv`, `curves.png` and `report.html`."""
+
+import base64
+import io
+import math
+import warnings
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import jinja2
+from matplotlib.figure import Figure
+
+from rl_agents import plots
+from rl_agents.evaluation.diagnosis import diagnose_tables
+from rl_agents.experiments import tables
+from rl_agents.experiments.results import Results
+from rl_agents.planning import PlanningError, optimum
+from rl_agents.plots.grid import figure_size
+from rl_envs import MDP
+from rl_envs.model.archive import atomic_write
+
+DPI = 110
+PANEL = (5.2, 3.8)
+MAX_PICTURED_AGENTS = 24  # per env; a large sweep is in the table and the CSV
+MAX_PANELS = 60
+_templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True, trim_blocks=True)
+_templates.filters["number"] = tables.number
+
+
+def write_outputs(results: Results, statistic: str = "mean") -> None:
+    def write(name: str, content: bytes) -> None:
+        with atomic_write(results.store.path / name) as file:
+            file.write(content)
+
+    labels = {name: results.frame[name].map(_spreadsheet_text) for name in ("env", "agent")}
+    write("results.csv", results.frame.assign(**labels).to_csv(index=False).encode())
+    write("curves.png", _png(_curves(results, results.envs[:MAX_PANELS], statistic)))
+    write("report.html", _report(results, statistic).encode())
+
+
+def notebook_html(results: Results) -> str:
+    template = _templates.get_template("tables.html.jinja")
+    return template.render(sections=tables.sections(results), notes=tables.notes(results))
+
+
+def _spreadsheet_text(label: str) -> str:
+    """A spreadsheet would run a cell that starts like a formula."""
+    return f"'{label}" if label.lstrip().startswith(("=", "+", "-", "@")) else label
+
+
+def _curves(results: Results, envs: list[str], statistic: str) -> Figure:
+    envs = [env for env in envs if (results.frame["env"] == env).any()]
+    columns = min(max(len(envs), 1), 3)
+    rows, longest = math.ceil(len(envs) / columns), max(map(len, results.agents))
+    legend_columns = max(min(columns * 52 // (min(longest, 48) + 9), len(results.agents) + 1), 1)
+    legend_height = (
+        0.2 * math.ceil(longest / 48) * math.ceil((min(len(results.agents), MAX_PICTURED_AGENTS) + 1) / legend_columns)
+    )
+    figure = Figure((PANEL[0] * columns, PANEL[1] * rows + legend_height + 0.3), layout="constrained")
+    lines = {}
+    for at, env in enumerate(envs, 1):
+        ax = plots.plot_learning_curves(
+            results, env, figure.add_subplot(rows, columns, at), statistic=statistic, legend=False
+        )
+        lines |= {line.get_label(): line for line in ax.lines if not str(line.get_label()).startswith("_child")}
+    if lines:
+        shown = list(lines.values())[: MAX_PICTURED_AGENTS + 1]
+        spread = "its 95% interval" if any(ax.collections for ax in figure.axes) else "each run"
+        title = f"{statistic} over seeds, with {spread}"
+        figure.legend(
+            handles=shown,
+            loc="outside lower center",
+            ncols=legend_columns,
+            fontsize=9,
+            title=title,
+            title_fontsize=9,
+            frameon=False,
+        )
+    return figure
+
+
+def _report(results: Results, statistic: str) -> str:
+    found = tables.sections(results, statistic)
+    envs = []
+    for section in found:
+        if section.env is not None:
+            entry = results.manifest["envs"][section.env]
+            curves = _data_url(_curves(results, [section.env], statistic))
+            cards = _cards(results, section.env, results.store.model(entry["model"])) if entry["model"] else []
+            envs.append({"section": section, "curves": curves, "cards": cards, **entry})
+    return _templates.get_template("report.html.jinja").render(
+        envs=envs,
+        overall=[section for section in found if section.env is None],
+        notes=tables.notes(results, statistic),
+        manifest=results.manifest,
+        versions=results.versions,
+    )
+
+
+def _cards(results: Results, env: str, mdp: MDP) -> list[dict[str, Any]]:
+    """The optimal policy, then each agent's median run with its diagnosis."""
+    best = optimum(mdp, results.manifest["gamma"])
+    draw = partial(plots.plot_values, best) if mdp.grid else partial(plots.plot_policy, best, mdp)
+    cards: list[dict[str, Any]] = [
+        {"title": "Optimal policy", "note": "All optimal actions.", "picture": _picture(mdp, draw)}
+    ]
+    exact = results.final[(results.final["env"] == env) & (results.final["scoring"] == "exact")]
+    for agent, runs in list(exact.groupby("agent", sort=False))[:MAX_PICTURED_AGENTS]:
+        median = runs.sort_values("regret", kind="stable").iloc[len(runs) // 2]
+        stored = results.tables(env, agent, int(median["seed"]))
+        card = {
+            "title": agent,
+            "note": f"The median run, seed {median['seed']}: regret {tables.number(median['regret'])}.",
+        }
+        draw = partial(plots.plot_policy, stored["policy"], mdp)
+        try:
+            card["diagnosis"] = diagnosis = diagnose_tables(mdp, best.gamma, stored["policy"], stored.get("q"))
+            draw = partial(plots.plot_regret_map, diagnosis) if mdp.grid else draw
+        except PlanningError as error:
+            card["note"] += f" No diagnosis: {error}."
+        cards.append({**card, "picture": _picture(mdp, draw)})
+    return cards
+
+
+def _picture(mdp: MDP, draw: Callable[..., Any]) -> str:
+    figure = Figure(figure_size(mdp.grid), layout="compressed")
+    draw(ax=figure.add_subplot())
+    return _data_url(figure)
+
+
+def _png(figure: Figure) -> bytes:
+    buffer = io.BytesIO()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the page's tables show such a label in full
+        figure.savefig(buffer, format="png", dpi=DPI, metadata={"Software": None})
+    return buffer.getvalue()
+
+
+def _data_url(figure: Figure) -> str:
+    return "data:image/png;base64," + base64.b64encode(_png(figure)).decode()

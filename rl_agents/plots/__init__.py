@@ -1,0 +1,17 @@
+"""Pictures. Each function draws on the Matplotlib axes that it is given, or on new ones, and returns them."""
+
+from rl_agents.plots.cartpole import plot_cartpole_slice
+from rl_agents.plots.curves import plot_errors, plot_learning_curves, plot_residuals
+from rl_agents.plots.states import plot_policy, plot_q, plot_regret_map, plot_values, plot_visits
+
+__all__ = [
+    "plot_cartpole_slice",
+    "plot_errors",
+    "plot_learning_curves",
+    "plot_policy",
+    "plot_q",
+    "plot_regret_map",
+    "plot_residuals",
+    "plot_values",
+    "plot_visits",
+]

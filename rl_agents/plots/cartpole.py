@@ -1,0 +1,53 @@
+"""A slice through the cart-pole's four dimensions."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap
+from matplotlib.patches import Patch
+
+from rl_agents.evaluation import networks
+from rl_agents.plots.style import PALETTE, VALUES, axes_or_new
+from rl_envs.env.access import single_env
+from rl_envs.model.checks import check_name
+from rl_envs.problems.cartpole import cartpole_task
+
+POINTS = 121
+
+
+def plot_cartpole_slice(
+    agent: Any, env: Any, ax: Axes | None = None, *, show: str = "action", position: float = 0.0, velocity: float = 0.0
+) -> Axes:
+    """An agent's greedy "action", or its own estimate of the "value", over the pole's angle and angular velocity."""
+    check_name("show", show, ("action", "value"))
+    if (task := cartpole_task(single_env(env))) is None:
+        raise ValueError("plot_cartpole_slice needs a continuous cart-pole env")
+    angles, spins = np.meshgrid(*(np.linspace(-reach, reach, POINTS) for reach in task.ranges[2:]))
+    observations = (
+        np.stack(np.broadcast_arrays(position, velocity, angles, spins), -1).reshape(-1, 4).astype(np.float32)
+    )
+    ax, place = axes_or_new(ax, (5.0, 4.0)), (np.degrees(angles), spins)
+    if show == "action":
+        actions = agent.predict(observations, deterministic=True)[0].reshape(angles.shape)
+        colours = PALETTE[0], PALETTE[4]
+        ax.pcolormesh(*place, actions, cmap=ListedColormap(colours), vmin=0, vmax=1)
+        ax.legend(
+            handles=[Patch(color=colours[at], label=f"push {way}") for at, way in enumerate(("left", "right"))],
+            loc="upper right",
+        )
+    else:
+        mesh = ax.pcolormesh(*place, _q_values(agent, observations).max(axis=1).reshape(angles.shape), cmap=VALUES)
+        ax.figure.colorbar(mesh, ax=ax, label="the agent's max Q")
+    ax.set(
+        xlabel="angle (degrees)", ylabel="angular velocity (rad/s)", title=f"cart at {position:g} m, {velocity:g} m/s"
+    )
+    return ax
+
+
+def _q_values(agent: Any, observations: np.ndarray) -> np.ndarray:
+    if hasattr(agent, "action_values"):
+        return agent.action_values(observations)
+    if not networks.is_sb3_model(agent) or (q := networks.network_q(agent, observations)) is None:
+        raise ValueError(f"{type(agent).__name__} has no Q-values")
+    return q

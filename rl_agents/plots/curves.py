@@ -1,0 +1,108 @@
+"""Pictures of something over sweeps or steps."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import EngFormatter, MaxNLocator
+
+from rl_agents.evaluation.intervals import MIN_SAMPLES, STATISTICS, estimate, limits
+from rl_agents.plots.style import INK, OBJECTIVES, axes_or_new, line_style, plain
+from rl_envs.model.checks import check_name
+
+
+def plot_residuals(results: Any, ax: Axes | None = None, *, log: bool = True) -> Axes:
+    """The residual of each sweep, for a result of `solve` or `policy_values`, an array, or a dict of those by label."""
+    series = {}
+    for label, result in _labelled(results).items():
+        residuals = np.asarray(getattr(result, "residuals", result))
+        series[label] = np.arange(1, len(residuals) + 1), residuals
+    ax = _lines(ax, series, log)
+    ax.set(xlabel="sweep", ylabel="residual (sup norm)")
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    return ax
+
+
+def plot_errors(agents: Any, ax: Axes | None = None, *, column: str = "q_error", log: bool = True) -> Axes:
+    """A column of `history` over the steps, for an agent, its history, or a dict of those by label."""
+    series = {}
+    for label, agent in _labelled(agents).items():
+        history = getattr(agent, "history", agent)
+        check_name("column", column, history.columns)
+        series[label] = history["timesteps"], history[column]
+    ax = _lines(ax, series, log)
+    ax.set(
+        xlabel="environment steps",
+        ylabel={"q_error": "error to the true Q (sup norm)"}.get(column, column.replace("_", " ")),
+    )
+    ax.xaxis.set_major_formatter(EngFormatter(sep=""))
+    return ax
+
+
+def plot_learning_curves(
+    results: Any,
+    env: str | None = None,
+    ax: Axes | None = None,
+    *,
+    metric: str | None = None,
+    statistic: str = "mean",
+    legend: bool = True,
+) -> Axes:
+    """One env's curves from `compare`'s results or their frame: a 95% band or, under 5 seeds, each run.
+
+    By default it shows the value with the optimum or, where scores are sampled, the episode return.
+    """
+    frame = getattr(results, "frame", results)
+    env = frame["env"].iloc[0] if env is None else env
+    check_name("env", env, frame["env"].unique())
+    check_name("statistic", statistic, STATISTICS)
+    rows, numbers = frame[frame["env"] == env], {agent: at for at, agent in enumerate(frame["agent"].unique())}
+    best, gamma = rows["optimal_value"].iloc[0], rows["gamma"].iloc[0]
+    metric = metric or ("episode_return" if np.isnan(best) else "value")
+    check_name("metric", metric, OBJECTIVES)
+    ax, lines = axes_or_new(ax), []
+    for agent, runs in rows.groupby("agent", sort=False):
+        scores, style = runs.pivot(index="checkpoint", columns="seed", values=metric), line_style(numbers[agent])
+        bounds = limits(metric, runs)
+        centre, low, high = np.array([estimate(each, statistic, 0.95, *bounds) for each in scores.to_numpy()]).T
+        if scores.shape[1] < MIN_SAMPLES:
+            ax.plot(scores.index, scores.to_numpy(), color=style["color"], linewidth=0.6, alpha=0.5)
+        else:
+            ax.fill_between(scores.index, low, high, color=style["color"], alpha=0.15, linewidth=0)
+        is_exception = runs["scoring"].iloc[0] == "sampled" and not np.isnan(best)
+        lines += ax.plot(scores.index, centre, label=plain(agent) + " (sampled)" * bool(is_exception), **style)
+    target = {"value": best, "regret": 0.0, "normalised": 1.0}.get(metric, np.nan)
+    if np.isfinite(target) and not np.isnan(best):
+        lines.append(ax.axhline(target, color=INK, linestyle="--", linewidth=1, label="optimum"))
+    _fit_to_runs(ax, np.append(rows[metric], target))
+    kind = "sampled" if np.isnan(best) else "exact"
+    ax.set_title(f"{plain(env)}\n{kind}" + f", gamma {gamma:g}" * (metric != "episode_return"), fontsize=10)
+    ax.set(xlabel="environment steps", ylabel=OBJECTIVES[metric])
+    ax.xaxis.set_major_formatter(EngFormatter(sep=""))
+    ax.grid(alpha=0.25)
+    if legend:
+        ax.legend(handles=lines, fontsize=9)
+    return ax
+
+
+def _fit_to_runs(ax: Axes, scores: np.ndarray) -> None:
+    """With few seeds a band can reach far past any score that is possible."""
+    finite = scores[np.isfinite(scores)]
+    if finite.size and (span := np.ptp(finite)) > 1e-9 * np.abs(finite).max():
+        ax.set_ylim(finite.min() - 0.05 * span, finite.max() + 0.05 * span)
+
+
+def _labelled(given: Any) -> Mapping[Any, Any]:
+    return given if isinstance(given, Mapping) else {None: given}
+
+
+def _lines(ax: Axes | None, series: dict[Any, tuple[Any, Any]], log: bool) -> Axes:
+    ax = axes_or_new(ax)
+    lines = [ax.plot(*points, label=plain(label), **line_style(len(ax.lines)))[0] for label, points in series.items()]
+    if log and any((np.asarray(heights) > 0).any() for _, heights in series.values()):
+        ax.set_yscale("log", nonpositive="mask")
+    if None not in series:
+        ax.legend(handles=lines, fontsize=9)
+    ax.grid(alpha=0.25)
+    return ax

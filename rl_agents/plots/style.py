@@ -1,0 +1,41 @@
+"""Colours that colour-blind readers can tell apart, and users' labels as plain text."""
+
+import textwrap
+from typing import Any
+
+from matplotlib.axes import Axes
+
+from rl_envs.rendering.text import printable
+
+# Okabe and Ito's palette. Each line has a marker too, so that colour is never the only cue.
+PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#555555")
+MARKERS = "os^Dv"
+VALUES, LOSSES = "viridis", "Oranges"
+INK = "#222222"
+OBJECTIVES = {
+    "value": "value (discounted, no time limit)",
+    "regret": "regret (optimal value - value)",
+    "episode_return": "episode return (undiscounted)",
+    "normalised": "normalised value (0 uniform, 1 optimal)",
+}
+
+
+def line_style(number: int) -> dict[str, Any]:
+    marker = MARKERS[number % len(MARKERS)]
+    return {"color": PALETTE[number % len(PALETTE)], "marker": marker, "markersize": 4, "markevery": 0.08}
+
+
+def plain(label: Any, width: int = 48) -> str:
+    """Matplotlib would read text between dollar signs as a formula."""
+    return textwrap.fill(printable(label), width, max_lines=4).replace("$", r"\$")
+
+
+def axes_or_new(ax: Axes | None, size: tuple[float, float] = (6.0, 4.0)) -> Axes:
+    return new_axes(1, 1, size)[0] if ax is None else ax
+
+
+def new_axes(rows: int, columns: int, size: tuple[float, float]) -> Any:
+    from matplotlib import pyplot  # only here, so that drawing on given axes needs no backend
+
+    whole = (size[0] * columns, size[1] * rows)
+    return pyplot.subplots(rows, columns, figsize=whole, layout="constrained", squeeze=False)[1].ravel()

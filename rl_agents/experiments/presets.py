@@ -13,7 +13,7 @@ RELATIVES = {"maskable-ppo": "ppo", "qrdqn": "dqn"}
 def preset(agent: Any, env_id: str) -> dict[str, Any]:
     """The settings that `compare` gives an agent, a name or a class, on an env. They may be empty."""
     kind, env_name = find_agent(agent), find_env(env_id).name
-    target = f"{getattr(kind, '__module__', '').partition('.')[0]}:{getattr(kind, '__name__', '')}"
+    target = f"{str(getattr(kind, '__module__', '')).partition('.')[0]}:{getattr(kind, '__name__', '')}"
     name = next((name for name, known in AGENTS.items() if known == target), "")
     families = tomllib.loads(files(__package__).joinpath("presets.toml").read_text("utf-8"))
     family = next((family for family in families.values() if env_name in family["envs"]), {})

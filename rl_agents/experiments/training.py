@@ -145,6 +145,6 @@ def _thread_pools(modules_loaded: int) -> Any:
 
 @functools.lru_cache(maxsize=16)
 def _versions(kind: Any) -> dict[str, str]:
-    names = (*PACKAGES, getattr(kind, "__module__", "").partition(".")[0])
+    names = (*PACKAGES, str(getattr(kind, "__module__", "")).partition(".")[0])
     loaded = {name: str(found) for name in names if (found := getattr(sys.modules.get(name), "__version__", None))}
     return {"python": platform.python_version(), "exact-rl": version("exact-rl"), **loaded}

@@ -128,7 +128,7 @@ class CompiledDriver:
 
 
 def _is_ours(rule: Rule) -> bool:
-    return getattr(rule, "__module__", "").startswith("rl_agents.")
+    return str(getattr(rule, "__module__", "")).startswith("rl_agents.")
 
 
 def _compiled_loop(rule: Rule, has_memory: bool) -> Any:

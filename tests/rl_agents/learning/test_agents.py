@@ -1,0 +1,132 @@
+"""Spaces, behaviour, settings, and the agents for continuous states."""
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from scipy import special, stats
+from sklearn.tree import DecisionTreeRegressor
+
+from rl_agents import (
+    Discretiser,
+    Diverged,
+    FittedQIteration,
+    Halving,
+    Linear,
+    LinearQLearning,
+    QLearning,
+    RandomAgent,
+    evaluate,
+    preset,
+    solve,
+)
+from rl_envs import MDP
+
+
+class Shifted(gym.Wrapper):
+    def __init__(self, env):
+        super().__init__(env)
+        self.observation_space, self.action_space = gym.spaces.Discrete(16, start=10), gym.spaces.Discrete(4, start=10)
+
+    def reset(self, **options):
+        observation, info = super().reset(**options)
+        return observation + 10, info
+
+    def step(self, action):
+        observation, *rest = super().step(action - 10)
+        return observation + 10, *rest
+
+
+def test_spaces_that_start_at_ten():
+    plain, shifted = (QLearning(wrap(gym.make("FrozenLake-v1")), seed=0).learn(5_000) for wrap in (lambda env: env, Shifted))
+    assert (plain.q == shifted.q).all()
+    assert (shifted.predict(np.arange(10, 26), deterministic=True)[0] == plain.q.argmax(axis=1) + 10).all()
+    with pytest.raises(ValueError, match="observation 3 is not in"):
+        shifted.predict(3)
+
+
+def test_multi_discrete_observations():
+    space = gym.spaces.MultiDiscrete([4, 4])
+    env = gym.wrappers.TransformObservation(gym.make("FrozenLake-v1"), lambda state: np.array(divmod(state, 4)), space)
+    assert (QLearning(env, seed=0).learn(5_000).q == QLearning("FrozenLake-v1", seed=0).learn(5_000).q).all()
+
+
+def test_blackjack():
+    agent = QLearning("Blackjack-v1", seed=0).learn(30_000)
+    assert [agent.predict((total, 10, 0), deterministic=True)[0] for total in (20, 10)] == [0, 1]
+    assert evaluate(agent, "Blackjack-v1", episodes=2_000).episode_return > -0.2
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"env": "CartPole-v1"}, "Discretiser"),
+        ({"env": "Pendulum-v1"}, "Discrete actions"),
+        ({"gamma": 1.1}, "gamma"),
+        ({"learning_rate": -1}, "learning_rate"),
+        ({"epsilon": Linear(2, 0)}, "epsilon"),
+        ({"learnig_rate": 0.1}, "Did you mean 'learning_rate'"),
+        ({"initial_q": np.zeros(3)}, "initial_q"),
+        ({"initial_q": np.nan}, "initial_q"),
+    ],
+)
+def test_bad_settings_are_named(options, message):
+    with pytest.raises(ValueError, match=message):
+        QLearning(**{"env": "LectureMaze-v0", **options})
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [({"epsilon": 0.2}, [0.45, 0.05, 0.45, 0.05]), ({"temperature": 0.5}, special.softmax([2, 0, 2, 1]))],
+)
+def test_behaviour_in_training_and_in_predict(options, expected):
+    env = gym.make("Tabular-v0", mdp=MDP.from_table([[[(1.0, 0, 0.0, False)]] * 4]))
+    agent = QLearning(env, learning_rate=0, initial_q=[[1, 0, 1, 0.5]], seed=0, **options).learn(50_000)
+    for counts in (agent.visits[0], np.bincount(agent.predict(np.zeros(50_000, int))[0])):
+        assert stats.chisquare(counts, np.multiply(expected, 50_000)).pvalue > 1e-4
+    np.testing.assert_allclose(evaluate(agent, env, deterministic=False).policy[0], expected)
+
+
+@pytest.mark.parametrize(
+    ("schedule", "expected"),
+    [(Linear(1, 0.2, fraction=0.5), [1, 0.6, 0.2, 0.2, 0.2]), (Halving(1, 40), [1, 1, 0.5, 0.5, 0.25])],
+)
+def test_schedules(schedule, expected):
+    rates = []
+    QLearning("LectureMaze-v0", epsilon=schedule).learn(100, pause_at=range(0, 101, 25), on_pause=lambda agent: rates.append(agent.exploration_rate))
+    assert rates == pytest.approx(expected)
+
+
+def test_the_random_agent_scores_as_the_uniform_policy():
+    uniform = evaluate(np.full((16, 4), 0.25), "FrozenLake-v1", 0.99)
+    assert evaluate(RandomAgent("FrozenLake-v1").learn(10), "FrozenLake-v1").value == uniform.value
+
+
+@pytest.mark.parametrize("features", [None, lambda state: np.eye(16)[state]])
+def test_one_hot_features_give_the_table(features):
+    linear = LinearQLearning("FrozenLake-v1", features=features, seed=0).learn(5_000)
+    np.testing.assert_array_equal(linear.weights, QLearning("FrozenLake-v1", seed=0).learn(5_000).q)
+
+
+def test_diverging_weights_are_an_error():
+    # Tsitsiklis and Van Roy's example: one weight, with the value of a state's successor tied to twice its own.
+    env = gym.make("Tabular-v0", mdp=MDP.from_table([[[(1.0, 1, 1.0, False)]]] * 2), max_episode_steps=1)
+    with pytest.raises(Diverged):
+        LinearQLearning(env, features=lambda state: [state + 1.0], learning_rate=1).learn(10_000)
+
+
+def test_fitted_q_iteration_is_exact_on_a_certain_problem():
+    env = gym.make("LectureMaze-v0", is_slippery=False)
+    agent = FittedQIteration(env, regressor=DecisionTreeRegressor(), iterations=10, gamma=0.9, seed=0).learn(3_000)
+    np.testing.assert_allclose(agent.action_values(np.arange(9)), solve(env, 0.9).q[:9])
+
+
+def test_a_discretiser_has_a_cell_for_every_observation():
+    agent = QLearning("CartPole-v1", discretiser=Discretiser.uniform([-1] * 4, [1] * 4, 3), seed=0).learn(500)
+    assert agent.numbering.many(np.array([[-1e30] * 4, [0] * 4, [1e30] * 4])).tolist() == [0, 40, 80]
+    with pytest.raises(ValueError, match="dimension 1"):
+        Discretiser.uniform(agent.observation_space.low, agent.observation_space.high, 3)
+
+
+def test_the_linear_agents_preset_balances_the_pole():
+    agent = LinearQLearning("CartPole-v1", seed=0, **preset("linear-q-learning", "CartPole-v1")).learn(500_000)
+    assert evaluate(agent, "CartPole-v1").episode_return >= 475

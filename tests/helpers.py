@@ -1,5 +1,10 @@
 """Small problems and agents that several test files use."""
 
+import sysconfig
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
 import gymnasium as gym
 
 import rl_agents
@@ -21,3 +26,27 @@ FOREVER = {"id": "rl_envs:Tabular-v0", "mdp": MDP.from_table([[[(1.0, 0, 1.0, Fa
 def forever():
     """One state that pays 1 a step, cut off after 5 steps. At gamma 0.5 it is worth 2."""
     return gym.make(**FOREVER)
+
+
+def quick_compare(envs, agents, **options):
+    """`compare` in this process, which spares the start of workers."""
+    with ThreadPoolExecutor(1) as executor:
+        return rl_agents.compare(
+            envs, agents, **{"checkpoints": 2, "executor": executor, "progress_bar": False} | options
+        )
+
+
+def scores(results):
+    return results.frame[["env", "agent", "seed", "timesteps", "value", "regret", "episode_return"]].to_csv()
+
+
+def command(*arguments):
+    """The installed `exact-rl` with these arguments."""
+    return [str(Path(sysconfig.get_path("scripts"), "exact-rl")), *map(str, arguments)]
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.02)

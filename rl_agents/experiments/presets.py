@@ -7,7 +7,9 @@ from typing import Any
 from rl_agents.experiments.registry import AGENTS, find_agent, find_env
 
 # Variants that take the same settings as the algorithm that was tuned.
-RELATIVES = {"maskable-ppo": "ppo", "qrdqn": "dqn"}
+RELATIVES = {"maskable-ppo": "ppo", "qrdqn": "dqn"} | dict.fromkeys(
+    ("sarsa", "expected-sarsa", "double-q-learning", "sarsa-lambda", "replay-q-learning", "dyna-q"), "q-learning"
+)
 
 
 def preset(agent: Any, env_id: str) -> dict[str, Any]:

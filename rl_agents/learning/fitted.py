@@ -20,7 +20,7 @@ COLUMNS = ("inputs", "actions", "rewards", "next_inputs", "next_masks", "termina
 class FittedQIteration(QAgent):
     """`regressor` is any scikit-learn regressor, by default extremely randomised trees; each action gets a clone.
 
-    Q is a function of the transitions alone: `iterations` rounds from 0, run when it is next needed. The agent gathers
+    Q is a function of the transitions alone: `iterations` rounds from 0, at the end of `learn`. The agent gathers
     them at random, unless `epsilon` is lowered; then it acts on a Q that is refitted every `refit_every` steps.
     """
 
@@ -62,6 +62,9 @@ class FittedQIteration(QAgent):
     def _learn_from(self, env_index: int, episode: Episode, move: Move, next_state: Any) -> int:
         self._transitions.append((episode.state[0], episode.action, move.reward, *next_state, move.terminated))
         return self._choose(next_state)
+
+    def _catch_up(self) -> None:
+        self._fitted("latest", len(self._transitions))
 
     def _fitted(self, purpose: str, count: int) -> list[Any]:
         known = next((fit for fit in self._fits.values() if fit[0] == count), None)

@@ -94,6 +94,8 @@ class Learner(Agent):
                     show(self.num_timesteps)
                     if stop in records:
                         self._record()
+                    if stop in pauses or stop == last:
+                        self._catch_up()
                     if stop in pauses:
                         on_pause(self)
                     is_due = log_interval is not None and (
@@ -168,6 +170,9 @@ class Learner(Agent):
 
     def _forget_episodes(self, count: int) -> None:
         """Clear what is remembered of unfinished episodes, and make room for `count` of them."""
+
+    def _catch_up(self) -> None:
+        """Do any learning that has been put off, at a pause or at the end."""
 
     def _plan_run(self) -> None:
         """Called when `_total_timesteps` has been set."""

@@ -63,8 +63,8 @@ def plot_learning_curves(
     check_name("metric", metric, OBJECTIVES)
     ax, lines = axes_or_new(ax), []
     for agent, runs in rows.groupby("agent", sort=False):
-        scores, style = runs.pivot(index="checkpoint", columns="seed", values=metric), line_style(numbers[agent])
-        bounds = limits(metric, runs)
+        scores = runs.pivot(index="checkpoint", columns="seed", values=metric)
+        style, bounds = line_style(numbers[agent], len(scores)), limits(metric, runs)
         centre, low, high = np.array([estimate(each, statistic, 0.95, *bounds) for each in scores.to_numpy()]).T
         if scores.shape[1] < MIN_SAMPLES:
             ax.plot(scores.index, scores.to_numpy(), color=style["color"], linewidth=0.6, alpha=0.5)
@@ -77,7 +77,10 @@ def plot_learning_curves(
         lines.append(ax.axhline(target, color=INK, linestyle="--", linewidth=1, label="optimum"))
     _fit_to_runs(ax, np.append(rows[metric], target))
     kind = "sampled" if np.isnan(best) else "exact"
-    ax.set_title(f"{plain(env)}\n{kind}" + f", gamma {gamma:g}" * (metric != "episode_return"), fontsize=10)
+    remarks = f", gamma {gamma:g}" * (metric != "episode_return") + ", gaps are infinite" * bool(
+        np.isinf(rows[metric]).any()
+    )
+    ax.set_title(f"{plain(env)}\n{kind}{remarks}", fontsize=10)
     ax.set(xlabel="environment steps", ylabel=OBJECTIVES[metric])
     ax.xaxis.set_major_formatter(EngFormatter(sep=""))
     ax.grid(alpha=0.25)
@@ -99,7 +102,10 @@ def _labelled(given: Any) -> Mapping[Any, Any]:
 
 def _lines(ax: Axes | None, series: dict[Any, tuple[Any, Any]], log: bool) -> Axes:
     ax = axes_or_new(ax)
-    lines = [ax.plot(*points, label=plain(label), **line_style(len(ax.lines)))[0] for label, points in series.items()]
+    lines = [
+        ax.plot(*points, label=plain(label), **line_style(len(ax.lines), len(points[0])))[0]
+        for label, points in series.items()
+    ]
     if log and any((np.asarray(heights) > 0).any() for _, heights in series.values()):
         ax.set_yscale("log", nonpositive="mask")
     if None not in series:

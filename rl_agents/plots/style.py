@@ -20,9 +20,14 @@ OBJECTIVES = {
 }
 
 
-def line_style(number: int) -> dict[str, Any]:
-    marker = MARKERS[number % len(MARKERS)]
-    return {"color": PALETTE[number % len(PALETTE)], "marker": marker, "markersize": 4, "markevery": 0.08}
+def line_style(number: int, points: int) -> dict[str, Any]:
+    marker, gap = MARKERS[number % len(MARKERS)], max(points // 10, 1)
+    return {
+        "color": PALETTE[number % len(PALETTE)],
+        "marker": marker,
+        "markersize": 4,
+        "markevery": (number % gap, gap),
+    }
 
 
 def plain(label: Any, width: int = 48) -> str:

@@ -29,7 +29,9 @@ def test_one_wrong_decision_is_found():
 
 def test_gamma_one():
     uniform = np.full((16, 4), 0.25)
-    assert diagnose(uniform, "FrozenLake-v1", 1).state_regret.sum() == pytest.approx(evaluate(uniform, "FrozenLake-v1", 1).regret)
+    assert diagnose(uniform, "FrozenLake-v1", 1).state_regret.sum() == pytest.approx(
+        evaluate(uniform, "FrozenLake-v1", 1).regret
+    )
     with pytest.raises(PlanningError, match="may never end"):
         diagnose(np.zeros(10, int), "LectureMaze-v0", 1)
 

@@ -11,7 +11,11 @@ TRIALS = 4_000
 @pytest.mark.parametrize("statistic", ["mean", "iqm"])
 @pytest.mark.parametrize(("spread", "least"), [(stats.norm(), 0.93), (stats.beta(5, 2), 0.9), (stats.expon(), 0.85)])
 def test_coverage(spread, least, statistic, seeds):
-    truth = spread.mean() if statistic == "mean" else spread.expect(lb=spread.ppf(0.25), ub=spread.ppf(0.75), conditional=True)
+    truth = (
+        spread.mean()
+        if statistic == "mean"
+        else spread.expect(lb=spread.ppf(0.25), ub=spread.ppf(0.75), conditional=True)
+    )
     _, low, high = np.array([estimate(runs, statistic) for runs in spread.rvs((TRIALS, seeds), random_state=0)]).T
     assert least <= np.mean((low <= truth) & (truth <= high)) <= 0.97
 

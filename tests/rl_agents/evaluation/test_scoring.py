@@ -21,7 +21,14 @@ def test_all_forms_of_one_policy_score_alike():
             return best.policy[observation], None
 
     table = np.eye(4)[best.policy]
-    for form in (best, best.policy.tolist(), table, lambda state: best.policy[state], lambda state: table[state], Plain()):
+    for form in (
+        best,
+        best.policy.tolist(),
+        table,
+        lambda state: best.policy[state],
+        lambda state: table[state],
+        Plain(),
+    ):
         score = evaluate(form, LAKE, 0.99)
         assert (score.value, score.regret) == (pytest.approx(0.542025932), 0)
 

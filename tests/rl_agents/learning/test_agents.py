@@ -37,7 +37,9 @@ class Shifted(gym.Wrapper):
 
 
 def test_spaces_that_start_at_ten():
-    plain, shifted = (QLearning(wrap(gym.make("FrozenLake-v1")), seed=0).learn(5_000) for wrap in (lambda env: env, Shifted))
+    plain, shifted = (
+        QLearning(wrap(gym.make("FrozenLake-v1")), seed=0).learn(5_000) for wrap in (lambda env: env, Shifted)
+    )
     assert (plain.q == shifted.q).all()
     assert (shifted.predict(np.arange(10, 26), deterministic=True)[0] == plain.q.argmax(axis=1) + 10).all()
     with pytest.raises(ValueError, match="observation 3 is not in"):
@@ -92,7 +94,9 @@ def test_behaviour_in_training_and_in_predict(options, expected):
 )
 def test_schedules(schedule, expected):
     rates = []
-    QLearning("LectureMaze-v0", epsilon=schedule).learn(100, pause_at=range(0, 101, 25), on_pause=lambda agent: rates.append(agent.exploration_rate))
+    QLearning("LectureMaze-v0", epsilon=schedule).learn(
+        100, pause_at=range(0, 101, 25), on_pause=lambda agent: rates.append(agent.exploration_rate)
+    )
     assert rates == pytest.approx(expected)
 
 

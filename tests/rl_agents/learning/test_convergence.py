@@ -78,7 +78,9 @@ def test_sarsa_keeps_further_from_the_cliff():
 
 def test_double_q_learning_overestimates_less():
     noisy = [(0.5, 2, 1.0, True), (0.5, 2, -1.2, True)]
-    env = gym.make("Tabular-v0", mdp=MDP.from_table([[[(1.0, 1, 0.0, False)]] * 8, [noisy] * 8, [[(1.0, 2, 0.0, True)]] * 8]))
+    env = gym.make(
+        "Tabular-v0", mdp=MDP.from_table([[[(1.0, 1, 0.0, False)]] * 8, [noisy] * 8, [[(1.0, 2, 0.0, True)]] * 8])
+    )
 
     def bias(kind):
         runs = [kind(env, gamma=1, learning_rate=0.1, epsilon=1, seed=seed).learn(5_000) for seed in range(30)]
@@ -111,7 +113,12 @@ def test_the_lectures_td0_run():
 
 
 def test_the_lectures_q_learning_run():
-    options = {"gamma": 0.9, "learning_rate": 0.01, "epsilon": Halving(1, 1_000_000), "initial_q": evaluate(RIGHT, LAKE, 0.9).q}
+    options = {
+        "gamma": 0.9,
+        "learning_rate": 0.01,
+        "epsilon": Halving(1, 1_000_000),
+        "initial_q": evaluate(RIGHT, LAKE, 0.9).q,
+    }
     agents = [QLearning(LAKE, seed=seed, **options).learn(2_000_000) for seed in range(9)]
     assert 0.022 < np.median([np.abs(agent.q - solve(LAKE, 0.9).q).max() for agent in agents]) < 0.056
 

@@ -55,7 +55,10 @@ def test_q_learning_equals_a_loop_written_from_the_textbook():
             moves.append((state, action, *result[:3]))
             return result
 
-    agent, q = QLearning(Noted(gym.make("Taxi-v4")), gamma=0.9, learning_rate=0.3, seed=0).learn(20_000), np.zeros((500, 6))
+    agent, q = (
+        QLearning(Noted(gym.make("Taxi-v4")), gamma=0.9, learning_rate=0.3, seed=0).learn(20_000),
+        np.zeros((500, 6)),
+    )
     for state, action, following, reward, terminated in moves:
         q[state, action] += 0.3 * (reward + 0.9 * (not terminated) * q[following].max() - q[state, action])
     assert any(move[4] for move in moves)
@@ -67,8 +70,14 @@ ENVS = {
     "monitored": lambda: Monitor(forever()),
     "dummy": lambda: DummyVecEnv([forever] * 3),
     "subproc": lambda: SubprocVecEnv([partial(gym.make, **FOREVER)] * 2, "fork"),
-    **{f"sync {mode.name}": partial(gym.vector.SyncVectorEnv, [forever] * 3, autoreset_mode=mode) for mode in AutoresetMode},
-    **{f"native {mode.name}": partial(gym.make_vec, num_envs=3, autoreset_mode=mode, **FOREVER) for mode in AutoresetMode},
+    **{
+        f"sync {mode.name}": partial(gym.vector.SyncVectorEnv, [forever] * 3, autoreset_mode=mode)
+        for mode in AutoresetMode
+    },
+    **{
+        f"native {mode.name}": partial(gym.make_vec, num_envs=3, autoreset_mode=mode, **FOREVER)
+        for mode in AutoresetMode
+    },
 }
 
 
@@ -88,13 +97,17 @@ def test_vector_envs_give_only_true_transitions(env_id, mode):
     makers = [partial(gym.make, env_id, max_episode_steps=3)] * 4
     envs = DummyVecEnv(makers) if mode == "sb3" else gym.vector.SyncVectorEnv(makers, autoreset_mode=mode)
     truth = solve(env_id, 0.9).q
-    agent = QLearning(envs, gamma=0.9, epsilon=1, learning_rate=1, initial_q=np.nan_to_num(truth, neginf=0), seed=0).learn(2_000)
+    agent = QLearning(
+        envs, gamma=0.9, epsilon=1, learning_rate=1, initial_q=np.nan_to_num(truth, neginf=0), seed=0
+    ).learn(2_000)
     np.testing.assert_allclose(agent.q[agent.visits > 0], truth[agent.visits > 0])
 
 
 def test_wrappers_are_not_looked_through():
     plain = QLearning("ExactFrozenLake-v0", seed=0).learn(5_000)
-    doubled = QLearning(gym.wrappers.TransformReward(gym.make("ExactFrozenLake-v0"), lambda r: 2 * r), seed=0).learn(5_000)
+    doubled = QLearning(gym.wrappers.TransformReward(gym.make("ExactFrozenLake-v0"), lambda r: 2 * r), seed=0).learn(
+        5_000
+    )
     assert plain.q.any()
     assert (doubled.q == 2 * plain.q).all()
     assert "TransformReward" in doubled.driver_reason

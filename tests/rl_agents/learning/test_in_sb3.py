@@ -1,5 +1,9 @@
 """Our agents in the place of DQN, with the real Stable-Baselines3 and rl-zoo3."""
 
+import subprocess
+import sys
+from pathlib import Path
+
 import pandas as pd
 import pytest
 from stable_baselines3.common import callbacks
@@ -54,3 +58,14 @@ def test_the_csv_and_tensorboard_loggers(tmp_path):
     agent = QLearning(MAZE, tensorboard_log=str(tmp_path), seed=0).learn(10_000, tb_log_name="run")
     event = EventAccumulator(str(tmp_path / "run_1")).Reload().Scalars("rollout/ep_rew_mean")[-1]
     assert (event.step, event.value, agent.driver) == (10_000, 1, "compiled")
+
+
+def test_the_rl_zoo3_recipe(tmp_path):
+    recipe = Path(__file__).parents[3] / "examples" / "zoo"
+
+    def zoo(verb, *flags):
+        line = [sys.executable, recipe / "zoo.py", verb, "--algo=q-learning", "--env=LectureMaze-v0", *flags]
+        return subprocess.check_output([*line, "--seed=0", "--gym-packages", "rl_envs"], cwd=tmp_path, text=True)
+
+    zoo("train", "--conf-file", recipe / "settings.yml")
+    assert "Mean reward: 1.00" in zoo("enjoy", "--folder=logs", "--no-render", "-n", "100")

@@ -24,7 +24,9 @@ def test_scoring_does_not_change_the_training(kind, options, tmp_path):
     assert [entry["timesteps"] for entry in callback.history] == [200, 400, 600, 640]
     values = [entry["value"] for entry in callback.history]
     assert pd.read_csv(tmp_path / "progress.csv")["exact/value"].dropna().tolist() == pytest.approx(values)
-    assert evaluate(kind.load(tmp_path / "best_model.zip"), LAKE, deterministic=False).value == pytest.approx(max(values))
+    assert evaluate(kind.load(tmp_path / "best_model.zip"), LAKE, deterministic=False).value == pytest.approx(
+        max(values)
+    )
 
 
 def test_it_stops_at_a_threshold():

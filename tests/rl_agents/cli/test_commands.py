@@ -1,0 +1,133 @@
+import os
+import signal
+import subprocess
+import sys
+
+import pandas as pd
+import psutil
+import pytest
+
+from rl_agents import load_results
+from rl_agents.cli import main
+from tests.helpers import command, quick_compare, scores, wait_until
+
+PLUGIN = """
+import numpy as np
+
+class AlwaysRight:
+    def __init__(self, env, gamma, seed):
+        self.env = env
+
+    def learn(self, total_timesteps):
+        while True:
+            self.env.reset(), self.env.step(2)
+
+    def predict(self, observation, deterministic=False):
+        return np.int64(2), None
+"""
+PROJECT = """
+[project]
+name = "always-right"
+version = "1"
+entry-points."rl_agents.agents".always-right = "always_right:AlwaysRight"
+"""
+
+
+@pytest.fixture
+def run(monkeypatch, capsys, tmp_path):
+    """Runs the command in this process, and gives its exit status, or message, and its output."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+
+    def run(line):
+        monkeypatch.setattr(sys, "argv", ["exact-rl", *line.split()])
+        with pytest.raises(SystemExit) as caught:
+            main()
+        return caught.value.code, capsys.readouterr().out
+
+    return run
+
+
+def test_solve_and_list(run):
+    status, output = run("solve LectureMaze-v0 --gamma 0.9")
+    assert (status, "0.6905 ↑" in output, "0.5033947226" in output) == (0, True, True)
+    assert "0.531441," in run("solve LectureMaze-v0 --gamma 0.9 --option is_slippery=False")[1]
+    assert {"Garnet-v0", "q-learning", "ppo"} <= set(run("list")[1].split())
+
+
+def test_compare_and_report(run, tmp_path):
+    line = "compare --env LectureMaze-v0 --agent planner --agent sarsa --sweep sarsa:epsilon=.1,0.5 --seeds 2 --steps 1e3 --out here"
+    status, output = run(line)
+    assert (status, "sarsa epsilon=0.5" in output) == (0, True)
+    frame = pd.read_csv(tmp_path / "here" / "results.csv")
+    assert (len(frame), frame["timesteps"].max()) == (3 * 2 * 21, 1_000)
+    outputs = {name: (tmp_path / "here" / name).read_bytes() for name in ("results.csv", "curves.png", "report.html")}
+    assert f"exact-rl {line}".encode() in outputs["report.html"]
+    for name in outputs:
+        (tmp_path / "here" / name).unlink()
+    assert run("report here") == (0, output)
+    assert outputs == {name: (tmp_path / "here" / name).read_bytes() for name in outputs}
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("solve LectureMase-v0", "Did you mean 'LectureMaze-v0'"),
+        ("solve LectureMaze-v0 --gamma 1.5", "gamma must be"),
+        ("solve LectureMaze-v0 --option slippery=false", "slippery"),
+        ("solve CartPole-v1", "no finite model"),
+        ("solve RiverSwim-v0 --gamma 1", "state 0"),
+        ("compare --agent qlearning", "Did you mean 'q-learning'"),
+        ("compare --agent nowhere:Agent", "No module named 'nowhere'"),
+        ("compare --agent sarsa --set epsilon", "KEY=VALUE"),
+        ("compare --agent sarsa --env MountainCar-v0", "Discretiser"),
+        ("compare --agent sarsa --steps 0", "total_timesteps"),
+        ("compare missing.toml", "missing.toml"),
+        ("report .", "holds no results"),
+    ],
+)
+def test_bad_input_gets_one_line(run, tmp_path, line, message):
+    status, _ = run(line)
+    assert status.startswith("error: ")
+    assert message in status
+    assert "\n" not in status
+    assert not list(tmp_path.iterdir())
+
+
+def test_without_sb3_it_says_what_to_install(run, monkeypatch):
+    monkeypatch.setitem(sys.modules, "stable_baselines3", None)
+    assert 'pip install ".[sb3]"' in run("compare")[0]
+
+
+def test_an_installed_plugin(tmp_path):
+    (source := tmp_path / "source").mkdir()
+    (source / "always_right.py").write_text(PLUGIN)
+    (source / "pyproject.toml").write_text(PROJECT)
+    install = [sys.executable, "-m", "pip", "install", "-q", "--no-index", "--no-build-isolation"]
+    subprocess.run([*install, "--target", tmp_path / "site", source], check=True)
+    flags = ["--env", "FrozenLake-v1", "--agent", "always-right", "--seeds=1", "--steps=50"]
+    subprocess.run(
+        command("compare", *flags), cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(tmp_path / "site")}, check=True
+    )
+    final = load_results(tmp_path / "results").final.iloc[0]
+    assert (final["timesteps"], final["episode_return"]) == (50, pytest.approx(0.031501832))
+
+
+@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
+def test_after_a_stop_only_the_missing_runs_are_done(stop, tmp_path):
+    line = command(
+        "compare", "--env=FrozenLake-v1", "--agent=q-learning", "--seeds=8", "--steps=5e6", "--checkpoints=2"
+    )
+    first = subprocess.Popen(line, cwd=tmp_path, stderr=subprocess.PIPE, text=True)
+    wait_until(lambda: list(tmp_path.glob("results/runs/*/seed-?.zip")))
+    children = psutil.Process(first.pid).children()
+    first.send_signal(stop)
+    assert "Traceback" not in first.communicate(timeout=60)[1]
+    assert first.returncode != 0
+    wait_until(lambda: not any(child.is_running() and child.status() != psutil.STATUS_ZOMBIE for child in children))
+    done = {path: path.stat().st_mtime_ns for path in tmp_path.glob("results/runs/*/seed-?.zip")}
+    assert len(done) < 8
+    subprocess.run(line, cwd=tmp_path, check=True)
+    assert done == {path: path.stat().st_mtime_ns for path in done}
+    expected = quick_compare("FrozenLake-v1", "q-learning", seeds=8, total_timesteps=5e6)
+    assert scores(load_results(tmp_path / "results")) == scores(expected)

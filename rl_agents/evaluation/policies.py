@@ -67,9 +67,9 @@ def read_q(agent: Any, model: EnvModel) -> np.ndarray | None:
 def check_spaces(agent: Any, observation_space: gym.Space[Any], action_space: gym.Space[Any]) -> None:
     """Refuse an agent that was made for another env. Boxes need only agree in size, since SB3 reorders images."""
     for kind, space in (("observation", observation_space), ("action", action_space)):
-        own = getattr(agent, f"{kind}_space", space)
+        own: Any = getattr(agent, f"{kind}_space", space)
         are_boxes = isinstance(own, gym.spaces.Box) and isinstance(space, gym.spaces.Box)
-        if sorted(own.shape) != sorted(space.shape or ()) if are_boxes else own != space:
+        if sorted(own.shape or ()) != sorted(space.shape or ()) if are_boxes else own != space:
             raise ValueError(f"the agent's {kind} space is {own}, but the env's is {space}")
 
 

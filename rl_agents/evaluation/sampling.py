@@ -139,7 +139,8 @@ class _Chooser:
     def __call__(self, observations: list[Any], envs: list[Any]) -> list[Any]:
         agent, space = self.agent, self.env.observation_space
         if hasattr(agent, "action_probabilities") or networks.is_sb3_model(agent):
-            batch = concatenate(space, observations, create_empty_array(space, len(observations)))
+            room: Any = create_empty_array(space, len(observations))
+            batch = concatenate(space, observations, room)
             if hasattr(agent, "action_probabilities"):
                 return self._drawn(agent.action_probabilities(batch, deterministic=self.deterministic))
             masked = self._takes_masks and envs[0].has_wrapper_attr("action_masks")

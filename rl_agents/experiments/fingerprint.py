@@ -52,9 +52,9 @@ def _describe_code(value: Any, describe: Any) -> Any:
     if isinstance(value, property | functools.cached_property):
         return describe(value.fget if isinstance(value, property) else value.func)
     if inspect.isclass(value) or inspect.isfunction(value):
-        module = sys.modules.get(value.__module__)
-        if module is not None and _is_installed(module) and vars(module).get(value.__qualname__) is value:
-            return value.__qualname__, _module(module)
+        module, name = sys.modules.get(value.__module__), value.__qualname__
+        if module is not None and _is_installed(module) and vars(module).get(name) is value:
+            return name, _module(module)
         if inspect.isclass(value):
             members = {name: member for name, member in vars(value).items() if name not in BOOKKEEPING}
             return value.__qualname__, describe(value.__bases__), describe(members)

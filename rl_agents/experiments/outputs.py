@@ -58,7 +58,7 @@ def _curves(results: Results, envs: list[str], statistic: str) -> Figure:
         0.2 * math.ceil(longest / 48) * math.ceil((min(len(results.agents), MAX_PICTURED_AGENTS) + 1) / legend_columns)
     )
     figure = Figure((PANEL[0] * columns, PANEL[1] * rows + legend_height + 0.3), layout="constrained")
-    lines = {}
+    lines: dict[Any, Any] = {}
     for at, env in enumerate(envs, 1):
         ax = plots.plot_learning_curves(
             results, env, figure.add_subplot(rows, columns, at), statistic=statistic, legend=False

@@ -18,5 +18,5 @@ def preset(agent: Any, env_id: str) -> dict[str, Any]:
     target = f"{str(getattr(kind, '__module__', '')).partition('.')[0]}:{getattr(kind, '__name__', '')}"
     name = next((name for name, known in AGENTS.items() if known == target), "")
     families = tomllib.loads(files(__package__).joinpath("presets.toml").read_text("utf-8"))
-    family = next((family for family in families.values() if env_name in family["envs"]), {})
+    family: dict[str, Any] = next((family for family in families.values() if env_name in family["envs"]), {})
     return family.get(RELATIVES.get(name, name), {})

@@ -19,6 +19,7 @@ OBJECTIVES = (
     "value: discounted return from the start, with no time limit. regret: optimal value minus value. "
     "episode return: undiscounted, within the time limit."
 )
+TWO_LINES = ("episode return", "train (s)", "score (s)")  # so that a table fits in 80 columns
 
 
 class Section(NamedTuple):
@@ -39,9 +40,9 @@ def sections(results: "Results", statistic: str = "mean") -> list[Section]:
     ]
     if len(results.envs) > 1 and not results.missing and results.frame["normalised"].notna().all():
         baseline, scores, rows = results.agents[0], results.to_rliable(), []
-        for agent, *figures in results.overall(statistic).itertuples(index=False):
+        for agent, centre, low, high in results.overall(statistic).itertuples(index=False):
             chance = "" if agent == baseline else f"{results.probability_of_improvement(agent, baseline):.2f}"
-            rows.append([agent, _with_spread(*figures, scores[agent].mean(axis=1)), chance])
+            rows.append([agent, _with_spread(centre, low, high, scores[agent].mean(axis=1)), chance])
         subtitle = "value normalised: 0 is the uniform policy, 1 the optimal one"
         found.append(Section("All envs", subtitle, ["agent", "normalised", f"P(better than {baseline})"], rows))
     return found
@@ -68,7 +69,11 @@ def show(results: "Results", console: Console, statistic: str = "mean") -> None:
     for section in sections(results, statistic):
         table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
         for at, name in enumerate(section.header):
-            table.add_column(Text(printable(name)), justify="right" if at else "left", overflow="fold")
+            table.add_column(
+                Text(printable(name).replace(" ", "\n", name in TWO_LINES)),
+                justify="right" if at else "left",
+                overflow="fold",
+            )
         for row in section.rows:
             table.add_row(*(Text(printable(cell)) for cell in row))
         console.print(Text(printable(section.title), "bold"), Text(section.subtitle), table, "", sep="\n")
@@ -91,7 +96,7 @@ def number(figure: float) -> str:
 def _env_section(results: "Results", env: str, summary: Any, statistic: str) -> Section:
     entry = results.manifest["envs"][env]
     is_exact = entry["model"] is not None
-    header = ["agent", "value", "regret", "episode return", "to 5%", "steps", "train s", "score s"]
+    header = ["agent", "value", "regret", "episode return", "to 5%", "steps", "train (s)", "score (s)"]
     rows = []
     for row in summary.to_dict("records"):
         runs = results.final[(results.final["env"] == env) & (results.final["agent"] == row["agent"])]
@@ -101,7 +106,7 @@ def _env_section(results: "Results", env: str, summary: Any, statistic: str) -> 
         marks = [" (sampled)"] * (is_exact and row["scoring"] == "sampled")
         marks += [f" ({len(runs)} seeds)"] * (len(runs) < len(results.manifest["seeds"]))
         reach = "never" if row["steps_to_optimum"] == np.inf else number(row["steps_to_optimum"])
-        seconds = (f"{row[name]:.2f}" for name in ("train_seconds", "scoring_seconds"))
+        seconds = (number(float(f"{row[name]:.2g}")) for name in ("train_seconds", "scoring_seconds"))
         rows.append([row["agent"] + "".join(marks), *cells.values(), reach, number(row["timesteps"]), *seconds])
     gamma = f"gamma {results.manifest['gamma']:g}"
     if is_exact:

@@ -107,7 +107,7 @@ class _Training:
         with tempfile.TemporaryDirectory() as folder:
             self.agent.save(str(Path(folder, "agent")))
             written = next((path for path in Path(folder).iterdir() if path.is_file()), None)
-            return written and (written.suffix, written.read_bytes())
+            return None if written is None else (written.suffix, written.read_bytes())
 
 
 class _Counted(gym.Wrapper[Any, Any, Any, Any]):

@@ -26,7 +26,8 @@ from rl_envs.env.tabular import running_sums, start_table
 if TYPE_CHECKING:
     from rl_agents.learning.tabular import TabularAgent
 
-Rule = Callable[..., None]
+Rule = Callable[..., Any]
+whole: Any = np.int64  # in compiled code, `int` would keep a narrower type or a literal
 CALL_SECONDS = 0.1  # Ctrl-C is noticed between calls
 RETURNED_SOMETHING = "a rule changes q in place and returns nothing"
 _loops: dict[Any, Any] = {}
@@ -52,7 +53,7 @@ def _loop_for(rule: Rule, has_memory: bool) -> Callable[..., None]:
             outcome, draw = offsets[state * q.shape[1] + action], env_rng.random()
             while thresholds[outcome] <= draw:
                 outcome += 1
-            next_state, reward, terminated = np.int64(next_states[outcome]), rewards[outcome], endings[outcome]
+            next_state, reward, terminated = whole(next_states[outcome]), rewards[outcome], endings[outcome]
             length, gained = length + 1, gained + reward
             truncated = length >= time_limit
 
@@ -62,7 +63,7 @@ def _loop_for(rule: Rule, has_memory: bool) -> Callable[..., None]:
             alpha = value_at(curves.learning_rate, now, visits[state, action])
             step = Step(
                 state, action, reward, next_state, next_action, terminated, truncated,
-                alpha, curves.gamma, epsilon, temperature, np.int64(0),
+                alpha, curves.gamma, epsilon, temperature, whole(0),
             )  # fmt: skip
             if has_memory:
                 rule(q, step, memory, rng)

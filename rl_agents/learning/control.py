@@ -93,7 +93,7 @@ class DynaQ(TabularAgent):
         check_table_size("Dyna's model", self.q.size * model_size)
         self.memory = memory_rules.Model(
             updates=check_count("planning_steps", planning_steps, 0, MAX_UPDATES),
-            count=np.zeros(1, np.int64),
+            filled=np.zeros(1, np.int64),
             tried=np.zeros(self.q.size, np.int64),
             seen=np.zeros(self.q.shape, np.int64),
             outcomes=np.zeros((*self.q.shape, model_size), TRANSITION),

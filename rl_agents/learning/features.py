@@ -31,8 +31,8 @@ class Discretiser(Setting):
         """`bins` equal cells per dimension, given as one number or one for each."""
         return cls(
             [
-                np.linspace(*span, count + 1)[1:-1].tolist()
-                for *span, count in zip(*_spans(low, high, bins), strict=True)
+                np.linspace(first, last, count + 1)[1:-1].tolist()
+                for first, last, count in zip(*_spans(low, high, bins), strict=True)
             ]
         )
 
@@ -58,8 +58,8 @@ class TileCoder(Setting):
     tilings: int = 8
 
     def __post_init__(self) -> None:
-        for name, values in zip(("low", "high", "tiles"), _spans(self.low, self.high, self.tiles), strict=True):
-            object.__setattr__(self, name, tuple(values))
+        low, high, tiles = _spans(self.low, self.high, self.tiles)
+        vars(self).update(low=tuple(low), high=tuple(high), tiles=tuple(tiles))
         check_count("tilings", self.tilings, 1, 1_024)
 
     @property

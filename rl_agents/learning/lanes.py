@@ -63,7 +63,7 @@ class SingleEnv(Lanes):
     def __init__(self, env: Any) -> None:
         super().__init__(env)
         self._base = env.unwrapped
-        self._clocks = [each for each in wrappers(env) if isinstance(each, gym.wrappers.TimeLimit)]
+        self._clocks: list[Any] = [each for each in wrappers(env) if isinstance(each, gym.wrappers.TimeLimit)]
         self._anchor: dict[str, Any] | None = None  # the point from which `_actions` lead here
         self._actions: list[int] = []
         self._last = Arrival(None, None)

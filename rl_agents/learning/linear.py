@@ -101,7 +101,7 @@ class LinearQLearning(QAgent):
         if not abs(error) < MAX_REWARD:
             raise self._diverged()
         visits[indices] += 1
-        alpha = value_at(self._curves.learning_rate, self.num_timesteps, visits[indices])  # type: ignore[arg-type]
+        alpha = value_at(self._curves.learning_rate, self.num_timesteps, visits[indices])
         weights[indices] += alpha * error * features / (features @ features)
         return next_action
 

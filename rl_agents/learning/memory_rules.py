@@ -27,7 +27,7 @@ class Traces(NamedTuple):
     """For each env, a list of the pairs whose trace has not faded."""
 
     decay: float  # lambda
-    count: np.ndarray
+    filled: np.ndarray
     states: np.ndarray
     actions: np.ndarray
     traces: np.ndarray
@@ -36,14 +36,14 @@ class Traces(NamedTuple):
 
 class Replay(NamedTuple):
     updates: int
-    count: np.ndarray  # one number: transitions seen
+    filled: np.ndarray  # one number: transitions seen
     buffer: np.ndarray
     alphas: np.ndarray  # (S, A): each pair's latest step size
 
 
 class Model(NamedTuple):
     updates: int
-    count: np.ndarray  # one number: pairs tried
+    filled: np.ndarray  # one number: pairs tried
     tried: np.ndarray  # those pairs, as state * A + action
     seen: np.ndarray  # (S, A): outcomes seen
     outcomes: np.ndarray  # (S, A, k): the last k of them
@@ -54,7 +54,7 @@ class Episodes(NamedTuple):
     policy: np.ndarray
     behaviour: np.ndarray
     weights: np.ndarray  # (S, A): the summed importance weights
-    count: np.ndarray  # per env
+    filled: np.ndarray  # per env
     steps: np.ndarray  # per env, the episode so far
 
 
@@ -63,7 +63,7 @@ def sarsa_lambda(q: np.ndarray, step: Step, memory: Traces, rng: np.random.Gener
     future = 0.0 if step.terminated else q[step.next_state, step.next_action]
     delta = step.reward + step.gamma * future - q[step.state, step.action]
     env, kept = step.env_index, 0
-    for at in range(memory.count[env]):
+    for at in range(memory.filled[env]):
         state, action = memory.states[env, at], memory.actions[env, at]
         trace = memory.traces[env, at] * step.gamma * memory.decay
         if trace > FADED and (state != step.state or action != step.action):
@@ -74,18 +74,18 @@ def sarsa_lambda(q: np.ndarray, step: Step, memory: Traces, rng: np.random.Gener
     q[step.state, step.action] += step.alpha * delta
     memory.states[env, kept], memory.actions[env, kept] = step.state, step.action
     memory.traces[env, kept], memory.alphas[env, kept] = 1.0, step.alpha
-    memory.count[env] = 0 if step.terminated or step.truncated else kept + 1
+    memory.filled[env] = 0 if step.terminated or step.truncated else kept + 1
 
 
 def replay_q_learning(q: np.ndarray, step: Step, memory: Replay, rng: np.random.Generator) -> None:
     """Q-learning on this step, and on steps drawn from the most recent ones."""
     move_towards(q, step, best_value(q, step.next_state))
-    _store(memory.buffer[memory.count[0] % len(memory.buffer)], step)
+    _store(memory.buffer[memory.filled[0] % len(memory.buffer)], step)
     memory.alphas[step.state, step.action] = step.alpha
-    memory.count[0] += 1
+    memory.filled[0] += 1
     for _ in range(memory.updates):
         _relearn(
-            q, memory.buffer[int(rng.random() * min(memory.count[0], len(memory.buffer)))], memory.alphas, step.gamma
+            q, memory.buffer[int(rng.random() * min(memory.filled[0], len(memory.buffer)))], memory.alphas, step.gamma
         )
 
 
@@ -97,13 +97,13 @@ def dyna_q(q: np.ndarray, step: Step, memory: Model, rng: np.random.Generator) -
     move_towards(q, step, best_value(q, step.next_state))
     state, action, room = step.state, step.action, memory.outcomes.shape[2]
     if memory.seen[state, action] == 0:
-        memory.tried[memory.count[0]] = state * q.shape[1] + action
-        memory.count[0] += 1
+        memory.tried[memory.filled[0]] = state * q.shape[1] + action
+        memory.filled[0] += 1
     _store(memory.outcomes[state, action, memory.seen[state, action] % room], step)
     memory.seen[state, action] += 1
     memory.alphas[state, action] = step.alpha
     for _ in range(memory.updates):
-        state, action = divmod(memory.tried[int(rng.random() * memory.count[0])], q.shape[1])
+        state, action = divmod(memory.tried[int(rng.random() * memory.filled[0])], q.shape[1])
         outcome = memory.outcomes[state, action, int(rng.random() * min(memory.seen[state, action], room))]
         _relearn(q, outcome, memory.alphas, step.gamma)
 
@@ -114,12 +114,12 @@ def monte_carlo(q: np.ndarray, step: Step, memory: Episodes, rng: np.random.Gene
     An episode that is cut off, or outgrows its buffer, is completed by the current estimate.
     """
     env = step.env_index
-    _store(memory.steps[env, memory.count[env]], step)
-    memory.count[env] += 1
-    if not (step.terminated or step.truncated or memory.count[env] == memory.steps.shape[1]):
+    _store(memory.steps[env, memory.filled[env]], step)
+    memory.filled[env] += 1
+    if not (step.terminated or step.truncated or memory.filled[env] == memory.steps.shape[1]):
         return
     gained, weight = 0.0 if step.terminated else policy_value(q, memory.policy, step.next_state), 1.0
-    for at in range(memory.count[env] - 1, -1, -1):
+    for at in range(memory.filled[env] - 1, -1, -1):
         state, action = memory.steps[env, at]["state"], memory.steps[env, at]["action"]
         gained = memory.steps[env, at]["reward"] + step.gamma * gained
         memory.weights[state, action] += weight
@@ -127,7 +127,7 @@ def monte_carlo(q: np.ndarray, step: Step, memory: Episodes, rng: np.random.Gene
         weight *= memory.policy[state, action] / memory.behaviour[state, action]
         if weight == 0:
             break
-    memory.count[env] = 0
+    memory.filled[env] = 0
 
 
 @jitable

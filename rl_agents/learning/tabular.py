@@ -171,7 +171,7 @@ class TabularAgent(QAgent):
         return super()._arrays() | own | memory
 
     def _restore(self, progress: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
-        self._forget_episodes(len(arrays.get("memory.count", [0])))
+        self._forget_episodes(len(arrays.get("memory.filled", [0])))
         super()._restore(progress, arrays)
 
 

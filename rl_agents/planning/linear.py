@@ -14,7 +14,7 @@ from rl_agents.planning.problem import PlanningError, Problem
 DENSE_STATES = 100
 DIRECT_STATES = 1_000
 MAX_REFINEMENTS = 30
-TOO_SLOW = "the policy takes so many steps to end (about 1e15 or more) that float64 cannot give its values"
+TOO_SLOW = "a policy can take so many steps to end (1e15 or more) that float64 proves nothing. Use a smaller gamma"
 Solver = Callable[[np.ndarray], np.ndarray]
 
 
@@ -101,10 +101,10 @@ class _Krylov:
 @compiled
 def _system(problem: Problem, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """I - gamma P as (entries, rows, columns). The diagonal sums the chances of leaving, so nothing cancels."""
-    n_states = count = len(problem.first_row) - 1
-    for row in np.flatnonzero(weights):
-        count += problem.offsets[row + 1] - problem.offsets[row]
-    entries, rows, columns = np.empty(count), np.empty(count, np.int32), np.empty(count, np.int32)
+    n_states = room = len(problem.first_row) - 1
+    for row in range(len(weights)):
+        room += (problem.offsets[row + 1] - problem.offsets[row]) * (weights[row] != 0)
+    entries, rows, columns = np.empty(room), np.empty(room, np.int32), np.empty(room, np.int32)
     count = 0
     for state in range(n_states):
         leaving = 0.0

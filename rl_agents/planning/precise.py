@@ -77,7 +77,7 @@ def _add(high: float, low: float, term: float) -> tuple[float, float]:
 @compiled
 def _add_product(high: float, low: float, a: float, b: float) -> tuple[float, float]:
     product = a * b
-    return _add(high, low + _fused_multiply_add(a, b, -product), product)  # type: ignore[call-arg]
+    return _add(high, low + _fused_multiply_add(a, b, -product), product)
 
 
 @inlined

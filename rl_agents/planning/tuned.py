@@ -14,6 +14,7 @@ from rl_agents.planning.problem import Problem
 OnRound = Callable[[np.ndarray | None, float], None]
 PROBE_DEPTH, PROBE_STATES = 6, 1_000
 MAX_EVALUATIONS = 40
+DARING, PATIENCE = 0.7, 12
 
 
 def estimate(
@@ -57,16 +58,22 @@ def _outward_from_goals(problem: Problem, target: float, budget: int, on_round: 
     first = typical / (1 - problem.gamma)  # the value of never finding anything
     order = kernels.backward_order(problem, first, 1e-9 * abs(typical))
     model = kernels.Packed(*kernels.pack(problem, order, True))
-    policy, readers = kernels.policy_buffer(model), kernels.block_readers(model)
+    offsets, readers = kernels.block_readers(model)
+    work, spread = budget * (len(offsets) - 1), 4 * float(np.abs(model.rewards).max()) / (1 - problem.gamma)
     values = np.full(problem.n_states, first)
-    stale = np.full(len(readers[0]) - 1, np.inf)  # per block, a bound on its residual
-    work = budget * len(stale)
-    while work > 0:
-        threshold = max(target, 4 * EPS * float(np.abs(values).max()))
-        residual, spent = kernels.gauss_seidel_rounds(model, policy, *readers, values, stale, threshold)
-        on_round(None, residual)
-        work -= spent
-        if stale.max() <= threshold:
+    for daring in (DARING, 0.0):  # boosted sweeps need not converge, so plain ones take over if they stall
+        policy, boosts = kernels.policy_buffer(model), np.ones(problem.n_states)
+        blocks = kernels.Blocks(offsets, readers, np.full(len(offsets) - 1, np.inf))
+        least, stalled, size = np.inf, 0, float(np.abs(values).max())
+        while work > 0 and blocks.stale.max() > (threshold := max(target, 8 * EPS * size)):
+            residual, spent = kernels.gauss_seidel_round(model, policy, blocks, values, boosts, daring, threshold)
+            work, size = work - spent, max(values.max(), -values.min())
+            least, stalled = (residual, 0) if residual < least else (least, stalled + 1)
+            if daring and not (stalled < PATIENCE and size <= spread):
+                values[~(np.abs(values) <= spread)] = first
+                break
+            on_round(None, residual)
+        else:
             break
     values[order] = values.copy()
     return values

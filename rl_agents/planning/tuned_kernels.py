@@ -9,7 +9,7 @@ from rl_agents.planning.problem import Problem
 
 BLOCK = 128  # states that are swept, or skipped, together
 EVALUATIONS = 8  # cheap sweeps of the greedy policy after each full one
-WORK_PER_CALL = 50_000  # block sweeps between returns to Python, where Ctrl-C is noticed
+MAX_ECHO = 0.35  # a larger boost overshoots
 PROBES = 8
 
 
@@ -31,6 +31,14 @@ class Policy(NamedTuple):
     rewards: np.ndarray
     columns: np.ndarray
     weights: np.ndarray
+
+
+class Blocks(NamedTuple):
+    """For each block, the blocks that read its values, in CSR style, and a bound on its residual."""
+
+    offsets: np.ndarray
+    readers: np.ndarray
+    stale: np.ndarray
 
 
 def policy_buffer(model: Packed) -> Policy:
@@ -56,7 +64,7 @@ def neighbourhood(problem: Problem, depth: int, enough: int) -> int:
                 ):
                     if not problem.terminated[at] and seen_by[problem.next_states[at]] != probe:
                         seen_by[problem.next_states[at]] = probe
-                        found.append(np.int64(problem.next_states[at]))
+                        found.append(np.int64(problem.next_states[at]))  # type: ignore[arg-type]
         sizes[probe] = len(found)
     return np.sort(sizes)[PROBES // 2]
 
@@ -150,40 +158,44 @@ def block_readers(model: Packed) -> tuple[np.ndarray, np.ndarray]:
 
 
 @compiled
-def gauss_seidel_rounds(
+def gauss_seidel_round(
     model: Packed,
     policy: Policy,
-    reader_offsets: np.ndarray,
-    readers: np.ndarray,
+    blocks: Blocks,
     values: np.ndarray,
-    stale: np.ndarray,
+    boosts: np.ndarray,
+    daring: float,
     threshold: float,
 ) -> tuple[float, int]:
-    """Sweep the blocks whose inputs have changed by more than `threshold`. Returns the last residual and the work."""
-    work, residual = 0, 0.0
-    moving = np.zeros(len(stale))
-    while work < WORK_PER_CALL and stale.max() > threshold:
-        residual = 0.0
-        for sweep in range(1 + EVALUATIONS):
-            for block in range(len(stale)):
-                if (moving[block] if sweep else stale[block]) <= threshold:
-                    continue
-                change = 0.0
-                states = range(np.uint32(block * BLOCK), np.uint32(min(block * BLOCK + BLOCK, len(values))))
-                if sweep:
-                    for state in states:
-                        value = _policy_backup(policy, state, values)
-                        change, values[state] = max(change, abs(value - values[state])), value
-                else:
-                    for state in states:
-                        value = _greedy_backup(model, policy, state, values)
-                        change, values[state] = max(change, abs(value - values[state])), value
-                    stale[block], residual = 0.0, max(residual, change)
-                moving[block] = 0.0
-                work += 1
-                for at in range(reader_offsets[block], reader_offsets[block + 1]):
-                    stale[readers[at]] += change
-                    moving[readers[at]] += change
+    """One full sweep and several of the policy, of the blocks whose inputs have changed by more than `threshold`.
+
+    A state that reads later states would have to wait for further sweeps to hear its own change come back from them.
+    So its change is boosted at once by the share `daring` of that echo. Returns the residual and the work.
+    """
+    stale, moving, work, residual = blocks.stale, np.zeros(len(blocks.stale)), 0, 0.0
+    for sweep in range(1 + EVALUATIONS):
+        for block in range(len(stale)):
+            if (moving[block] if sweep else stale[block]) <= threshold:
+                continue
+            change = 0.0
+            states = range(np.uint32(block * BLOCK), np.uint32(min(block * BLOCK + BLOCK, len(values))))
+            if sweep:
+                for state in states:
+                    step = (_policy_backup(policy, state, values) - values[state]) * boosts[state]
+                    change, values[state] = max(change, abs(step)), values[state] + step
+            else:
+                for state in states:
+                    row = policy.rows[state]
+                    step = _greedy_backup(model, policy, state, values) - values[state]
+                    if policy.rows[state] != row:
+                        boosts[state] = 1 / (1 - daring * min(_weight_on_later(policy, state), MAX_ECHO))
+                    change, values[state] = max(change, abs(step * boosts[state])), values[state] + step * boosts[state]
+                stale[block], residual = 0.0, max(residual, change)
+            moving[block] = 0.0
+            work += 1
+            for at in range(blocks.offsets[block], blocks.offsets[block + 1]):
+                stale[blocks.readers[at]] += change
+                moving[blocks.readers[at]] += change
     return residual, work
 
 
@@ -213,6 +225,14 @@ def _policy_backup(policy: Policy, state: int, values: np.ndarray) -> float:
     for at in range(policy.offsets[state], policy.offsets[state + 1]):
         value += policy.weights[at] * values[policy.columns[at]]
     return value
+
+
+@inlined
+def _weight_on_later(policy: Policy, state: int) -> float:
+    total = 0.0
+    for at in range(policy.offsets[state], policy.offsets[state + 1]):
+        total += policy.weights[at] * (policy.columns[at] > state)
+    return total
 
 
 @inlined
@@ -277,7 +297,7 @@ def _widest_rows(model: Packed) -> np.ndarray:
     """Offsets that leave each state room for its longest row."""
     offsets = np.zeros(len(model.first_row), np.uint32)
     for state in range(len(offsets) - 1):
-        widest = 0
+        widest = np.int64(0)
         for row in range(model.first_row[state], model.first_row[state + 1]):
             widest = max(widest, np.int64(model.offsets[row + 1] - model.offsets[row]))
         offsets[state + 1] = offsets[state] + widest

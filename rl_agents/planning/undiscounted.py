@@ -8,13 +8,14 @@ import numpy as np
 from rl_agents.planning import tuned
 from rl_agents.planning.graphs import ends_from, paths_to
 from rl_agents.planning.infinite import Reduction, check_start, reduce
-from rl_agents.planning.linear import DIRECT_STATES
+from rl_agents.planning.linear import DIRECT_STATES, TOO_SLOW
 from rl_agents.planning.policy_iteration import Round, best_rows, policy_iteration
 from rl_agents.planning.precise import SAFETY, Precise, backup
-from rl_agents.planning.problem import Problem
+from rl_agents.planning.problem import PlanningError, Problem
 from rl_envs.model import MDP
 
 WARM_START_GAMMA = 1 - 1e-6
+AT_THE_CEILING = 1e-12
 
 
 class Optimum(NamedTuple):
@@ -66,10 +67,30 @@ def _room_above(problem: Problem, last: Round) -> float:
     """
     gains = last.backup.advantage + last.backup.noise
     bonus = 4 * max(float(gains.max()), float(last.backup.noise[last.rows].max()), 1e-250)
-    extra = policy_iteration(problem.paying(problem.per_outcome(gains + bonus)), last.rows)
+    try:
+        extra = policy_iteration(problem.paying(problem.per_outcome(gains + bonus)), last.rows)
+    except PlanningError:
+        extra = policy_iteration(*_below_the_ceiling(problem, last, gains + bonus))
     if (extra.backup.advantage + extra.backup.noise).max() > bonus / 2:
         return np.inf
     return float(extra.values.high.max() * SAFETY)
+
+
+def _below_the_ceiling(problem: Problem, last: Round, payments: np.ndarray) -> tuple[Problem, np.ndarray]:
+    """The bonus problem and a first policy for it, where a safe region lets policies dawdle beyond counting.
+
+    If only endings pay, no value is above the best ending. So a state that is all but there just stops, and is paid
+    what it lacks.
+    """
+    if (problem.rewards[~problem.terminated] > 0).any():
+        raise PlanningError(TOO_SLOW)
+    ceiling = max(float(problem.rewards.max()), 0.0)
+    lacking = np.maximum((ceiling - last.values.high) - last.values.low, 0.0) * SAFETY
+    is_there, owners = lacking <= AT_THE_CEILING * ceiling, problem.owners()
+    rows = np.flatnonzero(~is_there[owners])
+    capped, origin = problem.regrouped(rows, owners[rows], stops=is_there)
+    paid = np.where(origin < 0, lacking[capped.owners()], payments[origin])
+    return capped.paying(capped.per_outcome(paid)), best_rows(capped, np.isin(origin, last.rows).astype(float))
 
 
 def _unmerged_policy(original: Problem, reduction: Reduction, rows: np.ndarray) -> np.ndarray:

@@ -110,4 +110,5 @@ def _draw_text(
         if note := " ".join(
             ["S"] * (letter == "S") + ["exit"] * ((row, column) in exits) + [grid.notes.get((row, column), "")]
         ).strip():
-            ax.text(column - 0.45, row - 0.37, note, fontsize=size - 1, **style | {"ha": "left"})
+            style["ha"] = "left"
+            ax.text(column - 0.45, row - 0.37, note, fontsize=size - 1, **style)

@@ -84,7 +84,7 @@ def _per_action(axes: Any, mdp: MDP, table: np.ndarray, label: str, norm: Normal
     colours = colour_scale(_without_final(mdp, table), VALUES, norm)
     if mdp.grid is None:  # one panel: actions may be many
         ax = axes_or_new(None if axes is None else np.ravel(axes)[0], figure_size(None))
-        ax.imshow(np.ma.masked_invalid(table.T), colours.cmap, colours.norm, aspect="auto", origin="lower")
+        ax.imshow(colours.to_rgba(np.ma.masked_invalid(table.T)), aspect="auto", origin="lower")
         ax.set(xlabel="state", ylabel="action")
         ax.yaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
         add_colour_bar(ax, colours, label)

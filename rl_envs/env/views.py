@@ -78,6 +78,7 @@ VIEWS = {"state": StateView, "one_hot": OneHotView, "coordinates": CoordinateVie
 
 
 def _numeric_labels(mdp: MDP) -> np.ndarray:
+    points: np.ndarray
     try:
         points = np.array(mdp.state_labels or [], dtype=float).reshape(mdp.n_states, -1)
     except (TypeError, ValueError):

@@ -211,7 +211,8 @@ class MDP:
         try:
             labels = {name: header[name] and map(_literal, header[name]) for name in ("state_labels", "action_labels")}
             grid = header["grid"] and Grid.from_json(header["grid"])
-            return cls(**{name: stored[name] for name in ARRAYS}, grid=grid, **labels)
+            arguments: dict[str, Any] = {name: stored[name] for name in ARRAYS} | labels
+            return cls(**arguments, grid=grid)
         except (KeyError, ModelError) as error:
             raise ModelError(f"{path} is damaged: {error}") from None
 

@@ -56,7 +56,8 @@ def test_solve_and_list(run):
 
 
 def test_compare_and_report(run, tmp_path):
-    line = "compare --env LectureMaze-v0 --agent planner --agent sarsa --sweep sarsa:epsilon=.1,0.5 --seeds 2 --steps 1e3 --out here"
+    line = "compare --env LectureMaze-v0 --agent planner --agent sarsa --sweep sarsa:epsilon=.1,0.5"
+    line += " --seeds 2 --steps 1e3 --out here"
     status, output = run(line)
     assert (status, "sarsa epsilon=0.5" in output) == (0, True)
     frame = pd.read_csv(tmp_path / "here" / "results.csv")

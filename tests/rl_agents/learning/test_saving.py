@@ -40,7 +40,10 @@ def test_resuming_equals_one_run(kind, env_id, options, tmp_path):
 
 def test_resuming_in_a_new_process(tmp_path):
     QLearning("FrozenLake-v1", seed=0, **EPSILON).learn(3_001).save(path := tmp_path / "agent.zip")
-    code = f"from rl_agents import *; QLearning.load(r'{path}', 'FrozenLake-v1').learn(999, reset_num_timesteps=False).save(r'{path}')"
+    code = f"""
+from rl_agents import QLearning
+QLearning.load(r"{path}", "FrozenLake-v1").learn(999, reset_num_timesteps=False).save(r"{path}")
+"""
     subprocess.run([sys.executable, "-c", code], check=True)
     assert learnt(QLearning.load(path)) == learnt(QLearning("FrozenLake-v1", seed=0, **EPSILON).learn(4_000))
 

@@ -113,7 +113,8 @@ def test_twenty_sweeps_are_not_yet_the_answer():
     [
         ("Garnet-v0", {"n_states": 100_000}, 0.99),
         ("ExactFrozenLakeRandom-v0", {"size": 150, "hole_rate": 0.02, "reward_schedule": (-1, -500, -1)}, 0.999),
-        ("ExactFrozenLakeRandom-v0", {"size": 60, "hole_rate": 0.05}, 1),
+        ("ExactFrozenLakeRandom-v0", {"size": 60, "hole_rate": 0.2}, 1),
+        ("ExactFrozenLakeRandom-v0", {"size": 200, "hole_rate": 0.05, "map_seed": 2}, 1),  # with a vast safe region
     ],
 )
 def test_large_models_satisfy_bellmans_equation_and_their_policy_attains_it(env_id, options, gamma):

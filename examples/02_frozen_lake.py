@@ -39,7 +39,7 @@ plt.savefig(FIGURES / "lake_sampling.png")
 
 # %% [markdown]
 # ## 2. The two Bellman operators
-# Both are contractions, so their residuals fall geometrically: a straight line on a log axis. A small residual is
+# Both are contractions, so their residuals fall by a factor of gamma or better in each sweep. A small residual is
 # not yet a small error.
 
 # %%
@@ -74,8 +74,8 @@ plt.savefig(FIGURES / "lake_td0.png")
 
 # %% [markdown]
 # ## 4. Q-learning
-# It starts from that policy's Q. Epsilon starts at 1 and is halved after each million steps. The cells near the goal
-# are seldom visited, and that is where the error stays.
+# It starts from that policy's Q. Epsilon starts at 1 and is halved after each million steps. The constant step size
+# leaves noise in Q, and the visit maps show how little the agent sees of the cells near the goal.
 
 # %%
 agent = QLearning(

@@ -100,7 +100,8 @@ def diagnose(agent: Any, env: Any, gamma: float | None = None, *, deterministic:
 
 def diagnose_tables(mdp: MDP, gamma: float, policy: np.ndarray, q: np.ndarray | None) -> Diagnosis:
     best = optimum(mdp, check_number("gamma", gamma, 0, 1))
-    occupancy = _occupancy(mdp, best.gamma, policy)
+    # Rounding would leave a trace of occupancy, and so false mistakes, in states that the policy never reaches.
+    occupancy = _occupancy(mdp, best.gamma, policy) * mdp.reached_by(policy)
     with np.errstate(invalid="ignore"):
         gaps = average(policy, np.where(best.optimal_actions, 0.0, best.v[:, None] - best.q))
         counted = np.isfinite(best.q) & ~mdp.absorbing[:, None]

@@ -20,7 +20,7 @@ from rl_envs.env.access import WATCHING_WRAPPERS, class_name, single_env, time_l
 DEFAULT_EPISODES = 100
 MAX_EPISODE_STEPS = 10_000
 SIDE_BY_SIDE = 50  # episodes that share one call of `predict`
-NEGLIGIBLE = 1e-4  # the discount at which a `value` stops being summed
+NEGLIGIBLE = 1e-5  # the discount at which a `value` stops being summed
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -33,6 +33,7 @@ class SampledScore:
     returns: np.ndarray  # of each episode
     discounted_returns: np.ndarray  # NaN where an episode was cut off while its future still mattered
     unfinished: int  # episodes that had not ended at `max_steps`; their returns so far are counted
+    tail: float  # the most that `value` lacks of the steps after those played, if no reward exceeds those seen
 
     @property
     def episode_return(self) -> float:
@@ -48,7 +49,8 @@ class SampledScore:
 
     @property
     def value_interval(self) -> tuple[float, float]:
-        return estimate(self.discounted_returns)[1:]
+        _, low, high = estimate(self.discounted_returns)
+        return low - self.tail, high + self.tail
 
     def figures(self) -> dict[str, float]:
         low, high = self.episode_return_interval
@@ -77,6 +79,7 @@ def sample_score(
     rng = np.random.default_rng(seed)
     choose = _Chooser(agent, env, deterministic, rng)
     returns, discounted, unfinished = np.zeros(episodes), np.zeros(episodes), 0
+    largest_reward = weight_left = 0.0
 
     with networks.global_generators(seed):
         for first in range(0, episodes, len(copies)):
@@ -89,10 +92,12 @@ def sample_score(
                     observation, reward, terminated, truncated, _ = each.step(actions[at])
                     returns[episode] += float(reward) * (limit is None or step < limit)
                     discounted[episode] += float(reward) * gamma**step
+                    largest_reward = max(largest_reward, abs(float(reward)))
                     is_cut = not terminated and (truncated or step + 1 == last_step)
                     if is_cut:
                         unfinished += limit is None and not truncated
                         discounted[episode] += np.nan if step + 1 < value_steps else 0.0
+                        weight_left += gamma ** (step + 1) / (1 - gamma) if gamma < 1 else 0.0
                     if terminated or is_cut:
                         del playing[episode]
                     else:
@@ -101,7 +106,7 @@ def sample_score(
                 if not playing:
                     break
                 choose.keep(going)
-    return SampledScore(gamma, returns, discounted, unfinished)
+    return SampledScore(gamma, returns, discounted, unfinished, largest_reward * weight_left / episodes)
 
 
 def _unlimited_copy(env: Any) -> Any:

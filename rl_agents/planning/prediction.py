@@ -6,7 +6,7 @@ import numpy as np
 
 from rl_agents.planning.greedy import masked, with_infinite
 from rl_agents.planning.infinite import check_start, reduce
-from rl_agents.planning.linear import solve_policy
+from rl_agents.planning.linear import DIRECT_STATES, solve_policy
 from rl_agents.planning.operators import q_from_v
 from rl_agents.planning.policies import policy_table
 from rl_agents.planning.precise import Precise, backup
@@ -42,7 +42,8 @@ def policy_values(
     if method == "direct" and (sweeps is not None or initial is not None):
         raise ValueError('sweeps and initial need method="iteration"')
     run, table = Run(tol, sweeps, max_sweeps, keep_iterates), policy_table(mdp, policy)
-    known, infinite = _solved(mdp, table, gamma, good_enough=(tol or DEFAULT_TOL) / 100)
+    good_enough = 0.0 if mdp.n_states <= DIRECT_STATES else (tol or DEFAULT_TOL) / 100  # all digits, if they are cheap
+    known, infinite = _solved(mdp, table, gamma, good_enough)
     if method == "direct":
         v, bound = known.high + infinite, known.rounded_bound()
         run.check(v, bound)

@@ -22,7 +22,7 @@ def figure_size(grid: Grid | None) -> tuple[float, float]:
     if grid is None:
         return 6.0, 3.5
     cell = min(0.95, 6.5 / max(grid.shape))
-    return max(grid.shape[1] * cell, 2.0) + 1.7, max(grid.shape[0] * cell, 1.8) + 0.8
+    return max(grid.shape[1] * cell, 2.0) + 1.9, max(grid.shape[0] * cell, 1.8) + 0.8
 
 
 def draw_grid(

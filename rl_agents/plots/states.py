@@ -75,7 +75,8 @@ def plot_q(q: Any, env: Any, axes: Any = None) -> Any:
 def plot_visits(visits: Any, env: Any, axes: Any = None) -> Any:
     """A panel per action, on a log scale. `visits` is an (S, A) array or a tabular agent."""
     table = np.asarray(getattr(visits, "visits", visits), dtype=float)
-    return _per_action(axes, get_mdp(env), table, "visits", LogNorm(1, max(table.max(), 10)))
+    fewest = table[table > 0].min() if table.any() else 1
+    return _per_action(axes, get_mdp(env), table, "visits", LogNorm(fewest, max(table.max(), 10 * fewest)))
 
 
 def _per_action(axes: Any, mdp: MDP, table: np.ndarray, label: str, norm: Normalize | None) -> Any:

@@ -43,4 +43,4 @@ def new_axes(rows: int, columns: int, size: tuple[float, float]) -> Any:
     from matplotlib import pyplot  # only here, so that drawing on given axes needs no backend
 
     whole = (size[0] * columns, size[1] * rows)
-    return pyplot.subplots(rows, columns, figsize=whole, layout="constrained", squeeze=False)[1].ravel()
+    return pyplot.subplots(rows, columns, figsize=whole, layout="compressed", squeeze=False)[1].ravel()

@@ -148,12 +148,15 @@ class MDP:
     @cached_property
     def reachable(self) -> np.ndarray:
         """For each state, whether some policy can come to act in it."""
-        moves = self.continuation_matrix
-        links = sparse.csr_array(
-            (moves.data, moves.indices, moves.indptr[:: self.n_actions]), shape=(self.n_states,) * 2
-        )
-        steps = csgraph.dijkstra(links, indices=np.flatnonzero(self.start), unweighted=True, min_only=True)
-        return _frozen(np.isfinite(steps), bool)
+        return _frozen(self.reached_by(self.action_mask), bool)
+
+    def reached_by(self, policy: np.ndarray) -> np.ndarray:
+        """For each state, whether a policy, given as (S, A) weights, can come to act in it."""
+        rows = np.flatnonzero(policy)
+        moves = self.continuation_matrix[rows].tocoo()
+        owners = (rows // self.n_actions).astype(np.int32)[moves.row]
+        links = sparse.csr_array((moves.data, (owners, moves.col)), shape=(self.n_states,) * 2)
+        return np.isfinite(csgraph.dijkstra(links, indices=np.flatnonzero(self.start), unweighted=True, min_only=True))
 
     @cached_property
     def digest(self) -> str:
@@ -170,8 +173,8 @@ class MDP:
 
     def name_of(self, state: int) -> str:
         """A state as messages show it: its number, and its label or cell."""
-        if self.state_labels is not None:
-            return f"state {state} {self.state_labels[state]!r}"
+        if self.state_labels is not None and (label := repr(self.state_labels[state])) != str(state):
+            return f"state {state} {label if label.startswith('(') else f'({label})'}"
         if self.grid is not None and state < self.grid.size:
             return f"state {state} {divmod(int(state), self.grid.shape[1])}"
         return f"state {state}"

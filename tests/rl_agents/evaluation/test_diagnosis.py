@@ -13,7 +13,12 @@ from rl_envs.strategies import mdps, policies
 @given(mdps(), st.sampled_from([0, 0.5, 0.99]), st.data())
 def test_the_parts_add_up_to_the_regret(mdp, gamma, data):
     policy = data.draw(policies(mdp))
-    parts = diagnose(policy, mdp, gamma).state_regret
+    diagnosis = diagnose(policy, mdp, gamma)
+    parts, reached = diagnosis.state_regret, mdp.start > 0
+    links = (policy[..., None] * mdp.continuation_matrix.toarray().reshape(*policy.shape, -1)).any(axis=1)
+    for _ in range(mdp.n_states):
+        reached |= reached @ links
+    assert not diagnosis.occupancy[~reached].any()
     assert parts.min() >= 0
     assert parts.sum() == pytest.approx(evaluate(policy, mdp, gamma).regret, abs=1e-8)
 

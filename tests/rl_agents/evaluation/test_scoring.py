@@ -8,6 +8,7 @@ from stable_baselines3 import A2C, DQN, PPO
 
 from rl_agents import evaluate, solve
 from rl_envs import NoExactModel, get_mdp
+from tests.helpers import forever
 from tests.oracles import dense_values
 
 LAKE = "ExactFrozenLake-v0"
@@ -71,6 +72,17 @@ def test_samples_estimate_the_exact_objectives():
         low, high = getattr(sampled, f"{name}_interval")
         assert abs(getattr(sampled, name) - getattr(exact, name)) < high - low < 0.03
     assert "sampled" in repr(sampled)
+
+
+def test_the_interval_allows_for_the_steps_that_were_not_played():
+    low, high = evaluate([0], forever(), 0.9, episodes=5).value_interval
+    assert low < 10 <= high + 1e-12 < 10.001
+
+
+def test_an_optimal_policy_has_no_regret_at_all():
+    for seed in range(20):
+        env = gym.make("Garnet-v0", model_seed=seed)
+        assert evaluate(solve(env, 0.999), env).regret == 0
 
 
 def test_sampling_ends_where_the_policy_never_arrives():

@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import json
 import math
+import re
 import tomllib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -80,7 +81,7 @@ def read_file(path: PathLike) -> tuple[dict[str, Any], str]:
     """The data and the text of a TOML file. Paths in it are relative to the file."""
     text = read_text(path, MAX_FILE_BYTES)
     with located(str(path)):
-        data = tomllib.loads(text)
+        data = _toml(text)
         for key in data:
             check_name("key", key, DEFAULTS)
         if missing := [key for key in ("envs", "agents") if key not in data]:
@@ -123,6 +124,15 @@ def shown(value: Any) -> str:
     if isinstance(value, str):
         return value
     return json.dumps(value, ensure_ascii=False, default=lambda each: getattr(each, "__name__", None) or str(each))
+
+
+def _toml(text: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        # Quoting the line shows up what was pasted in unseen, such as a non-breaking space.
+        lines = [text.split("\n")[int(number) - 1][:200] for number in re.findall(r"at line (\d+)", str(error))]
+        raise ValueError(": ".join([str(error), *map(repr, lines)])) from None
 
 
 def _seeds(seeds: Any) -> list[int]:

@@ -1,15 +1,18 @@
 """States and grids as text."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
 from rl_envs.model import MDP, Grid
 from rl_envs.model.grid import DOWN, LEFT, RIGHT, UP
 
+CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
 
 def printable(value: Any) -> str:
     """`value` as text that cannot move the cursor or recolour a terminal."""
-    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in str(value))
+    return CONTROLS.sub(lambda found: repr(found.group())[1:-1], str(value))
 
 
 def grid_text(grid: Grid, cells: Sequence[str]) -> str:

@@ -56,7 +56,7 @@ def test_few_seeds_show_the_runs():
 
 
 def test_labels_stay_text(tmp_path):
-    label = "=1+1 <script>x</script> [/b] $\\bad$ ../a\x1b[2J"
+    label = "=1+1 <script>x</script> [/b] $\\bad$ ../a\u200cb\x1b[2J"
     results = quick_compare(
         {"id": "LectureMaze-v0", "label": label},
         {"name": "random", "label": "_" + label},
@@ -65,7 +65,7 @@ def test_labels_stay_text(tmp_path):
         out=tmp_path,
     )
     assert pd.read_csv(tmp_path / "results.csv")["env"][0].startswith("'=1+1")
-    assert "[/b]" in repr(results)
+    assert "[/b] $\\bad$ ../a\u200cb" in repr(results)
     assert "\x1b" not in repr(results)
     assert not [path for path in tmp_path.rglob("*") if "script" in path.name]
     for page in ((tmp_path / "report.html").read_text("utf-8"), results._repr_html_()):

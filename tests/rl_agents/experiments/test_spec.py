@@ -52,6 +52,7 @@ def test_a_file_saved_on_windows(path):
         ("sweep =", "gamma = 0.9\nsweep =", "gamma belongs at the top"),
         ('"q-learning"', '"dqn"', "unknown DQN setting 'epsilon'"),
         ('"q-learning"', "q-learning", "line 12"),
+        ("seeds = ", "seeds =\xa0", r"line 2.*xa0"),
     ],
 )
 def test_a_mistake_is_named_before_anything_runs(path, old, new, message):

@@ -23,12 +23,12 @@ def assigned(flag: str, texts: list[str], names: list[str], as_list: bool = Fals
 
 
 def _value(text: str) -> Any:
-    """TOML, with Python's True, False and None too. Anything else is text, so a path needs no quotes."""
+    """TOML, with true, false and None in any case. Anything else is text, so a path needs no quotes."""
     with contextlib.suppress(tomllib.TOMLDecodeError):
         return tomllib.loads(f"value = {text}")["value"]
     with contextlib.suppress(ValueError):
         return float(text)  # TOML does not take .5
-    return {"True": True, "False": False, "None": None}.get(text, text)
+    return {"true": True, "false": False, "none": None}.get(text.lower(), text)
 
 
 def _values(text: str) -> list[Any]:

@@ -6,7 +6,6 @@ import sys
 from pathlib import Path
 from typing import Annotated, Any
 
-import gymnasium as gym
 import typer
 from rich.console import Console
 from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
@@ -15,7 +14,7 @@ from rl_agents import planning
 from rl_agents.cli.assignments import assigned
 from rl_agents.evaluation.intervals import STATISTICS
 from rl_agents.experiments import Results, RunsFailed, comparing, load_results, spec, tables
-from rl_agents.experiments.registry import find_env, known_agents
+from rl_agents.experiments.registry import known_agents, make_env
 from rl_envs.model.checks import check_name
 from rl_envs.registration import ENVIRONMENTS
 from rl_envs.rendering.text import printable
@@ -104,13 +103,12 @@ def solve(
     option: Annotated[list[str] | None, _repeated("--option", "KEY=VALUE", "An option of the env.")] = None,
 ) -> None:
     """Show an env's optimal values, and all its optimal actions."""
-    found = find_env(env)
     console = Console(stderr=True)
     columns = SpinnerColumn(), TextColumn("{task.description}"), TimeElapsedColumn()
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
         task = progress.add_task("building the model")
         with spec.located(env):
-            made = gym.make(found, **assigned("--option", option or [], [env])[env])
+            made = make_env(env, assigned("--option", option or [], [env])[env])
         progress.update(task, description="solving")
 
         def on_sweep(number: int, residual: float) -> None:

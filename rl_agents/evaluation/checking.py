@@ -10,8 +10,8 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from rl_agents.evaluation.networks import global_generators
-from rl_agents.evaluation.policies import q_values_of
+from rl_agents.evaluation.generators import global_generators
+from rl_agents.evaluation.policies import predicted, q_values_of
 from rl_envs import MDP, TabularEnv
 from rl_envs.model.checks import check_count
 
@@ -135,7 +135,7 @@ def _env(table: list[Any], start: Any, time_limit: int) -> gym.Env[Any, Any]:
 
 
 def _choice(agent: Any, state: int) -> int:
-    return int(np.asarray(agent.predict(np.int64(state), deterministic=True)[0]).item())
+    return int(np.asarray(predicted(agent, np.int64(state), True)).item())
 
 
 def _bandits() -> _Recorder:

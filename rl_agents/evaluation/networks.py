@@ -2,11 +2,10 @@
 
 import contextlib
 import inspect
-import random
-import sys
 from collections.abc import Iterator
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 
 
@@ -20,6 +19,16 @@ def is_recurrent(agent: Any) -> bool:
 
 def takes_masks(agent: Any) -> bool:
     return "action_masks" in inspect.signature(agent.predict).parameters
+
+
+def as_seen(agent: Any, observations: Any) -> Any:
+    """A batch as the agent's `VecNormalize` would show it, if it was trained behind one."""
+    normaliser = agent.get_vec_normalize_env() if hasattr(agent, "get_vec_normalize_env") else None
+    if normaliser is not None:
+        return normaliser.normalize_obs(observations)
+    if is_sb3_model(agent) and _has_lost_its_normaliser(agent):
+        raise ValueError("this model was trained behind VecNormalize; load it with env=VecNormalize.load(...)")
+    return observations
 
 
 def network_policy(model: Any, observations: np.ndarray, masks: np.ndarray, deterministic: bool) -> np.ndarray:
@@ -46,22 +55,14 @@ def network_q(model: Any, observations: np.ndarray) -> np.ndarray | None:
     return None
 
 
-@contextlib.contextmanager
-def global_generators(seed: int | None = None) -> Iterator[None]:
-    """Lend out the global generators, on which SB3 draws, and put them back as they were."""
-    torch = sys.modules.get("torch")
-    saved = random.getstate(), np.random.get_state()  # noqa: NPY002
-    with torch.random.fork_rng() if torch else contextlib.nullcontext():
-        try:
-            if seed is not None:
-                random.seed(seed)
-                np.random.seed(seed % 2**32)  # noqa: NPY002
-                if torch:
-                    torch.manual_seed(seed)
-            yield
-        finally:
-            random.setstate(saved[0])
-            np.random.set_state(saved[1])  # noqa: NPY002
+def _has_lost_its_normaliser(model: Any) -> bool:
+    """SB3 saves no `VecNormalize` with a model, but the last observations that it keeps give one away."""
+    if model._last_original_obs is None or not isinstance(model.observation_space, gym.spaces.Box):
+        return False
+    is_on_policy = hasattr(model, "rollout_buffer")  # these keep an original observation only behind a normaliser
+    last, space = model._last_obs, model.observation_space
+    was_inside = ((space.low <= model._last_original_obs) & (model._last_original_obs <= space.high)).all()
+    return is_on_policy or bool(was_inside and last is not None and ((last < space.low) | (last > space.high)).any())
 
 
 @contextlib.contextmanager

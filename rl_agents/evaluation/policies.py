@@ -1,5 +1,6 @@
 """From any kind of agent to its policy and its Q-values, as tables over the model's states."""
 
+import dataclasses
 import math
 from collections.abc import Callable
 from typing import Any
@@ -8,6 +9,7 @@ import gymnasium as gym
 import numpy as np
 
 from rl_agents.evaluation import networks
+from rl_agents.evaluation.generators import global_generators
 from rl_agents.planning import Solution
 from rl_agents.planning.policies import policy_table
 from rl_envs.env.access import EnvModel, env_model
@@ -26,7 +28,7 @@ def q_values_of(agent: Any, env: Any) -> np.ndarray | None:
 
 
 def read_policy(agent: Any, model: EnvModel, deterministic: bool) -> np.ndarray:
-    mdp = model.mdp
+    mdp, model = model.mdp, _seen_by(agent, model)
     check_spaces(agent, model.observation_space, gym.spaces.Discrete(mdp.n_actions))
     if isinstance(agent, Solution):
         if agent.horizon is not None:
@@ -43,15 +45,15 @@ def read_policy(agent: Any, model: EnvModel, deterministic: bool) -> np.ndarray:
             model, lambda seen, _: agent.action_probabilities(seen, deterministic=deterministic), False
         )
     elif hasattr(agent, "predict"):
-        if not deterministic:
-            raise ValueError("deterministic=False needs the agent's action_probabilities(observations, deterministic)")
-        policy = _state_by_state(model, lambda seen: agent.predict(seen, deterministic=True)[0])
+        check_stochastic(agent, deterministic)
+        policy = _state_by_state(model, lambda seen: predicted(agent, seen, True))
     else:
         policy = _state_by_state(model, agent) if callable(agent) else agent
     return policy_table(mdp, policy)
 
 
 def read_q(agent: Any, model: EnvModel) -> np.ndarray | None:
+    model = _seen_by(agent, model)
     if networks.is_sb3_model(agent):
         has_q = networks.network_q(agent, model.observe(np.zeros(1, np.int64))) is not None
         q = _in_batches(model, lambda seen, _: networks.network_q(agent, seen)) if has_q else None
@@ -64,6 +66,18 @@ def read_q(agent: Any, model: EnvModel) -> np.ndarray | None:
     return np.where(model.mdp.action_mask, q, -np.inf)
 
 
+def predicted(agent: Any, observation: Any, deterministic: bool) -> Any:
+    answer = agent.predict(observation, deterministic=deterministic)
+    if not isinstance(answer, tuple | list):
+        raise ValueError(f"predict must return (action, None), as in SB3, not {answer!r}")
+    return answer[0]
+
+
+def check_stochastic(agent: Any, deterministic: bool) -> None:
+    if not (deterministic or networks.is_sb3_model(agent) or hasattr(agent, "action_probabilities")):
+        raise ValueError("deterministic=False needs the agent's action_probabilities(observations, deterministic)")
+
+
 def check_spaces(agent: Any, observation_space: gym.Space[Any], action_space: gym.Space[Any]) -> None:
     """Refuse an agent that was made for another env. Boxes need only agree in size, since SB3 reorders images."""
     for kind, space in (("observation", observation_space), ("action", action_space)):
@@ -71,6 +85,10 @@ def check_spaces(agent: Any, observation_space: gym.Space[Any], action_space: gy
         are_boxes = isinstance(own, gym.spaces.Box) and isinstance(space, gym.spaces.Box)
         if sorted(own.shape or ()) != sorted(space.shape or ()) if are_boxes else own != space:
             raise ValueError(f"the agent's {kind} space is {own}, but the env's is {space}")
+
+
+def _seen_by(agent: Any, model: EnvModel) -> EnvModel:
+    return dataclasses.replace(model, observe=lambda states: networks.as_seen(agent, model.observe(states)))
 
 
 def _in_batches(model: EnvModel, read: Callable[[np.ndarray, np.ndarray], Any], one_hot: bool = True) -> np.ndarray:
@@ -84,7 +102,7 @@ def _state_by_state(model: EnvModel, choose: Callable[[Any], Any]) -> np.ndarray
     """Each state is asked about several times, since a table made of single random draws would be no exact score."""
     mdp, table = model.mdp, np.zeros(model.mdp.action_mask.shape)
     repeats = max(2, min(2_000 // mdp.n_states, 50))
-    with networks.global_generators():
+    with global_generators():
         for state in range(mdp.n_states):
             seen = model.observe(np.array([state]))[0]
             answers = [np.array(choose(seen if seen.ndim else int(seen))) for _ in range(repeats)]
@@ -100,7 +118,7 @@ def _state_by_state(model: EnvModel, choose: Callable[[Any], Any]) -> np.ndarray
                 )
             if any(other.tobytes() != answer.tobytes() for other in answers):
                 raise ValueError(
-                    f"the policy gave different answers in state {state}. For an exact score it must return its "
-                    "probabilities; or pass episodes= to sample"
+                    f"the policy gave different answers in state {state}. For an exact score, a function must "
+                    "return probabilities, and an agent heed deterministic=True or have action_probabilities"
                 )
     return table

@@ -10,10 +10,11 @@ import numpy as np
 from gymnasium.vector.utils import concatenate, create_empty_array
 
 from rl_agents.evaluation import networks
+from rl_agents.evaluation.generators import global_generators
 from rl_agents.evaluation.intervals import estimate
-from rl_agents.evaluation.policies import check_spaces
+from rl_agents.evaluation.policies import check_spaces, predicted
 from rl_agents.planning import Solution
-from rl_agents.planning.policies import probability_table
+from rl_agents.planning.policies import draw_actions, probability_table
 from rl_envs import MDP, TabularEnv
 from rl_envs.env.access import WATCHING_WRAPPERS, class_name, single_env, time_limit, wrappers
 
@@ -81,7 +82,7 @@ def sample_score(
     returns, discounted, unfinished = np.zeros(episodes), np.zeros(episodes), 0
     largest_reward = weight_left = 0.0
 
-    with networks.global_generators(seed):
+    with global_generators(seed):
         for first in range(0, episodes, len(copies)):
             playing = dict(zip(range(first, episodes), copies, strict=False))
             seen = [each.reset(seed=int(rng.integers(2**31)))[0] for each in playing.values()]
@@ -145,7 +146,7 @@ class _Chooser:
         agent, space = self.agent, self.env.observation_space
         if hasattr(agent, "action_probabilities") or networks.is_sb3_model(agent):
             room: Any = create_empty_array(space, len(observations))
-            batch = concatenate(space, observations, room)
+            batch = networks.as_seen(agent, concatenate(space, observations, room))
             if hasattr(agent, "action_probabilities"):
                 return self._drawn(agent.action_probabilities(batch, deterministic=self.deterministic))
             masked = self._takes_masks and envs[0].has_wrapper_attr("action_masks")
@@ -155,7 +156,7 @@ class _Chooser:
             actions, self.memory = agent.predict(batch, state=self.memory, deterministic=self.deterministic, **options)
             return list(actions)
         if hasattr(agent, "predict"):
-            answers = np.array([agent.predict(each, deterministic=self.deterministic)[0] for each in observations])
+            answers = np.array([predicted(agent, each, self.deterministic) for each in observations])
         else:
             answers = np.array([agent(each) for each in observations])
         is_discrete = isinstance(self.env.action_space, gym.spaces.Discrete)
@@ -170,5 +171,4 @@ class _Chooser:
             self.memory = tuple(part[:, episodes] for part in self.memory)
 
     def _drawn(self, chances: np.ndarray) -> list[int]:
-        actions = (chances.cumsum(axis=1)[:, :-1] <= self.rng.random((len(chances), 1))).sum(axis=1)
-        return (actions + self.env.action_space.start).tolist()
+        return (draw_actions(chances, self.rng) + self.env.action_space.start).tolist()

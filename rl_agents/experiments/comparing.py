@@ -2,12 +2,12 @@
 
 import contextlib
 import os
+import sys
 import tempfile
 from concurrent.futures import CancelledError, Executor, Future, as_completed
 from pathlib import Path
 from typing import Any
 
-import cloudpickle
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
@@ -17,8 +17,9 @@ from rl_agents.experiments.preparing import Plan, prepare
 from rl_agents.experiments.results import Results
 from rl_agents.experiments.spec import DEFAULTS
 from rl_agents.experiments.store import Store
-from rl_agents.experiments.training import Failure, Run, train
-from rl_envs.model.archive import PathLike
+from rl_agents.experiments.training import Failure, Run, pack, train
+from rl_envs.model.files import PathLike
+from rl_envs.rendering.text import printable
 
 RunName = tuple[str, int]  # folder and seed
 SHOWN_FAILURES = 10
@@ -112,10 +113,11 @@ def run(
 def _do_runs(
     plan: Plan, missing: list[RunName], store: Store, pool: Executor, is_shown: bool
 ) -> dict[RunName, Failure]:
-    # Packed here, so that classes from a script or a notebook reach the workers of any executor.
-    packed = {folder: cloudpickle.dumps(setup) for folder, setup in plan.setups.items()}
+    packed = {folder: pack(setup, plan.sources[folder]) for folder, setup in plan.setups.items()}
     total, failures = len(plan.setups) * len(plan.manifest["seeds"]), {}
     pending: dict[Future[Any], RunName] = {}
+    if is_shown and len(missing) < total:
+        print(f"Reusing {total - len(missing):,} finished runs from {printable(store.path)}", file=sys.stderr)
     columns = "runs", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
     with Progress(*columns, console=Console(stderr=True), disable=not is_shown) as progress:
         task = progress.add_task("", total=total, completed=total - len(missing))

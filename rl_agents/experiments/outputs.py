@@ -18,7 +18,7 @@ from rl_agents.experiments.results import Results
 from rl_agents.planning import PlanningError, optimum
 from rl_agents.plots.grid import figure_size
 from rl_envs import MDP
-from rl_envs.model.archive import atomic_write
+from rl_envs.model.files import atomic_write
 
 DPI = 110
 PANEL = (5.2, 3.8)

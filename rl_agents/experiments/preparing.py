@@ -1,5 +1,7 @@
 """From an experiment to its setups. Every env and agent is built once here, so that mistakes show before any run."""
 
+import hashlib
+import os
 import re
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -8,20 +10,22 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.envs.registration import load_env_creator
 
 from rl_agents.evaluation import Scorer
-from rl_agents.evaluation.networks import global_generators
+from rl_agents.evaluation.generators import global_generators
+from rl_agents.evaluation.policies import check_stochastic
 from rl_agents.experiments.fingerprint import fingerprint
 from rl_agents.experiments.presets import preset
-from rl_agents.experiments.registry import find_agent, find_env
+from rl_agents.experiments.registry import env_class, find_agent, find_env, make_env
 from rl_agents.experiments.setups import Setup
+from rl_agents.experiments.sources import source_hashes
 from rl_agents.experiments.spec import AgentChoice, EnvChoice, Experiment, located, shown
 from rl_agents.learning import Planner, TabularAgent
 from rl_agents.planning import PlanningError, optimum, policy_values
+from rl_agents.planning.policies import uniform_policy
 from rl_envs import MDP, NoExactModel, TabularEnv
-from rl_envs.env.access import EnvModel, env_model, time_limit
-from rl_envs.model.archive import read_text
+from rl_envs.env.access import EnvModel, env_model, time_limit, warn_of_traps
+from rl_envs.model.files import read_text
 from rl_envs.problems.maps import MAX_MAP_BYTES
 
 
@@ -29,19 +33,20 @@ from rl_envs.problems.maps import MAX_MAP_BYTES
 class Plan:
     manifest: dict[str, Any]  # plain data: what the experiment is, and where its runs are kept
     setups: dict[str, Setup]  # by folder
+    sources: dict[str, dict[str, str]]  # by folder: the hash of each module that the run depends on
     models: dict[str, MDP]  # by file name
 
 
 def prepare(experiment: Experiment, command: str) -> Plan:
     manifest = {"command": command, "gamma": experiment.gamma, "deterministic": experiment.deterministic}
-    plan = Plan({**manifest, "seeds": experiment.seeds, "envs": {}}, {}, {})
+    plan = Plan({**manifest, "seeds": experiment.seeds, "envs": {}}, {}, {}, {})
     kinds = {}
     for agent in experiment.agents:
         with located(agent.key):
             kinds[agent.label] = find_agent(agent.name)
     for choice in experiment.envs:
         with located(choice.key):
-            env = gym.make(find_env(choice.id), **choice.options)
+            env = make_env(choice.id, choice.options)
             options, model = _without_files(choice.options, env), _model_or_none(env)
             entry = plan.manifest["envs"][choice.label] = {
                 "id": choice.id,
@@ -53,13 +58,14 @@ def prepare(experiment: Experiment, command: str) -> Plan:
             }
         if model is not None:
             plan.models[entry["model"]] = model.mdp
+            warn_of_traps(model)
         for agent in experiment.agents:
             with located(f"{agent.key} ({agent.label}) on {choice.label}"):
                 setup = _setup(experiment, choice, options, agent, kinds[agent.label], is_exact=model is not None)
-                folder = _folder(setup, entry["model"])
+                folder, sources = _identity(setup, entry["model"])
                 with global_generators():
-                    setup.make_agent(seed=0)
-            plan.setups[folder] = setup
+                    check_stochastic(setup.make_agent(seed=0), setup.deterministic or setup.episodes is not None)
+            plan.setups[folder], plan.sources[folder] = setup, sources
             settings = {name: shown(value) for name, value in setup.settings.items()}
             entry["agents"][agent.label] = {
                 "name": shown(agent.name).strip('"'),
@@ -74,9 +80,13 @@ def _setup(
 ) -> Setup:
     if isinstance(kind, type) and issubclass(kind, TabularAgent | Planner) and is_exact:
         options = {name: value for name, value in options.items() if name != "observation"}  # a table needs the state
-    settings = (preset(kind, env.id) if agent.uses_preset else {}) | agent.settings
+    settings = preset(kind if agent.preset is True else agent.preset, env.id) if agent.preset else {}
+    if any(name.startswith(("exploration_", "temperature")) for name in agent.settings):
+        settings.pop("epsilon", None)  # the user has said in other words how to explore
+    settings |= agent.settings
     steps = sorted({at * env.total_timesteps // experiment.checkpoints for at in range(experiment.checkpoints + 1)})
-    episodes = None if is_exact else experiment.episodes
+    is_recurrent = any("Lstm" in policy for policy in getattr(kind, "policy_aliases", ()))
+    episodes = None if is_exact and not is_recurrent else experiment.episodes
     return Setup(find_env(env.id), options, kind, settings, experiment.gamma, steps, episodes, experiment.deterministic)
 
 
@@ -104,18 +114,25 @@ def _references(model: EnvModel | None, gamma: float) -> dict[str, Any]:
         return {"model": None, "optimal_value": np.nan, "optimal_episode_return": np.nan, "uniform_value": np.nan}
     mdp, best = model.mdp, optimum(model.mdp, gamma)
     try:
-        uniform = policy_values(mdp, np.full(mdp.action_mask.shape, 1 / mdp.n_actions), gamma).value
+        uniform = policy_values(mdp, uniform_policy(mdp.action_mask), gamma).value
     except PlanningError:
         uniform = np.nan
     episode_return = Scorer(model, gamma)(best).figures()["episode_return"]
     references = {"optimal_value": best.value, "optimal_episode_return": episode_return, "uniform_value": uniform}
-    return {"model": fingerprint(mdp), **references}
+    return {"model": fingerprint(mdp)[0], **references}
 
 
-def _folder(setup: Setup, model: str | None) -> str:
-    """Named by the env and the class, never by a label, and by a hash of all that decides the result."""
-    creator = setup.env.entry_point
-    code = load_env_creator(creator) if isinstance(creator, str) else creator
-    key = fingerprint([vars(setup), code, model, version("exact-rl")])
+def _identity(setup: Setup, model: str | None) -> tuple[str, dict[str, str]]:
+    """The folder, named by the env, the class and a hash of all that decides the result; and the source hashes."""
+    named = (each for given in (setup.env.kwargs, setup.options, setup.settings) for each in given.values())
+    files = [_file_hash(each) for each in named if isinstance(each, str | Path) and os.path.isfile(each)]
+    in_memory, modules = fingerprint([vars(setup), env_class(setup.env), model, files, version("exact-rl")])
+    sources = source_hashes({*modules, __name__})
+    key = fingerprint([in_memory, sources])[0]
     name = f"{setup.env.id}-{getattr(setup.kind, '__name__', 'agent')}"
-    return f"{re.sub(r'[^A-Za-z0-9-]+', '_', name)[:80]}-{key}"
+    return f"{re.sub(r'[^A-Za-z0-9-]+', '_', name)[:80]}-{key}", sources
+
+
+def _file_hash(path: str | Path) -> str:
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -15,8 +15,11 @@ RELATIVES = {"maskable-ppo": "ppo", "qrdqn": "dqn"} | dict.fromkeys(
 def preset(agent: Any, env_id: str) -> dict[str, Any]:
     """The settings that `compare` gives an agent, a name or a class, on an env. They may be empty."""
     kind, env_name = find_agent(agent), find_env(env_id).name
-    target = f"{str(getattr(kind, '__module__', '')).partition('.')[0]}:{getattr(kind, '__name__', '')}"
-    name = next((name for name, known in AGENTS.items() if known == target), "")
+    # A subclass that has not changed the constructor takes the same settings.
+    alike = [each for each in getattr(kind, "__mro__", ()) if each.__init__ is kind.__init__]
+    names = {target: name for name, target in AGENTS.items()}
+    targets = (f"{str(each.__module__).partition('.')[0]}:{each.__name__}" for each in alike)
+    name = next((names[target] for target in targets if target in names), "")
     families = tomllib.loads(files(__package__).joinpath("presets.toml").read_text("utf-8"))
     family: dict[str, Any] = next((family for family in families.values() if env_name in family["envs"]), {})
     return family.get(RELATIVES.get(name, name), {})

@@ -1,15 +1,16 @@
 """Agents and envs by name."""
 
 import importlib
+import inspect
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
-from gymnasium.envs.registration import EnvSpec
+from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from rl_agents.extras import import_extra
-from rl_envs.model.checks import check_name
+from rl_envs.model.checks import check_flag, check_name
 from rl_envs.registration import ENVIRONMENTS
 
 PLUGIN_GROUP = "rl_agents.agents"
@@ -54,6 +55,8 @@ def find_agent(name: Any) -> Any:
         known = known_agents()
         check_name("agent", name, known)
     module, _, attribute = (name if ":" in name else known[name]).partition(":")
+    if module.endswith(".py"):
+        raise ValueError(f"write module:Class without the .py, as in {Path(module).stem}:{attribute}")
     found: Any = import_extra(module, name)
     for part in attribute.split("."):
         check_name(f"name in {module}", part, dir(found) if hasattr(found, part) else _public(found))
@@ -72,6 +75,20 @@ def find_env(env_id: str) -> EnvSpec:
         raise ValueError(f"{env_id} is a file. Use GridWorld-v0 with the option map_file, or Tabular-v0 with mdp")
     check_name("env", name, {**ENVIRONMENTS, **gym.registry})
     return gym.registry[name]
+
+
+def make_env(env_id: str, options: dict[str, Any]) -> gym.Env[Any, Any]:
+    """`gym.make`, but text is refused for a yes-or-no option, where other people's envs would take "no" as true."""
+    spec = find_env(env_id)
+    parameters = inspect.signature(env_class(spec)).parameters
+    for name, value in options.items():
+        if name in parameters and isinstance(parameters[name].default, bool) and isinstance(value, str):
+            check_flag(name, value)
+    return gym.make(spec, **options)
+
+
+def env_class(spec: EnvSpec) -> Any:
+    return load_env_creator(spec.entry_point) if isinstance(spec.entry_point, str) else spec.entry_point
 
 
 def is_sb3_class(kind: Any) -> bool:

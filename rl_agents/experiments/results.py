@@ -9,8 +9,8 @@ import pandas as pd
 
 from rl_agents.evaluation.intervals import STATISTICS, estimate, limits, probability_of_improvement
 from rl_agents.experiments.store import Store
-from rl_envs.model.archive import PathLike
 from rl_envs.model.checks import check_name, check_number
+from rl_envs.model.files import PathLike
 
 METRICS = ("value", "regret", "episode_return", "normalised")
 COLUMNS = ["env", "agent", "seed", "checkpoint", "timesteps", *METRICS, "scoring", "gamma", "optimal_value"]
@@ -32,6 +32,7 @@ class Results:
         self._scratch = scratch  # a temporary folder lives as long as these results
         self.missing: list[tuple[str, str, int]] = []
         self.versions: dict[str, set[str]] = {}
+        self.save_errors: dict[str, str] = {}  # by agent
         rows = []
         for env, entry in manifest["envs"].items():
             common = {"env": env, "gamma": manifest["gamma"], "optimal_value": entry["optimal_value"]}
@@ -42,6 +43,8 @@ class Results:
                 record = store.read(self._folder(env, agent), seed)[0]
                 run = {**common, "agent": agent, "seed": seed}
                 rows += [{**run, **row, "normalised": _normalised(row, entry)} for row in record["rows"]]
+                if "save_error" in record:
+                    self.save_errors[agent] = record["save_error"]
                 for package, version in record["versions"].items():
                     self.versions.setdefault(package, set()).add(version)
         frame = pd.DataFrame(rows)
@@ -109,7 +112,7 @@ class Results:
         """The file of a trained agent, for its class's `load`."""
         name = self.store.read(self._folder(env, agent), seed)[0]["agent_file"]
         if name is None:
-            raise ValueError(f"{agent} has no save method, so only its scores and its policy were kept")
+            raise ValueError(f"{agent} has no save method, or it failed, so only its scores and its policy were kept")
         return self.store.run_path(self._folder(env, agent), seed).with_name(name)
 
     def tables(self, env: str, agent: str, seed: int) -> dict[str, np.ndarray]:

@@ -37,6 +37,8 @@ class Setup:
     def make_agent(self, seed: int, wrap: Callable[[Any], Any] = lambda env: env) -> Any:
         if is_sb3_class(self.kind):
             return self._make_sb3(seed, lambda: wrap(self.make_env()))
+        if inspect.isfunction(self.kind) and list(inspect.signature(self.kind).parameters)[:2] == ["q", "step"]:
+            raise ValueError(f"{self.kind.__name__} is a rule; pass make_agent({self.kind.__name__})")
         return self.kind(wrap(self.make_env()), gamma=self.gamma, seed=seed, **self.settings)
 
     def _make_sb3(self, seed: int, make_env: Callable[[], Any]) -> Any:
@@ -70,4 +72,9 @@ def _for_sb3(name: str, value: Any) -> Any:
         from stable_baselines3.common.utils import LinearSchedule
 
         return LinearSchedule(value.start, value.end, value.fraction)
+    if name == "policy_kwargs" and isinstance(value, dict) and isinstance(value.get("activation_fn"), str):
+        from torch.nn.modules import activation
+
+        check_name("activation_fn", value["activation_fn"], activation.__all__)
+        return {**value, "activation_fn": getattr(activation, value["activation_fn"])}
     return tuple(value) if name == "train_freq" and isinstance(value, list) else value

@@ -14,11 +14,11 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from rl_agents.experiments.registry import find_env
-from rl_envs import MDP, get_mdp
+from rl_agents.experiments.registry import AGENTS, find_env
+from rl_envs import MDP, NoExactModel, get_mdp
 from rl_envs.env.access import time_limit
-from rl_envs.model.archive import PathLike, read_text
 from rl_envs.model.checks import check_count, check_flag, check_name, check_number
+from rl_envs.model.files import PathLike, read_text
 from rl_envs.rendering.text import printable
 
 DEFAULTS: dict[str, Any] = {
@@ -51,7 +51,7 @@ class AgentChoice:
     label: str
     name: Any  # a name, `module:Class` or a class
     settings: dict[str, Any]
-    uses_preset: bool
+    preset: str | bool  # the agent whose preset to use, or whether to use its own
 
 
 @dataclass(frozen=True)
@@ -72,9 +72,10 @@ def located(place: str) -> Iterator[None]:
         yield
     except ImportError as error:
         raise ImportError(f"{place}: {error}") from error
-    except (ValueError, TypeError, AssertionError, NotImplementedError, OSError, gym.error.Error) as error:
+    except Exception as error:  # other people's envs and agents raise anything
         message = str(error).partition(" was raised from the environment creator")[0]
-        raise ValueError(f"{place}: {message or type(error).__name__}") from error
+        is_clear = message and isinstance(error, ValueError | TypeError | AssertionError | OSError | gym.error.Error)
+        raise ValueError(f"{place}: {message if is_clear else f'{type(error).__name__}: {message}'}") from error
 
 
 def read_file(path: PathLike) -> tuple[dict[str, Any], str]:
@@ -147,25 +148,28 @@ def _seeds(seeds: Any) -> list[int]:
 
 def _env(key: str, entry: Any, steps: int) -> EnvChoice:
     with located(key):
-        if isinstance(entry, MDP):
-            entry = {"id": "Tabular-v0", "options": {"mdp": entry}}
-        elif isinstance(entry, gym.Env):
-            entry = _entry_of(entry)
         entry = _table(entry, "id", ("label", "options", "total_timesteps"))
-        env_id, options = _text("id", entry["id"]), _mapping("options", entry)
+        env_id, options = _id_and_options(entry["id"])
+        options |= _mapping("options", entry)
         label = _text("label", entry.get("label", env_id))
         steps = check_count("total_timesteps", entry.get("total_timesteps", steps))
         return EnvChoice(key, printable(label), env_id, options, steps)
 
 
-def _entry_of(env: gym.Env[Any, Any]) -> dict[str, Any]:
+def _id_and_options(env: Any) -> tuple[str, dict[str, Any]]:
     """Each run makes its own env, so a made one serves only if its id and options give the same problem again."""
-    mdp, spec = get_mdp(env), env.spec
-    if spec is not None:
-        options = {**spec.kwargs, "max_episode_steps": time_limit(env) or -1}
-        if get_mdp(gym.make(find_env(spec.id), **options)).digest == mdp.digest:
-            return {"id": spec.id, "options": options}
-    raise ValueError("this env cannot be made again from its id and options; pass get_mdp(env) instead")
+    if isinstance(env, MDP):
+        return "Tabular-v0", {"mdp": env}
+    if not isinstance(env, gym.Env):
+        return _text("id", env), {}
+    with contextlib.suppress(NoExactModel):
+        if env.spec is not None:
+            options = {**env.spec.kwargs, "max_episode_steps": time_limit(env) or -1}
+            if get_mdp(env).digest == get_mdp(gym.make(find_env(env.spec.id), **options)).digest:
+                return env.spec.id, options
+    raise ValueError(
+        "each run makes its own env, and this one cannot be made again; pass an id with options, or an MDP"
+    )
 
 
 def _agents(key: str, entry: Any) -> list[AgentChoice]:
@@ -181,11 +185,13 @@ def _agents(key: str, entry: Any) -> list[AgentChoice]:
                 raise ValueError(f"sweep.{setting} must be a list of values, for a key that is not in settings too")
         sweep = {setting: each.tolist() if isinstance(each, np.ndarray) else each for setting, each in sweep.items()}
         check_count("the number of points in sweep", math.prod(map(len, sweep.values())), 1, MAX_RUNS)
-        uses_preset, choices = check_flag("preset", entry.get("preset", True)), []
+        preset, choices = entry.get("preset", True), []
+        if not isinstance(preset, bool):
+            check_name("preset", preset, AGENTS)
         for values in itertools.product(*sweep.values()):
             point = dict(zip(sweep, values, strict=True))
             full_label = " ".join([label, *(f"{setting}={shown(value)}" for setting, value in point.items())])
-            choices.append(AgentChoice(key, printable(full_label), name, settings | point, uses_preset))
+            choices.append(AgentChoice(key, printable(full_label), name, settings | point, preset))
         return choices
 
 
@@ -220,5 +226,5 @@ def _check_labels(key: str, choices: list[Any]) -> None:
     for choice in choices:
         if first.setdefault(choice.label, choice) is not choice:
             raise ValueError(
-                f"{choice.key}: {first[choice.label].key} is called {choice.label!r} too; give one a label"
+                f"{choice.key}: {first[choice.label].key} is called {choice.label!r} too; give one the key label"
             )

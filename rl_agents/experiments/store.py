@@ -9,7 +9,8 @@ import numpy as np
 
 from rl_agents.experiments.training import Failure, Run
 from rl_envs import MDP
-from rl_envs.model.archive import FORMAT_VERSION, PathLike, atomic_write, check_format, read_archive, write_archive
+from rl_envs.model.archive import FORMAT_VERSION, check_format, read_archive, write_archive
+from rl_envs.model.files import PathLike, atomic_write
 
 MANIFEST, EARLIER = "experiment.json", "earlier"
 OUTPUTS = ("results.csv", "curves.png", "report.html")

@@ -50,13 +50,22 @@ def sections(results: "Results", statistic: str = "mean") -> list[Section]:
 
 def notes(results: "Results", statistic: str = "mean") -> list[str]:
     count = len(results.manifest["seeds"])
-    spread = "[95% interval]" if count >= MIN_SAMPLES else f"(each run; an interval needs {MIN_SAMPLES} seeds)"
+    spread = (
+        "[95% t interval; too narrow if bad runs are rare]"
+        if count >= MIN_SAMPLES
+        else f"(each run; an interval needs {MIN_SAMPLES} seeds)"
+    )
     policy = "greedy" if results.manifest["deterministic"] else "stochastic"
     lines = [
         f"Final {policy} policies, {statistic} over {count} seed{'s' * (count > 1)} {spread}. "
         "Steps and seconds are medians. to 5%: steps until regret is first within 5% of the optimal value.",
         OBJECTIVES,
     ]
+    lines += [printable(f"{agent} could not be saved: {error}") for agent, error in results.save_errors.items()]
+    if len(results.envs) > 1 and results.frame["normalised"].isna().any():
+        lines.append("There is no score over all envs, since some have no normalised value.")
+    for agent in results.final["agent"][results.final["timesteps"] == 0].unique():
+        lines.append(printable(f"{agent} took no steps in the env that it was given, so the budget does not bind it."))
     if results.missing:
         lines.append(f"{len(results.missing)} runs have not finished, and are left out.")
     if "unfinished" in results.final and results.final["unfinished"].any():
@@ -123,6 +132,11 @@ def _with_spread(centre: float, low: float, high: float, runs: Any) -> str:
     def short(figure: float) -> str:
         return number(float(f"{figure:.3g}"))
 
+    if np.isnan(centre):
+        return "-"
+    if len(runs) >= MIN_SAMPLES and not high - low > 1e-9 * abs(centre):  # an interval of no width would claim too much
+        least, most = short(np.min(runs)), short(np.max(runs))
+        return f"{short(centre)} ({'all runs' if least == most else f'runs {least} to {most}'})"
     if not np.isnan(low):
         return f"{short(centre)} [{short(low)}, {short(high)}]"
     return f"{short(centre)} ({', '.join(map(short, runs))})" if 1 < len(runs) < MIN_SAMPLES else number(centre)

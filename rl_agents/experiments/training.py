@@ -2,8 +2,10 @@
 
 import contextlib
 import functools
+import os
 import pickle
 import platform
+import shutil
 import sys
 import tempfile
 import threading
@@ -14,14 +16,17 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import cloudpickle
 import gymnasium as gym
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from rl_agents.evaluation import Score, Scorer
-from rl_agents.evaluation.networks import global_generators
+from rl_agents.evaluation.generators import global_generators
 from rl_agents.evaluation.policies import read_q
+from rl_agents.experiments.registry import is_sb3_class
 from rl_agents.experiments.setups import Setup
+from rl_agents.experiments.sources import source_hash
 
 PACKAGES = ("gymnasium", "numpy", "scipy", "numba", "stable_baselines3", "sb3_contrib", "torch", "sklearn")
 _one_at_a_time = threading.Lock()  # SB3 draws on global generators, which threads would share
@@ -40,6 +45,11 @@ class Failure(NamedTuple):
 
 class BudgetSpent(BaseException):
     """Stops an agent that asks for a step beyond the budget. No `except Exception` of the agent's can catch it."""
+
+
+def pack(setup: Setup, sources: dict[str, str]) -> bytes:
+    """Packed by cloudpickle, so that classes from a script or a notebook reach the workers of any executor."""
+    return cloudpickle.dumps((setup, sources, _this_process()))
 
 
 def train(packed_setup: bytes, seed: int) -> Run | Failure:
@@ -75,15 +85,22 @@ class _Training:
         while len(self.rows) < len(setup.checkpoints):
             self._score(self.agent.num_timesteps if setup.is_ours else self.steps)
         record = {"seed": self.seed, "rows": self.rows, "versions": _versions(setup.kind)}
-        return Run(record, self._tables(), self._saved())
+        try:
+            return Run(record, self._tables(), self._saved())
+        except Exception as error:  # the scores are worth keeping all the same
+            return Run({**record, "save_error": f"{type(error).__name__}: {error}"}, self._tables(), None)
 
-    def _before_step(self) -> None:
-        """A checkpoint is scored just before the next step, when the agent has learnt all it will from those so far."""
+    def _before_step(self) -> bool:
+        """A checkpoint is scored just before the next step, when the agent has learnt all it will from those so far.
+
+        Returns whether to cut the episode off, so that a loop over whole episodes can end by itself at the budget.
+        """
         if self.steps == self.setup.checkpoints[-1]:
             raise BudgetSpent
         if self.steps == self.setup.checkpoints[len(self.rows)]:
             self._score(self.steps)
         self.steps += 1
+        return self.steps == self.setup.checkpoints[-1] and not is_sb3_class(self.setup.kind)
 
     def _score(self, steps: int) -> None:
         paused = time.perf_counter()
@@ -101,29 +118,50 @@ class _Training:
         return {"policy": self.score.policy} | ({} if q is None else {"q": q})
 
     def _saved(self) -> tuple[str, bytes] | None:
-        """The file that the agent's own `save` writes, if it has one."""
+        """The file that the agent's own `save` writes or, if it writes more, a zip of them."""
         if not hasattr(self.agent, "save"):
             return None
-        with tempfile.TemporaryDirectory() as folder:
-            self.agent.save(str(Path(folder, "agent")))
-            written = next((path for path in Path(folder).iterdir() if path.is_file()), None)
-            return None if written is None else (written.suffix, written.read_bytes())
+        with tempfile.TemporaryDirectory() as scratch:
+            (folder := Path(scratch, "saved")).mkdir()
+            self.agent.save(str(folder / "agent"))
+            written = list(folder.iterdir())
+            if len(written) != 1 or written[0].is_dir():
+                written = [Path(shutil.make_archive(str(folder), "zip", folder))]
+            return written[0].suffix, written[0].read_bytes()
 
 
 class _Counted(gym.Wrapper[Any, Any, Any, Any]):
-    def __init__(self, env: gym.Env[Any, Any], before_step: Callable[[], None]) -> None:
+    def __init__(self, env: gym.Env[Any, Any], before_step: Callable[[], bool]) -> None:
         super().__init__(env)
         self._before_step = before_step
 
+    def action_masks(self) -> np.ndarray:
+        """MaskablePPO insists on masks, also where the env has none."""
+        if self.env.has_wrapper_attr("action_masks"):
+            return self.env.get_wrapper_attr("action_masks")()
+        return np.ones(gym.spaces.flatdim(self.action_space), bool)
+
     def step(self, action: Any) -> Any:
-        self._before_step()
-        return self.env.step(action)
+        is_last = self._before_step()
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        return observation, reward, terminated, truncated or is_last, info
 
 
 @functools.lru_cache(maxsize=4)
 def _unpacked(packed_setup: bytes) -> Setup:
     """Kept between runs, so that a user's rule is compiled once."""
-    return pickle.loads(packed_setup)
+    setup, sources, sender = pickle.loads(packed_setup)
+    for module, expected in sources.items() if sender != _this_process() else ():
+        if _first_hash(module) != expected:
+            raise RuntimeError(f"the worker's {module} is not the code that this experiment began with; restart it")
+    return setup
+
+
+_first_hash = functools.cache(source_hash)  # a worker keeps running the code that it first imported
+
+
+def _this_process() -> tuple[str, int]:
+    return platform.node(), os.getpid()
 
 
 @contextlib.contextmanager

@@ -11,8 +11,10 @@ import numpy as np
 
 from rl_agents.learning.settings import to_data
 from rl_agents.learning.spaces import as_batch, space_from_data, space_to_data
-from rl_envs.model.archive import PathLike, read_archive, write_archive
+from rl_agents.planning.policies import draw_actions, redirected
+from rl_envs.model.archive import read_archive, write_archive
 from rl_envs.model.checks import check_count, check_name, check_number
+from rl_envs.model.files import PathLike
 
 MAX_TABLE_ENTRIES = 100_000_000
 # DQN's settings that mean nothing without a network. They are accepted so that its scripts run.
@@ -21,6 +23,7 @@ NETWORK_SETTINGS = (
     *("optimize_memory_usage", "replay_buffer_class", "replay_buffer_kwargs", "stats_window_size", "tau"),
     *("target_update_interval", "train_freq"),
 )
+SB3_LOAD_OPTIONS = {"print_system_info", "force_reset"}
 NEEDS_CODE = "given as code"  # in a file, in place of a setting that is a function or an object
 
 
@@ -80,14 +83,32 @@ class Agent:
         raise NotImplementedError
 
     def predict(
-        self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = False
+        self,
+        observation: Any,
+        state: Any = None,
+        episode_start: Any = None,
+        deterministic: bool = False,
+        action_masks: Any = None,
     ) -> tuple[Any, None]:
         """(action, None) for one observation, or (actions, None) for a batch. `deterministic` means greedy."""
         batch, is_single = as_batch(self.observation_space, observation)
-        passed = self.action_probabilities(batch, deterministic).cumsum(axis=1)
-        draws = self._predict_rng.random((len(passed), 1)) * passed[:, -1:]
-        actions = (passed[:, :-1] <= draws).sum(axis=1) + self._first_action
+        if action_masks is None:
+            chances = self.action_probabilities(batch, deterministic)
+        else:
+            chances = self._masked_probabilities(
+                batch, deterministic, np.reshape(action_masks, (-1, self.n_actions)) != 0
+            )
+        actions = draw_actions(chances, self._predict_rng) + self._first_action
         return actions[0] if is_single else actions, None
+
+    @property
+    def n_envs(self) -> int:
+        return 1 if isinstance(self.env, gym.Env) else getattr(self.env, "num_envs", 1)
+
+    def set_random_seed(self, seed: int | None = None) -> None:
+        if seed is not None:
+            self.seed = check_count("seed", seed, 0, 2**64)
+            self._rng, self._predict_rng = np.random.default_rng(self.seed).spawn(2)
 
     def set_env(self, env: Any) -> None:
         env = _made(env)
@@ -132,7 +153,7 @@ class Agent:
 
     @classmethod
     def load(cls, path: PathLike | IO[bytes], env: Any = None, *, custom_objects: Any = None, **changes: Any) -> Self:
-        """Read a saved agent. No code in the file is run. Keywords replace saved settings."""
+        """Read a saved agent. No code in the file is run. Keywords, and `custom_objects`, replace saved settings."""
         if (
             isinstance(path, str | os.PathLike)
             and not Path(path).is_file()
@@ -146,7 +167,16 @@ class Agent:
             tables = {
                 name.removeprefix("setting."): table for name, table in arrays.items() if name.startswith("setting.")
             }
-            settings = header["settings"] | tables | changes
+            # As in SB3, a custom object that the file has no use for is passed over.
+            custom = {
+                name: each for name, each in (custom_objects or {}).items() if header["settings"].get(name) is not None
+            }
+            settings = (
+                header["settings"]
+                | tables
+                | custom
+                | {name: changes[name] for name in changes.keys() - SB3_LOAD_OPTIONS}
+            )
             for name, value in settings.items():
                 if isinstance(value, str) and value == NEEDS_CODE:
                     raise ValueError(
@@ -166,6 +196,9 @@ class Agent:
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(gamma={self.gamma}, num_timesteps={self.num_timesteps:,})"
+
+    def _masked_probabilities(self, observations: Any, deterministic: bool, masks: np.ndarray) -> np.ndarray:
+        return redirected(self.action_probabilities(observations, deterministic), masks)
 
     def _settings(self) -> dict[str, Any]:
         """The constructor arguments that would rebuild this agent."""

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import hashlib
 import inspect
+import random
 import signal
 import threading
 import time
@@ -33,7 +34,7 @@ RETURNED_SOMETHING = "a rule changes q in place and returns nothing"
 _loops: dict[Any, Any] = {}
 
 
-def _loop_for(rule: Rule, has_memory: bool) -> Callable[..., None]:
+def _loop_for(rule: Rule, has_memory: bool, takes_rng: bool = False) -> Callable[..., None]:
     def loop(
         model: tuple[Any, ...],
         q: np.ndarray,
@@ -67,6 +68,9 @@ def _loop_for(rule: Rule, has_memory: bool) -> Callable[..., None]:
             )  # fmt: skip
             if has_memory:
                 rule(q, step, memory, rng)
+            elif takes_rng:
+                if rule(q, step, rng) is not None:
+                    raise ValueError(RETURNED_SOMETHING)
             elif rule(q, step) is not None:
                 raise ValueError(RETURNED_SOMETHING)
             now, state, action = now + 1, next_state, next_action
@@ -94,7 +98,7 @@ class CompiledDriver:
             *start_table(mdp),
             model.time_limit or 2**62,
         )
-        self._loop = _compiled_loop(type(agent).rule, agent.memory is not None)
+        self._loop = _compiled_loop(type(agent).rule, agent.memory is not None, agent.takes_rng)
         self._stride = 1_000 if self._is_users() else 100_000
         if self._is_users():
             try:
@@ -132,7 +136,7 @@ def _is_ours(rule: Rule) -> bool:
     return str(getattr(rule, "__module__", "")).startswith("rl_agents.")
 
 
-def _compiled_loop(rule: Rule, has_memory: bool) -> Any:
+def _compiled_loop(rule: Rule, has_memory: bool, takes_rng: bool) -> Any:
     key = rule if _is_ours(rule) else (rule, has_memory, _constants_of(rule))
     if key in _loops:
         return _loops[key]
@@ -142,7 +146,7 @@ def _compiled_loop(rule: Rule, has_memory: bool) -> Any:
         loop.__qualname__ = f"{rule.__name__}_{_source_hash()}"
         _loops[key] = compiled(loop)
     elif inspect.isfunction(function := getattr(rule, "py_func", rule)):
-        _loops[key] = numba.njit(_loop_for(numba.njit(function, boundscheck=True), has_memory))
+        _loops[key] = numba.njit(_loop_for(numba.njit(function, boundscheck=True), has_memory, takes_rng))
     else:
         raise CannotCompile("it is not a plain function")
     return _loops[key]
@@ -154,7 +158,15 @@ def _constants_of(rule: Rule) -> tuple[Any, ...]:
     if not inspect.isfunction(function):
         return ()
     outside = inspect.getclosurevars(function)
-    values = (*outside.globals.values(), *outside.nonlocals.values())
+    values = [*outside.globals.values(), *outside.nonlocals.values()]
+    for _ in range(2):  # as in `config.BONUS`, or `np.random.random`
+        modules = [value for value in values if inspect.ismodule(value)]
+        values += [
+            getattr(each, name) for each in modules for name in function.__code__.co_names if hasattr(each, name)
+        ]
+    if any(isinstance(getattr(value, "__self__", None), random.Random | np.random.RandomState) for value in values):
+        # numba has a generator of its own in their place, which no seed of the user's reaches.
+        raise CannotCompile("it draws from a global generator. For the agent's own, write rule(q, step, rng)")
     return tuple(value.tobytes() if isinstance(value, np.ndarray) else repr(value) for value in values)
 
 

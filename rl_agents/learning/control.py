@@ -42,6 +42,12 @@ class DoubleQLearning(TabularAgent):
         super().__init__(*args, **options)
         self.memory = memory_rules.Pair(np.stack([self.q, self.q]))
 
+    def _plan_run(self) -> None:
+        super()._plan_run()
+        if getattr(self, "memory", None) is not None and self.q.shape == self.memory.tables.shape[1:]:
+            edited = self.q != self.memory.tables.sum(axis=0) / 2  # by the user, since the last run
+            self.memory.tables[:, edited] = self.q[edited]
+
 
 class SarsaLambda(TabularAgent):
     """SARSA with replacing eligibility traces. `trace_decay` is lambda."""

@@ -8,10 +8,11 @@ from gymnasium import spaces
 from rl_agents.extras import import_extra
 from rl_agents.learning.agent import NEEDS_CODE
 from rl_agents.learning.behaviour import choose
-from rl_agents.learning.lanes import Move, unbatch
+from rl_agents.learning.lanes import Move
 from rl_agents.learning.python_driver import Episode
 from rl_agents.learning.q_agent import QAgent
 from rl_agents.learning.schedules import BY_VISITS, value_at
+from rl_agents.learning.spaces import unbatch
 from rl_envs.model.checks import MAX_REWARD, check_count
 
 COLUMNS = ("inputs", "actions", "rewards", "next_inputs", "next_masks", "terminated")
@@ -48,6 +49,7 @@ class FittedQIteration(QAgent):
         return self._predict(self._fitted("latest", len(self._transitions)), inputs)
 
     def _perceive(self, observation: Any, mask: Any) -> tuple[np.ndarray, np.ndarray]:
+        self._masks.note(observation, mask)
         inputs = np.array(spaces.flatten(self.observation_space, observation), dtype=np.float32)
         return inputs, np.ones(self.n_actions, bool) if mask is None else np.array(mask, bool)
 

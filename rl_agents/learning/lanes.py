@@ -1,12 +1,14 @@
 """One way to step a plain env, Gymnasium's vector envs and SB3's, whatever their conventions at an episode's end."""
 
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
-from rl_envs.env.access import class_name, follows_its_table, wrappers
+from rl_agents.learning.spaces import unbatch
+from rl_envs.env.access import class_name, follows_its_table, get_mdp, wrappers
 
 MAX_REPLAYED = 100_000  # steps of one episode that are kept so that it can be resumed
 
@@ -103,7 +105,8 @@ class SingleEnv(Lanes):
         self._actions, self._last = [], Arrival(state, None)
 
     def bookmark(self) -> dict[str, Any] | None:
-        return {"anchor": self._anchor, "actions": list(self._actions), "place": self._place()}
+        model = self._digest if "state" in (self._anchor or {}) else None
+        return {"anchor": self._anchor, "actions": list(self._actions), "place": self._place(), "model": model}
 
     def resume(self, bookmark: dict[str, Any]) -> Arrival | None:
         anchor = bookmark["anchor"]
@@ -112,8 +115,8 @@ class SingleEnv(Lanes):
         if anchor is None or anchor["generator"]["bit_generator"] != type(self.generator.bit_generator).__name__:
             return None
         if "state" in anchor:
-            if not follows_its_table(self._base) or anchor["state"] not in self._base.P:
-                return None
+            if not follows_its_table(self._base) or bookmark["model"] != self._digest:
+                return None  # in another problem, that state may be out of reach
             self.env.reset()
             self.generator.bit_generator.state = anchor["generator"]
             self.jump_to(anchor["state"], anchor["length"])
@@ -123,6 +126,10 @@ class SingleEnv(Lanes):
         if any(self.step([action])[0].restart for action in bookmark["actions"]):
             return None
         return self._last if self._place() == bookmark["place"] else None
+
+    @cached_property
+    def _digest(self) -> str:
+        return get_mdp(self._base).digest
 
     def _place(self) -> str:
         """Differs if anything else has stepped or reset the env."""
@@ -197,12 +204,6 @@ class SB3Vector(Lanes):
             restart = self._arrival(shown, self._inner.reset_infos[at]) if done else None
             moves.append(Move(arrival, float(rewards[at]), bool(done) and not truncated, truncated, info, restart))
         return moves
-
-
-def unbatch(observations: Any) -> list[Any]:
-    if isinstance(observations, tuple):
-        return list(zip(*map(unbatch, observations), strict=True))
-    return list(np.array(observations))
 
 
 def _entry(info: dict[str, Any], at: int) -> dict[str, Any]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from rl_agents.learning.agent import Agent
 from rl_agents.learning.lanes import Arrival, Lanes, Move, lanes_for
+from rl_agents.learning.masks import KnownMasks
 from rl_agents.learning.python_driver import Episode, PythonDriver
 from rl_agents.learning.reporting import progress_display, sb3_callback, sb3_logger
 from rl_agents.learning.tally import Tally
@@ -28,6 +29,8 @@ class Learner(Agent):
     "compiled" or "python", and `driver_reason` says why.
     """
 
+    remembers_masks = True
+
     def __init__(self, *args: Any, record_every: int | None = None, **options: Any) -> None:
         super().__init__(*args, **options)
         self.record_every = None if record_every is None else check_count("record_every", record_every)
@@ -43,6 +46,9 @@ class Learner(Agent):
         self._has_started = self._is_learning = False
         self._logger: Any = None
         self._has_own_logger = False
+        self._masks = KnownMasks(self.n_actions)
+        if self.remembers_masks:
+            self._masks.read_model(self.env)
         self._began = time.perf_counter(), 0
 
     def learn(
@@ -94,7 +100,7 @@ class Learner(Agent):
                     show(self.num_timesteps)
                     if stop in records:
                         self._record()
-                    if stop in pauses or stop == last:
+                    if stop == last:
                         self._catch_up()
                     if stop in pauses:
                         on_pause(self)
@@ -172,7 +178,7 @@ class Learner(Agent):
         """Clear what is remembered of unfinished episodes, and make room for `count` of them."""
 
     def _catch_up(self) -> None:
-        """Do any learning that has been put off, at a pause or at the end."""
+        """Do any learning that has been put off until the end of the run."""
 
     def _plan_run(self) -> None:
         """Called when `_total_timesteps` has been set."""
@@ -220,6 +226,8 @@ class Learner(Agent):
         }
 
     def _record(self) -> None:
+        if self._records and self._records[-1]["timesteps"] == self.num_timesteps:
+            return  # one step of a vector env can pass several marks
         episodes, gained = self._tally.totals - self._recorded_totals
         self._recorded_totals = self._tally.totals.tolist()
         entry = {"timesteps": self.num_timesteps, "episodes": self.num_episodes}
@@ -241,11 +249,12 @@ class Learner(Agent):
             "bookmark": self._current_bookmark() if self._is_learning else self._bookmark,
             "history": self._records,
             "recorded_totals": self._recorded_totals,
+            "masks": self._masks.blocked,
         }
 
     def _restore(self, progress: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
         super()._restore(progress, arrays)
         self._total_timesteps, self._has_started = progress["total_timesteps"], progress["has_started"]
         self._bookmark, self._records = progress["bookmark"], progress["history"]
-        self._recorded_totals = progress["recorded_totals"]
+        self._recorded_totals, self._masks.blocked = progress["recorded_totals"], progress["masks"]
         self._plan_run()

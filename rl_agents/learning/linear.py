@@ -9,12 +9,12 @@ import numpy as np
 from rl_agents.learning.agent import NEEDS_CODE, check_table_size
 from rl_agents.learning.behaviour import choose
 from rl_agents.learning.features import TileCoder
-from rl_agents.learning.lanes import Move, unbatch
+from rl_agents.learning.lanes import Move
 from rl_agents.learning.python_driver import Episode
 from rl_agents.learning.q_agent import QAgent
 from rl_agents.learning.schedules import BY_VISITS, value_at
 from rl_agents.learning.settings import from_data
-from rl_agents.learning.spaces import Numbering
+from rl_agents.learning.spaces import Numbering, unbatch
 from rl_envs.model.checks import MAX_REWARD
 
 
@@ -66,6 +66,7 @@ class LinearQLearning(QAgent):
         return self.visits[state.indices].sum() / max(len(state.indices), 1)
 
     def _perceive(self, observation: Any, mask: Any) -> Features:
+        self._masks.note(observation, mask)
         if self.features is None:
             return Features(np.array([self._numbering.one(observation)]), np.ones(1), mask)
         if isinstance(self.features, TileCoder):

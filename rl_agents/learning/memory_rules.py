@@ -111,7 +111,8 @@ def dyna_q(q: np.ndarray, step: Step, memory: Model, rng: np.random.Generator) -
 def monte_carlo(q: np.ndarray, step: Step, memory: Episodes, rng: np.random.Generator) -> None:
     """Q(s, a) = the mean return after every visit, weighted by importance if another policy acted.
 
-    An episode that is cut off, or outgrows its buffer, is completed by the current estimate.
+    An episode that is cut off, or outgrows its buffer, is completed by the current estimate. Only the rest of such a
+    return counts as evidence; otherwise the mean would hold on to the first, poor estimates.
     """
     env = step.env_index
     _store(memory.steps[env, memory.filled[env]], step)
@@ -119,11 +120,13 @@ def monte_carlo(q: np.ndarray, step: Step, memory: Episodes, rng: np.random.Gene
     if not (step.terminated or step.truncated or memory.filled[env] == memory.steps.shape[1]):
         return
     gained, weight = 0.0 if step.terminated else policy_value(q, memory.policy, step.next_state), 1.0
+    guessed = 0.0 if step.terminated else 1.0
     for at in range(memory.filled[env] - 1, -1, -1):
         state, action = memory.steps[env, at]["state"], memory.steps[env, at]["action"]
         gained = memory.steps[env, at]["reward"] + step.gamma * gained
-        memory.weights[state, action] += weight
-        q[state, action] += weight / memory.weights[state, action] * (gained - q[state, action])
+        guessed *= step.gamma
+        memory.weights[state, action] += weight * (1 - guessed)
+        q[state, action] += weight / max(memory.weights[state, action], weight) * (gained - q[state, action])
         weight *= memory.policy[state, action] / memory.behaviour[state, action]
         if weight == 0:
             break

@@ -8,7 +8,7 @@ from rl_agents.evaluation import policy_of
 from rl_agents.learning import memory_rules, rules
 from rl_agents.learning.tabular import TabularAgent
 from rl_agents.planning import policy_values
-from rl_agents.planning.policies import carried_out, probability_table
+from rl_agents.planning.policies import probability_table, redirected, uniform_policy
 from rl_envs import MDP
 
 EPISODE_ROOM = 10_000  # steps; a longer episode is averaged in pieces
@@ -34,6 +34,9 @@ class Predictor(TabularAgent):
     def action_probabilities(self, observations: Any, deterministic: bool = False) -> np.ndarray:
         return self.policy[self.numbering.many(observations)]
 
+    def _masked_probabilities(self, observations: Any, deterministic: bool, masks: np.ndarray) -> np.ndarray:
+        return redirected(self.action_probabilities(observations), masks)
+
     def true_q(self, mdp: MDP) -> np.ndarray:
         return policy_values(mdp, self.policy, self.gamma).q
 
@@ -44,17 +47,17 @@ class Predictor(TabularAgent):
         if isinstance(policy, str):
             if policy != "uniform":
                 raise ValueError(f'the only policy with a name is "uniform", not {policy!r}')
-            policy = np.full(self.q.shape, 1 / self.n_actions)
+            policy = uniform_policy(self._available)
         elif isinstance(policy, int | np.integer):
             policy = np.full(len(self.q), policy - self._first_action)
         elif not isinstance(policy, np.ndarray | list | tuple):
             policy = policy_of(policy, self.env)
-        return carried_out(probability_table(policy, *self.q.shape), self._available)
+        return redirected(probability_table(policy, *self.q.shape), self._available)
 
     def _set_masks(self, states: Any, masks: np.ndarray) -> None:
         super()._set_masks(states, masks)
         for table in self._fixed:
-            table[states] = carried_out(table[states], masks)
+            table[states] = redirected(table[states], masks)
 
     def _settings(self) -> dict[str, Any]:
         settings = {**super()._settings(), "policy": self.policy, "behaviour": self.behaviour}

@@ -28,6 +28,14 @@ class PythonDriver:
 
     def run(self, until: int) -> bool:
         """Learn until the agent has made `until` steps. Returns False if a callback asks to stop."""
+        if self.callback is None:
+            return self._steps(until)
+        self.callback.on_rollout_start()
+        goes_on = self._steps(until)
+        self.callback.on_rollout_end()
+        return goes_on
+
+    def _steps(self, until: int) -> bool:
         agent = self.agent
         while agent.num_timesteps < until:
             # Should this step be interrupted, the env and the agent disagree, and the next run starts afresh.
@@ -57,6 +65,7 @@ class PythonDriver:
                 self.callback.update_locals(
                     {
                         "actions": np.array(actions),
+                        "new_obs": _stacked([(move.restart or move.arrival) for move in moves]),
                         "rewards": np.array([move.reward for move in moves]),
                         "dones": np.array([move.terminated or move.truncated for move in moves]),
                         "infos": [move.info for move in moves],
@@ -65,3 +74,8 @@ class PythonDriver:
                 if not self.callback.on_step():
                     return False
         return True
+
+
+def _stacked(arrivals: list[Any]) -> Any:
+    observations = [arrival.observation for arrival in arrivals]
+    return observations if isinstance(observations[0], tuple | dict) else np.array(observations)

@@ -51,7 +51,10 @@ class QAgent(Learner):
         raise NotImplementedError
 
     def action_probabilities(self, observations: Any, deterministic: bool = False) -> np.ndarray:
-        values = self.action_values(observations)
+        return self._masked_probabilities(observations, deterministic, self._masks.of(observations))
+
+    def _masked_probabilities(self, observations: Any, deterministic: bool, masks: np.ndarray) -> np.ndarray:
+        values = np.where(masks, self.action_values(observations), -np.inf)
         if not (values.max(axis=1) < np.inf).all():
             raise self._diverged()
         if deterministic:

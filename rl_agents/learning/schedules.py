@@ -94,6 +94,8 @@ def as_schedule(name: str, given: Any, high: float = 1.0) -> Schedule:
     """A checked schedule from a number, a schedule, its dict, or SB3's linear function of the progress remaining."""
     try:
         given = from_data(given)
+        if type(given).__name__ == "LinearSchedule":  # SB3's
+            given = Linear(given.start, given.end, fraction=given.end_fraction)
         if callable(given):
             samples = np.array([given(remaining) for remaining in np.linspace(1, 0, 101).tolist()])
             if not np.allclose(samples, np.linspace(samples[0], samples[-1], 101), rtol=1e-9, atol=0):

@@ -39,6 +39,9 @@ class Numbering:
 
 def as_batch(space: spaces.Space[Any], observation: Any) -> tuple[Any, bool]:
     """(a batch, whether it was a single observation)"""
+    if isinstance(space, spaces.Dict):
+        named = {name: as_batch(each, observation[name]) for name, each in space.items()}
+        return {name: batch for name, (batch, _) in named.items()}, all(is_single for _, is_single in named.values())
     if isinstance(space, spaces.Tuple):
         is_stacked = isinstance(observation, np.ndarray) and observation.ndim == 2
         parts = observation.T if is_stacked else observation
@@ -53,12 +56,23 @@ def as_batch(space: spaces.Space[Any], observation: Any) -> tuple[Any, bool]:
 
 
 def batch_size(batch: Any) -> int:
+    batch = tuple(batch.values()) if isinstance(batch, dict) else batch
     return batch_size(batch[0]) if isinstance(batch, tuple) else len(batch)
+
+
+def unbatch(observations: Any) -> list[Any]:
+    if isinstance(observations, dict):
+        return [dict(zip(observations, each, strict=True)) for each in unbatch(tuple(observations.values()))]
+    if isinstance(observations, tuple):
+        return list(zip(*map(unbatch, observations), strict=True))
+    return list(np.array(observations))
 
 
 def space_to_data(space: Any) -> dict[str, Any]:
     if isinstance(space, spaces.Tuple):
         return {"kind": "Tuple", "parts": [space_to_data(each) for each in space]}
+    if isinstance(space, spaces.Dict):
+        return {"kind": "Dict", "parts": {name: space_to_data(each) for name, each in space.items()}}
     fields = {
         "Discrete": ("n", "start"),
         "MultiDiscrete": ("nvec", "start"),
@@ -75,6 +89,8 @@ def space_from_data(data: dict[str, Any]) -> spaces.Space[Any]:
     match data["kind"]:
         case "Tuple":
             return spaces.Tuple(map(space_from_data, data["parts"]))
+        case "Dict":
+            return spaces.Dict([(name, space_from_data(each)) for name, each in data["parts"].items()])
         case "Discrete":
             return spaces.Discrete(data["n"], start=data["start"], dtype=data["dtype"])
         case "MultiDiscrete":

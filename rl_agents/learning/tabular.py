@@ -12,14 +12,14 @@ from rl_agents.learning.compiled_driver import RETURNED_SOMETHING, CannotCompile
 from rl_agents.learning.lanes import Lanes, Move, SingleEnv
 from rl_agents.learning.learner import Driver
 from rl_agents.learning.python_driver import Episode, PythonDriver
-from rl_agents.learning.q_agent import QAgent
+from rl_agents.learning.q_agent import Diverged, QAgent
 from rl_agents.learning.schedules import value_at
 from rl_agents.learning.settings import from_data
 from rl_agents.learning.spaces import Numbering
 from rl_agents.learning.stepping import Step, act, exploration
 from rl_agents.planning import PlanningError, optimum
 from rl_envs import MDP, NoExactModel, TabularEnv, get_mdp
-from rl_envs.env.access import INERT_WRAPPERS, class_name, env_model, follows_its_table, wrappers
+from rl_envs.env.access import INERT_WRAPPERS, class_name, env_model, follows_its_table, warn_of_traps, wrappers
 from rl_envs.model.checks import check_flag
 
 
@@ -32,7 +32,9 @@ class TabularAgent(QAgent):
         compiled: False forces the Python driver. By default the compiled one runs wherever it gives the same table.
     """
 
-    rule: ClassVar[Rule]  # rule(q, step) or, if `memory` is set, rule(q, step, memory, rng)
+    rule: ClassVar[Rule]  # rule(q, step), rule(q, step, rng) or, if `memory` is set, rule(q, step, memory, rng)
+    takes_rng = False
+    remembers_masks = False  # they are in `q`
 
     def __init__(
         self, *args: Any, initial_q: Any = 0.0, discretiser: Any = None, compiled: bool = True, **options: Any
@@ -69,8 +71,8 @@ class TabularAgent(QAgent):
         return self.visits[self.numbering.many(observations)].sum(axis=1)
 
     def _set_masks(self, states: Any, masks: np.ndarray) -> None:
+        self.q[states] = np.where(masks, np.where(self._available[states], self.q[states], 0.0), -np.inf)
         self._available[states], self._mask_is_known[states] = masks, True
-        self.q[states] = np.where(masks, self.q[states], -np.inf)
 
     def _perceive(self, observation: Any, mask: Any) -> int:
         state = self.numbering.one(observation)
@@ -99,7 +101,7 @@ class TabularAgent(QAgent):
         )  # fmt: skip
         if self.memory is not None:
             type(self).rule(q, step, self.memory, rng)
-        elif type(self).rule(q, step) is not None:
+        elif type(self).rule(q, step, *[rng] * self.takes_rng) is not None:
             raise ValueError(RETURNED_SOMETHING)
         if not abs(q[state, action]) < np.inf:
             raise self._diverged()
@@ -108,6 +110,11 @@ class TabularAgent(QAgent):
     def _check_finite(self) -> None:
         if (np.isfinite(self.q) != self._available).any():
             raise self._diverged()
+
+    def _diverged(self) -> Diverged:
+        if self._available.all():
+            return super()._diverged()
+        return Diverged(f"{super()._diverged()}, and see that the rule does not use the -inf of an unavailable action")
 
     def _pick_driver(self, lanes: Lanes, callback: Any) -> Driver:
         # The compiled loop does not check its indices, and `q` is the user's to replace.
@@ -120,7 +127,8 @@ class TabularAgent(QAgent):
                 raise NoExactModel("the env is a vector env")
             self._check_compilable(callback)
             model = env_model(self.env)
-            if model.mdp.has_masks:
+            warn_of_traps(model)
+            if model.mdp.has_masks or not self._available.all():
                 self._set_masks(slice(None), model.mdp.action_mask)
             driver = CompiledDriver(self, lanes, model)
         except NoExactModel as obstacle:
@@ -176,11 +184,14 @@ class TabularAgent(QAgent):
 
 
 def make_agent(rule: Rule) -> type[TabularAgent]:
-    """A full agent class from a function `rule(q, step)` that updates `q` in place. See `Step` for what it is given."""
-    try:
-        inspect.signature(rule).bind("q", "step")
-    except TypeError:
-        raise ValueError(f"a rule is a function of (q, step), not {rule!r}") from None
-    name = getattr(rule, "__name__", "rule")
-    members = {"rule": staticmethod(rule), "__doc__": rule.__doc__, "__module__": getattr(rule, "__module__", __name__)}
-    return type(name.title().replace("_", ""), (TabularAgent,), members)
+    """A full agent class from a function that updates `q` in place: `rule(q, step)` or `rule(q, step, rng)`.
+
+    See `Step` for what it is given. `rng` is the agent's own generator.
+    """
+    parameters = inspect.signature(rule).parameters.values() if callable(rule) else []
+    count = sum(each.default is each.empty for each in parameters)
+    if count not in (2, 3):
+        raise ValueError(f"a rule is a function of (q, step) or (q, step, rng), not {rule!r}")
+    members = {"rule": staticmethod(rule), "takes_rng": count == 3, "__doc__": rule.__doc__}
+    name = getattr(rule, "__name__", "rule").title().replace("_", "")
+    return type(name, (TabularAgent,), {**members, "__module__": getattr(rule, "__module__", None) or __name__})

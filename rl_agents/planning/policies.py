@@ -11,13 +11,24 @@ from rl_envs.model.checks import normalised
 def policy_table(mdp: MDP, policy: Any) -> np.ndarray:
     """(S,) actions or (S, A) probabilities, checked, as (S, A) probabilities of the action that is carried out."""
     table = probability_table(policy, mdp.n_states, mdp.n_actions)
-    return carried_out(table, mdp.action_mask) if mdp.has_masks else table
+    return redirected(table, mdp.action_mask) if mdp.has_masks else table
 
 
-def carried_out(chances: np.ndarray, masks: np.ndarray) -> np.ndarray:
+def redirected(chances: np.ndarray, masks: np.ndarray) -> np.ndarray:
     """Move the chances of unavailable actions to the first available one, as an env does."""
     is_first = np.arange(masks.shape[-1]) == masks.argmax(axis=-1, keepdims=True)
     return chances * masks + is_first * (chances * ~masks).sum(axis=-1, keepdims=True)
+
+
+def draw_actions(chances: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """One action for each row of (n, A) weights."""
+    passed = chances.cumsum(axis=1)
+    return (passed[:, :-1] <= rng.random((len(passed), 1)) * passed[:, -1:]).sum(axis=1)
+
+
+def uniform_policy(masks: np.ndarray) -> np.ndarray:
+    """Equal chances for the available actions."""
+    return masks / masks.sum(axis=-1, keepdims=True)
 
 
 def probability_table(policy: Any, n_states: int, n_actions: int) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import html
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -27,6 +28,12 @@ class Values:
     error_bound: float
     residuals: np.ndarray
     iterates: np.ndarray | None
+    sweeps: int | None  # if it was stopped after this many, converged or not
+
+    @property
+    def symbol(self) -> str:
+        """What to call `v`."""
+        return "V" if self.sweeps is None else f"V after {self.sweeps:,} sweeps"
 
     @property
     def value(self) -> float:
@@ -49,7 +56,7 @@ class Values:
         if grid is not None and max(grid.shape) <= SHOWN_SIDE:
             letters = "".join(grid.rows)
             cells = [
-                letter if self.mdp.absorbing[state] else f"{self.v[state]:.4g} {self._choices(state)}".strip()
+                letter if letter in "GH#" else f"{self.v[state]:.4g} {self._choices(state)}".strip()
                 for state, letter in enumerate(letters)
             ]
             return grid_text(grid, cells)
@@ -77,8 +84,19 @@ class Solution(Values):
     optimal_actions: np.ndarray
     horizon: int | None = None
 
+    @property
+    def symbol(self) -> str:
+        return "V*" if self.sweeps is None else super().symbol
+
+    @cached_property
+    def shown_actions(self) -> np.ndarray:
+        """The optimal actions. After a few sweeps hardly any can be ruled out, so then it is the greedy ones."""
+        if self.sweeps is None:
+            return self.optimal_actions
+        return self.mdp.action_mask & np.isclose(self.q, self.q.max(axis=1, keepdims=True), rtol=1e-12, atol=0)
+
     def _choices(self, state: int) -> str:
-        actions, labels = np.flatnonzero(self.optimal_actions[state]), self.mdp.action_labels
+        actions, labels = np.flatnonzero(self.shown_actions[state]), self.mdp.action_labels
         if self.mdp.grid is not None:
-            return "".join(ARROWS[action] for action in actions)
+            return "".join(ARROWS[self.mdp.directions[action]] for action in actions)
         return ", ".join(printable(labels[action] if labels else action) for action in actions)

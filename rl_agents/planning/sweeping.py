@@ -61,6 +61,7 @@ class Run:
 
     def trace(self) -> dict[str, Any]:
         return {
+            "sweeps": self.sweeps,
             "residuals": np.array(self.residuals),
             "iterates": np.array(self.iterates) if self.keep_iterates else None,
         }

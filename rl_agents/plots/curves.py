@@ -72,12 +72,21 @@ def plot_learning_curves(
             ax.fill_between(scores.index, low, high, color=style["color"], alpha=0.15, linewidth=0)
         is_exception = runs["scoring"].iloc[0] == "sampled" and not np.isnan(best)
         lines += ax.plot(scores.index, centre, label=plain(agent) + " (sampled)" * bool(is_exception), **style)
+        for infinity, height, marker in ((-np.inf, 0.02, "v"), (np.inf, 0.98, "^")):
+            steps = scores.index[centre == infinity]
+            place = np.full(len(steps), height - np.sign(infinity) * 0.03 * (numbers[agent] % 8))
+            if len(steps):
+                ax.plot(
+                    steps, place, marker, color=style["color"], fillstyle="none", transform=ax.get_xaxis_transform()
+                )
+                ax.plot(scores.index, scores.to_numpy(), ".", color=style["color"], markersize=3, alpha=0.5)
+    ax.set_xlim(np.array([-0.04, 1.04]) * rows["checkpoint"].max())
     target = {"value": best, "regret": 0.0, "normalised": 1.0}.get(metric, np.nan)
     if np.isfinite(target) and not np.isnan(best):
         lines.append(ax.axhline(target, color=INK, linestyle="--", linewidth=1, label="optimum"))
     _fit_to_runs(ax, np.append(rows[metric], target))
     kind = "sampled" if np.isnan(best) else "exact"
-    remarks = f", gamma {gamma:g}" * (metric != "episode_return") + ", gaps are infinite" * bool(
+    remarks = f", gamma {gamma:g}" * (metric != "episode_return") + "; hollow marks: an infinite average" * bool(
         np.isinf(rows[metric]).any()
     )
     ax.set_title(f"{plain(env)}\n{kind}{remarks}", fontsize=10)

@@ -33,7 +33,7 @@ def draw_grid(
     assert grid is not None
     letters, is_final = (
         grid.letters.ravel(),
-        mdp.absorbing[: grid.size] & np.isin(grid.letters.ravel(), list(FINAL_CELLS)),
+        np.isin(grid.letters.ravel(), list(FINAL_CELLS)),
     )
     shown = np.full(grid.size, np.nan) if numbers is None else numbers[: grid.size]
     faces = (colours or colour_scale(shown, "Greys")).to_rgba(np.ma.masked_invalid(shown))
@@ -48,8 +48,8 @@ def draw_grid(
     if max(grid.shape) <= MAX_SIDE_WITH_NUMBERS:
         _draw_text(ax, grid, shown, is_final, inks, is_centred=arrows is None)
     if arrows is not None and max(grid.shape) <= MAX_SIDE_WITH_ARROWS:
-        states, actions = np.nonzero(arrows[: grid.size] * ~mdp.absorbing[: grid.size, None] > 0.01)
-        dy, dx = (np.array(STEPS)[actions] * 0.29 * np.sqrt(arrows[states, actions])[:, None]).T
+        states, actions = np.nonzero(arrows[: grid.size] * ~is_final[:, None] > 0.01)
+        dy, dx = (np.array(STEPS)[mdp.directions][actions] * 0.29 * np.sqrt(arrows[states, actions])[:, None]).T
         rows, columns = np.divmod(states, grid.shape[1])
         shape: dict[str, Any] = {"width": 0.035, "headwidth": 4, "headlength": 3.5, "headaxislength": 3.2}
         if len(states):

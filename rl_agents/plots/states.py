@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator
 
 from rl_agents.evaluation import Diagnosis, Score, policy_of, q_values_of
 from rl_agents.planning import Solution, Values
-from rl_agents.plots.grid import add_colour_bar, colour_scale, draw_grid, figure_size
+from rl_agents.plots.grid import FINAL_CELLS, add_colour_bar, colour_scale, draw_grid, figure_size
 from rl_agents.plots.style import LOSSES, PALETTE, VALUES, axes_or_new, new_axes, plain
 from rl_envs import MDP, get_mdp
 from rl_envs.model.grid import DIRECTIONS
@@ -21,8 +21,8 @@ def plot_values(result: Values | Score, ax: Axes | None = None) -> Axes:
     values = result.values if isinstance(result, Score) else result
     if not isinstance(values, Values):
         raise ValueError(f"plot_values takes what solve or an exact evaluate returns, not a {type(result).__name__}")
-    arrows = result.optimal_actions if isinstance(result, Solution) else getattr(result, "policy", None)
-    mdp, label = values.mdp, f"{'V*' if isinstance(result, Solution) else 'V'} at gamma {values.gamma:g}"
+    arrows = result.shown_actions if isinstance(result, Solution) else getattr(result, "policy", None)
+    mdp, label = values.mdp, f"{values.symbol} at gamma {values.gamma:g}"
     ax = axes_or_new(ax, figure_size(mdp.grid))
     _draw(ax, mdp, values.v, colour_scale(_without_final(mdp, values.v), VALUES), label, arrows)
     return ax
@@ -32,7 +32,7 @@ def plot_policy(agent: Any, env: Any, ax: Axes | None = None, *, deterministic: 
     """The actions of anything that `evaluate` takes. For a `Solution`, all optimal ones."""
     mdp = get_mdp(env)
     is_solution = isinstance(agent, Solution)
-    chances = agent.optimal_actions if is_solution else policy_of(agent, env, deterministic=deterministic)
+    chances = agent.shown_actions if is_solution else policy_of(agent, env, deterministic=deterministic)
     ax = axes_or_new(ax, figure_size(mdp.grid))
     if mdp.grid is not None:
         draw_grid(ax, mdp, None, None, chances)
@@ -96,7 +96,7 @@ def _per_action(axes: Any, mdp: MDP, table: np.ndarray, label: str, norm: Normal
         raise ValueError(f"give one axes for each of the {mdp.n_actions} actions, not {len(axes)}")
     for action, ax in enumerate(axes):
         draw_grid(ax, mdp, table[:, action], colours)
-        ax.set_title(f"{label}, {DIRECTIONS[action]}")
+        ax.set_title(f"{label}, {DIRECTIONS[mdp.directions[action]]}")
     add_colour_bar(axes[-1], colours, label)
     return axes
 
@@ -112,4 +112,6 @@ def _draw(ax: Axes, mdp: MDP, numbers: np.ndarray, colours: Any, label: str, arr
 
 
 def _without_final(mdp: MDP, numbers: np.ndarray) -> np.ndarray:
-    return numbers[~mdp.absorbing]
+    if mdp.grid is None:
+        return numbers[~mdp.absorbing]
+    return numbers[: mdp.grid.size][~np.isin(mdp.grid.letters.ravel(), list(FINAL_CELLS))]

@@ -10,8 +10,8 @@ from rl_agents.evaluation import Scorer
 from rl_agents.evaluation.networks import is_recurrent
 from rl_agents.evaluation.scoring import gamma_of
 from rl_envs import NoExactModel, get_mdp
-from rl_envs.model.archive import PathLike, atomic_write
 from rl_envs.model.checks import check_count
+from rl_envs.model.files import PathLike, atomic_write
 
 
 class ExactEvalCallback(EventCallback):
@@ -49,9 +49,8 @@ class ExactEvalCallback(EventCallback):
     def _init_callback(self) -> None:
         env = self.training_env if self.eval_env is None else self.eval_env
         get_mdp(env)  # refuses an env that could only be sampled
-        normaliser = self.model.get_vec_normalize_env()
-        if is_recurrent(self.model) or (normaliser is not None and normaliser.norm_obs):
-            raise NoExactModel("a recurrent policy, or one behind VecNormalize, is no function of the state alone")
+        if is_recurrent(self.model):
+            raise NoExactModel("a recurrent policy depends on its history, so it has no exact score")
         self._score = Scorer(env, gamma_of(self.model, self.gamma), deterministic=self.deterministic)
         self._scored_at = self.model.num_timesteps
         if self.callback_on_new_best is not None:

@@ -1,5 +1,6 @@
 """From an environment to its model, or to the reason why it has none that can be trusted."""
 
+import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -10,6 +11,7 @@ import numpy as np
 from rl_envs.env.probe import disagreement, only_first_state
 from rl_envs.env.tabular import TabularEnv
 from rl_envs.model import MDP, Grid
+from rl_envs.model.grid import DIRECTIONS
 
 # Classes are matched exactly, as "package.Name": a subclass may do anything, and SB3 need not be imported.
 INERT_WRAPPERS = {"gymnasium.OrderEnforcing", "gymnasium.PassiveEnvChecker", "gymnasium.TimeLimit"}
@@ -102,6 +104,17 @@ def check_wrappers(env: Any) -> None:
             )
 
 
+def warn_of_traps(model: EnvModel) -> None:
+    mdp = model.mdp
+    if model.time_limit is None and (traps := mdp.absorbing & ~mdp.terminated[mdp.offsets[: -1 : mdp.n_actions]]).any():
+        for state in np.flatnonzero(traps & mdp.reachable)[:1]:
+            warnings.warn(
+                f"{mdp.name_of(state)} only leads to itself but does not end the episode, so a learner that enters it "
+                "learns nothing more. Mark its outcomes as terminated, or set max_episode_steps",
+                stacklevel=5,
+            )
+
+
 def class_name(kind: type) -> str:
     return f"{kind.__module__.partition('.')[0]}.{kind.__name__}"
 
@@ -145,16 +158,18 @@ def _read_table(base: Any, is_known: bool) -> MDP:
         raise NoExactModel(f"{name}'s P has {mdp.n_states} states and {mdp.n_actions} actions, unlike its spaces")
     if not is_known and (cause := disagreement(base, mdp)):
         raise NoExactModel(f"{name}'s P is not its real dynamics: {cause}")
-    grid = _toy_text_grid(base)
-    return mdp.replace(grid=grid) if grid and grid.size == mdp.n_states else mdp
+    layout = _toy_text_layout(base)
+    return mdp.replace(**layout) if layout and layout["grid"].size == mdp.n_states and mdp.n_actions == 4 else mdp
 
 
 def _counts_from_zero(space: Any) -> bool:
     return isinstance(space, gym.spaces.Discrete) and bool(space.start == 0)
 
 
-def _toy_text_grid(base: Any) -> Grid | None:
-    """Only FrozenLake numbers its actions as our grids do."""
-    if class_name(type(base)) != "gymnasium.FrozenLakeEnv":
-        return None
-    return Grid(tuple(b"".join(row).decode("ascii") for row in base.desc))
+def _toy_text_layout(base: Any) -> dict[str, Any]:
+    """The grid and the actions' names, for pictures."""
+    if class_name(type(base)) == "gymnasium.FrozenLakeEnv":
+        return {"grid": Grid(tuple(b"".join(row).decode("ascii") for row in base.desc)), "action_labels": DIRECTIONS}
+    if class_name(type(base)) == "gymnasium.CliffWalkingEnv":
+        return {"grid": Grid(("." * 12,) * 3 + ("S" + "H" * 10 + "G",)), "action_labels": DIRECTIONS[::-1]}
+    return {}

@@ -47,7 +47,9 @@ class BaseVectorEnv(gym.vector.VectorEnv[Any, Any, Any]):
         """The info for the current states, reached by `actions` from the states `left`."""
         return {}
 
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+    def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        if isinstance(seed, list | tuple):  # the envs share one generator, which all the seeds fix together
+            seed = int(np.random.SeedSequence(seed).generate_state(1, np.uint64)[0])
         super().reset(seed=seed)
         mask = (options or {}).get("reset_mask")
         if mask is None or self.states is None:

@@ -30,7 +30,8 @@ def check_number(name: str, value: Any, low: float = -np.inf, high: float = np.i
     """`value` as a finite float within [low, high]."""
     is_real = isinstance(value, numbers.Real) and not isinstance(value, bool)
     if not is_real or not np.isfinite(float(value)) or not low <= float(value) <= high:
-        raise ValueError(f"{name} must be a finite number in [{low:g}, {high:g}], not {value!r}")
+        limits = "" if (low, high) == (-np.inf, np.inf) else f" in [{low:g}, {high:g}]"
+        raise ValueError(f"{name} must be a finite number{limits}, not {value!r}")
     return float(value)
 
 

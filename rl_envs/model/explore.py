@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable
 from itertools import islice
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -63,15 +64,26 @@ def explore(
             row_states.append(number)
             row_actions.append(-1)
 
-    labels = list(action_number) if callable(actions) else list(dict.fromkeys(actions))
-    renumbered = np.array([*map({label: at for at, label in enumerate(labels)}.get, action_number), 0])
-    shape = (len(state_number), len(labels))
+    states = _in_order(state_number)
+    labels = _in_order(action_number) if callable(actions) else list(dict.fromkeys(actions))
+    new_state, new_action = _places(state_number, states), np.append(_places(action_number, labels), 0)
+    found = columns.arguments()
+    found["next_states"] = new_state[found["next_states"].astype(int)]
     return {
-        **_in_row_order(columns.arguments(), np.array(row_states, int), renumbered[row_actions], shape),
-        "start": {state_number[state]: probability for state, probability in starts.items()},
-        "state_labels": list(state_number),
+        **_in_row_order(found, new_state[row_states], new_action[row_actions], (len(states), len(labels))),
+        "start": {int(new_state[state_number[state]]): probability for state, probability in starts.items()},
+        "state_labels": states,
         "action_labels": labels,
     }
+
+
+def _in_order(met: dict[Any, int]) -> list[Any]:
+    """Whole numbers are sorted, so that the labels 0 to n - 1 are their own numbers. Others stay as they were met."""
+    return sorted(met) if all(isinstance(label, Integral) for label in met) else list(met)
+
+
+def _places(met: dict[Any, int], ordered: list[Any]) -> np.ndarray:
+    return np.array(list(map({label: at for at, label in enumerate(ordered)}.get, met)), int)
 
 
 def _in_row_order(found: dict[str, Any], states: np.ndarray, actions: np.ndarray, shape: tuple[int, int]) -> dict:

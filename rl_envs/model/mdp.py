@@ -12,9 +12,10 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from rl_envs.model import arrays, explore, tables
-from rl_envs.model.archive import PathLike, read_archive, write_archive
+from rl_envs.model.archive import read_archive, write_archive
 from rl_envs.model.checks import MAX_REWARD, ModelError, check_size, normalised, row_of, start_distribution
-from rl_envs.model.grid import Grid
+from rl_envs.model.files import PathLike
+from rl_envs.model.grid import DIRECTIONS, Grid
 from rl_envs.model.table_view import table_view
 
 Outcome = tuple[float, int, float, bool]
@@ -170,6 +171,12 @@ class MDP:
         """One action per state, with each unavailable one replaced as the environment would."""
         available = self.action_mask[np.arange(self.n_states), actions]
         return np.where(available, actions, self.action_mask.argmax(axis=1))
+
+    @property
+    def directions(self) -> list[int]:
+        """On a grid, the direction in which each action points."""
+        labels = self.action_labels or ()
+        return [DIRECTIONS.index(str(label)) for label in labels] if set(labels) == set(DIRECTIONS) else [0, 1, 2, 3]
 
     def name_of(self, state: int) -> str:
         """A state as messages show it: its number, and its label or cell."""

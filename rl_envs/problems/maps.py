@@ -1,5 +1,6 @@
 """`GridWorld-v0`: a grid problem written as text. `docs/environments.md` describes the format."""
 
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -9,15 +10,15 @@ import numpy as np
 
 from rl_envs.env.tabular import TabularEnv
 from rl_envs.model import MDP, Grid, ModelError
-from rl_envs.model.archive import PathLike, read_text
 from rl_envs.model.checks import check_name, check_number, check_size
+from rl_envs.model.files import PathLike, read_text
 from rl_envs.model.grid import DIRECTIONS, Cell
 from rl_envs.problems.grids import Move, Rewards, grid_mdp
 
 MAX_MAP_BYTES = 50_000_000
 SEPARATORS = str.maketrans("", "", ' \t\xa0,;"')
 CELL = r"\(? ?(\d+)(?: ?, ?| )(\d+) ?\)?"
-NUMBER = r"([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)"
+NUMBER = r"([-+]?(?:\d+/[1-9]\d*|(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?))"
 RULES = {
     "wall": ("wall ROW,COLUMN DIRECTION", rf"{CELL} (\w+)"),
     "exit": ("exit ROW,COLUMN DIRECTION", rf"{CELL} (\w+)"),
@@ -38,6 +39,8 @@ class GridWorld(TabularEnv):
         if (map is None) == (map_file is None):
             raise ValueError("GridWorld-v0 needs either map= or map_file=")
         if map_file is None:
+            if isinstance(map, os.PathLike) or (isinstance(map, str) and "\n" not in map and os.path.isfile(map)):
+                raise ValueError(f"{map} is a file; pass it as map_file=")
             return map_mdp(map)
         text = read_text(map_file, MAX_MAP_BYTES)
         try:
@@ -81,7 +84,7 @@ def read_rows(lines: list[tuple[int, str]]) -> tuple[str, ...]:
         if unknown := re.search(r'[^SFHGsfhg.# \t\xa0,;"]', line):
             raise ModelError(
                 f"line {number}, column {unknown.start() + 1}: unknown letter {unknown.group()!r}; cells are "
-                f"S, F, H, G, . and #, and rules start with {', '.join(RULES)}"
+                f"S, F, H, G, . and #, and rules start with {', '.join(RULES)}. Only a rule may end in a # comment"
             )
         if gap := re.search(r"[,;]\s*[,;]\s*[^\s,;]", line):
             raise ModelError(f"line {number}, column {gap.start() + 2}: an empty cell; write . for a free one")
@@ -95,6 +98,11 @@ def read_rows(lines: list[tuple[int, str]]) -> tuple[str, ...]:
     if not any("S" in row for row in rows):
         raise ModelError(f"the map has no start: no S from line {lines[0][0]}, column 1 to the end of line {number}")
     return tuple(rows)
+
+
+def _number(text: str) -> float:
+    above, _, below = text.partition("/")
+    return float(above) / float(below or 1)
 
 
 def _as_text(row: Any) -> str:
@@ -115,7 +123,9 @@ class _Rules:
     lines: dict[Any, int] = field(default_factory=dict)
 
     def read(self, number: int, line: str) -> None:
-        keyword, _, rest = " ".join(line.lower().replace("\u2212", "-").split()).rstrip(",; ").partition(" ")
+        keyword, _, rest = (
+            " ".join(line.partition("#")[0].lower().replace("\u2212", "-").split()).rstrip(",; ").partition(" ")
+        )
         usage, pattern = RULES.get(keyword, (f"{keyword.strip(':,;=')} followed by a space", "(?!)"))
         if not (found := re.fullmatch(pattern, rest)):
             raise ValueError(f"expected `{usage}`, got {line.strip()!r}")
@@ -129,21 +139,21 @@ class _Rules:
             target = self._cell(*parts[3:5]) if parts[3] else None
             if target and self.grid.rows[target[0]][target[1]] == "#":
                 raise ValueError(f"cell {target} is solid")
-            chance = check_number("chance", float(parts[5] or 1), 0, 1)
-            self.moves.setdefault(side, []).append((chance, target, float(parts[6]) if parts[6] else None))
+            chance = check_number("chance", _number(parts[5] or "1"), 0, 1)
+            self.moves.setdefault(side, []).append((chance, target, _number(parts[6]) if parts[6] else None))
             self.lines[side] = number
         elif keyword == "slip":
             cell = self._cell(*parts[:2]) if parts[0] else None
             self._once(("slip", cell), number)
-            self.slips[cell] = check_number("slip", float(parts[2]), 0, 1)
+            self.slips[cell] = check_number("slip", _number(parts[2]), 0, 1)
         elif parts[0]:
             check_name("reward", parts[0], ("step", "goal", "hole", "bump"))
             self._once(parts[0], number)
-            setattr(self.rewards, parts[0], float(parts[3]))
+            setattr(self.rewards, parts[0], _number(parts[3]))
         else:
             cell = self._cell(*parts[1:3])
             self._once(("reward", cell), number)
-            self.rewards.cells[cell] = float(parts[3])
+            self.rewards.cells[cell] = _number(parts[3])
 
     def model(self) -> MDP:
         for side, listed in self.moves.items():

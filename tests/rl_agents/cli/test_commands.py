@@ -76,6 +76,8 @@ def test_compare_and_report(run, tmp_path):
         ("solve LectureMase-v0", "Did you mean 'LectureMaze-v0'"),
         ("solve LectureMaze-v0 --gamma 1.5", "gamma must be"),
         ("solve LectureMaze-v0 --option slippery=false", "slippery"),
+        ("solve FrozenLake-v1 --option is_slippery=no", "is_slippery must be true or false"),
+        ("solve FrozenLake-v1 --option map_name=5x5", "5x5"),
         ("solve CartPole-v1", "no finite model"),
         ("solve RiverSwim-v0 --gamma 1", "state 0"),
         ("compare --agent qlearning", "Did you mean 'q-learning'"),

@@ -5,6 +5,7 @@ import torch
 from sb3_contrib import QRDQN, MaskablePPO, RecurrentPPO
 from scipy import stats
 from stable_baselines3 import A2C, DQN, PPO
+from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
 from rl_agents import evaluate, solve
 from rl_envs import NoExactModel, get_mdp
@@ -112,3 +113,17 @@ def test_what_has_no_exact_score_is_sampled_or_refused():
 def test_a_bad_policy_is_located(policy, message):
     with pytest.raises(ValueError, match=message):
         evaluate(policy, LAKE)
+
+
+@pytest.mark.parametrize(("kind", "options"), [(PPO, {"n_steps": 64}), (DQN, {})])
+def test_a_model_behind_vec_normalize(kind, options, tmp_path):
+    env = gym.make(LAKE, observation="one_hot")
+    envs = VecNormalize(DummyVecEnv([lambda: env]))
+    model = kind("MlpPolicy", envs, seed=0, **options).learn(64)
+    seen = env.unwrapped.view(np.arange(16))
+    actions = model.predict(envs.normalize_obs(seen), deterministic=True)[0]
+    assert (actions != model.predict(seen, deterministic=True)[0]).any()
+    assert (evaluate(model, env).policy.argmax(axis=1) == actions).all()
+    model.save(tmp_path / "model")
+    with pytest.raises(ValueError, match="VecNormalize"):
+        evaluate(kind.load(tmp_path / "model"), env)

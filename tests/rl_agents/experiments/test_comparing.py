@@ -1,7 +1,9 @@
 """What `compare` measures, and what it keeps."""
 
 import os
+import zipfile
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -125,3 +127,34 @@ def test_failed_runs_are_reported_and_the_others_finish(tmp_path):
     assert set(pd.read_csv(tmp_path / "results.csv")["seed"]) == {0, 3, 4}
     assert caught.value.results.missing == [(MAZE, "Fragile", 1), (MAZE, "Fragile", 2)]
     assert "Traceback" in next(tmp_path.glob("runs/*/seed-1-failure.txt")).read_text()
+
+
+def test_an_agent_that_plays_whole_episodes_and_then_fits():
+    class Late:
+        def __init__(self, env, gamma, seed, files=2):
+            self.env, self.action, self.files = env, 0, files
+
+        def learn(self, total_timesteps):
+            while total_timesteps > 0:
+                self.env.reset(seed=0)
+                total_timesteps -= 1
+                while not any(self.env.step(3)[2:4]):
+                    total_timesteps -= 1
+            self.action = 2
+
+        def predict(self, observation, deterministic):
+            return self.action, None
+
+        def save(self, path):
+            for number in range(self.files):
+                Path(f"{path}.{number}").write_text("part")
+
+    results = quick_compare(LAKE, {"name": Late, "sweep": {"files": [2, "broken"]}}, seeds=1, total_timesteps=150)
+    assert results.final["episode_return"].tolist() == pytest.approx([0.031501832] * 2)
+    assert sorted(zipfile.ZipFile(results.agent_file(LAKE, "Late files=2", 0)).namelist()) == ["agent.0", "agent.1"]
+    assert "Late files=broken could not be saved" in repr(results)
+
+
+def test_two_models_with_labels():
+    envs = [{"id": get_mdp(name), "label": name} for name in (MAZE, LAKE)]
+    assert quick_compare(envs, "planner", seeds=1).final["value"].round(3).tolist() == [0.936, 0.542]

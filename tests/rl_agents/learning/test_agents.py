@@ -1,18 +1,23 @@
 """Spaces, behaviour, settings, and the agents for continuous states."""
 
+from functools import partial
+
 import gymnasium as gym
 import numpy as np
 import pytest
 from scipy import special, stats
 from sklearn.tree import DecisionTreeRegressor
+from stable_baselines3.common.vec_env import DummyVecEnv
 
 from rl_agents import (
     Discretiser,
     Diverged,
+    DoubleQLearning,
     FittedQIteration,
     Halving,
     Linear,
     LinearQLearning,
+    Planner,
     QLearning,
     RandomAgent,
     evaluate,
@@ -134,3 +139,54 @@ def test_a_discretiser_has_a_cell_for_every_observation():
 def test_the_linear_agents_preset_balances_the_pole():
     agent = LinearQLearning("CartPole-v1", seed=0, **preset("linear-q-learning", "CartPole-v1")).learn(500_000)
     assert evaluate(agent, "CartPole-v1").episode_return >= 475
+
+
+@pytest.mark.parametrize("kind", [QLearning, LinearQLearning, partial(FittedQIteration, iterations=2), RandomAgent])
+@pytest.mark.parametrize("wrap", [lambda env: env, lambda env: DummyVecEnv([lambda: env])])
+def test_an_unavailable_action_is_never_predicted(kind, wrap, tmp_path):
+    table = {0: {0: [(1, 1, -10, True)], 1: [(1, 1, -1, True)]}, 1: {action: [(1, 1, 0, True)] for action in range(3)}}
+    agent = kind(wrap(gym.make("Tabular-v0", mdp=MDP.from_table(table))), seed=0).learn(300)
+    agent.save(tmp_path / "agent")
+    for each in (agent, type(agent).load(tmp_path / "agent")):
+        assert each.action_probabilities(np.zeros(1, int), True).tolist() == [
+            [0.5, 0.5, 0] if kind is RandomAgent else [0, 1, 0]
+        ]
+    assert agent.predict(0, action_masks=[1, 0, 0])[0] == 0
+
+
+def test_the_random_agent_takes_any_observation(tmp_path):
+    space = gym.spaces.Dict(cell=gym.spaces.Discrete(10), noise=gym.spaces.Box(0, 1))
+    env = gym.wrappers.TransformObservation(
+        gym.make("LectureMaze-v0"), lambda s: {"cell": s, "noise": np.zeros(1)}, space
+    )
+    RandomAgent(env, seed=0).learn(10).save(tmp_path / "agent")
+    assert 0.2 < evaluate(RandomAgent.load(tmp_path / "agent", env), env, episodes=100).episode_return < 0.6
+
+
+def test_another_env_starts_afresh():
+    agent = QLearning(
+        gym.make("GridWorld-v0", map="S..\n...\n..G"), seed=0, epsilon=0, initial_q=np.eye(4)[[1] * 9], learning_rate=0
+    )
+    agent.learn(2).set_env(gym.make("GridWorld-v0", map="SG.\n###\n..."))
+    agent.epsilon = 1
+    assert agent.learn(100, reset_num_timesteps=False).num_episodes > 0
+
+
+def test_a_planner_follows_its_env_and_its_gamma(tmp_path):
+    planner = Planner(gym.make("FrozenLake-v1", is_slippery=False), gamma=0.5)
+    planner.set_env("FrozenLake-v1")
+    planner.save(tmp_path / "planner")
+    for each in (planner, Planner.load(tmp_path / "planner", "FrozenLake-v1", custom_objects={"gamma": 0.99})):
+        assert evaluate(each, "FrozenLake-v1").regret == 0
+    assert each.gamma == 0.99
+
+
+def test_an_edited_table_is_kept():
+    agent = DoubleQLearning("LectureMaze-v0", learning_rate=0)
+    agent.q[:] = 7
+    assert (agent.learn(100).q == 7).all()
+
+
+def test_a_state_that_traps_the_learner_is_named():
+    with pytest.warns(UserWarning, match="state 1 only leads to itself"):
+        QLearning(gym.make("Tabular-v0", mdp=MDP.from_table([[[(1, 1, 0, False)]]] * 2))).learn(5)

@@ -127,3 +127,8 @@ def test_one_over_n_steps_give_the_mean_reward():
     env = gym.make("Tabular-v0", mdp=MDP.from_table([[[(0.5, 0, 0.0, True), (0.5, 0, 1.0, True)]]]))
     agent = QLearning(env, learning_rate=RobbinsMonro(), seed=0).learn(100)
     assert agent.q[0, 0] == pytest.approx(np.mean([episode["r"] for episode in agent.ep_info_buffer]))
+
+
+def test_monte_carlo_forgets_its_guesses_where_every_episode_is_cut_off():
+    agent = MonteCarlo("RiverSwim-v0", seed=0).learn(3_000_000)
+    assert agent.q[0] == pytest.approx(evaluate(agent, "RiverSwim-v0").q[0], rel=0.1)

@@ -2,6 +2,7 @@ import signal
 import subprocess
 import sys
 import threading
+import types
 from functools import partial
 
 import gymnasium as gym
@@ -184,3 +185,25 @@ def test_a_rule_sees_changed_constants_and_its_mistakes_are_errors():
     shift = 1
     with pytest.raises(IndexError):
         make_agent(constant)(forever()).learn(5)
+
+
+def test_a_rule_sees_a_changed_setting_in_a_module():
+    config = types.ModuleType("config")
+
+    def constant(q, step):
+        q[step.state, step.action] = config.LEVEL
+
+    for config.LEVEL in (1.0, 2.0):
+        assert make_agent(constant)(forever()).learn(5).q[0, 0] == config.LEVEL
+
+
+def test_random_rules():
+    def own(q, step, rng):
+        q[step.state, step.action] += rng.random()
+
+    def shared(q, step):
+        q[step.state, step.action] += np.random.random()  # noqa: NPY002
+
+    assert_same_run(make_agent(own), forever, 20, seed=0)
+    with pytest.warns(UserWarning, match="global generator"):
+        assert make_agent(shared)(forever()).learn(5).driver == "python"

@@ -10,6 +10,7 @@ from stable_baselines3.common import callbacks
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.logger import configure
+from stable_baselines3.common.utils import LinearSchedule
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
@@ -69,3 +70,17 @@ def test_the_rl_zoo3_recipe(tmp_path):
 
     zoo("train", "--conf-file", recipe / "settings.yml")
     assert "Mean reward: 1.00" in zoo("enjoy", "--folder=logs", "--no-render", "-n", "100")
+
+
+def test_what_a_custom_callback_relies_on():
+    seen = []
+
+    class Noting(callbacks.BaseCallback):
+        def _on_step(self):
+            return self.locals["new_obs"].shape == (self.model.n_envs,)
+
+        def _on_rollout_end(self):
+            seen.append(self.model.exploration_rate)
+
+    QLearning(make_vec_env(MAZE, 2), epsilon=LinearSchedule(1, 0.5, 0.5)).learn(400, Noting())
+    assert (len(seen), seen[24], seen[-1]) == (100, 0.75, 0.5)

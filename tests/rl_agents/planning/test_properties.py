@@ -1,5 +1,6 @@
 import math
 
+import gymnasium as gym
 import numpy as np
 import pytest
 from hypothesis import given
@@ -7,7 +8,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from sklearn.tree import DecisionTreeRegressor
 
-from rl_agents import planning
+from rl_agents import evaluate, planning
 from rl_agents.planning import METHODS, PlanningError, policy_values, solve
 from rl_envs import MDP
 from rl_envs.strategies import mdps, policies, value_functions
@@ -174,3 +175,20 @@ def test_the_bounds_of_approximate_value_iteration_hold(mdp, gamma, sweeps, data
     assert result.q_error == pytest.approx(np.abs(result.q[mdp.action_mask] - truth).max())
     assert result.q_error <= result.q_error_bound * (1 + 1e-12) + 1e-9
     assert result.policy_loss <= result.policy_loss_bound + 1e-9
+
+
+@given(mdps(), st.integers(1, 12), st.data())
+def test_returns_within_a_time_limit(mdp, limit, data):
+    policy, best, own = data.draw(policies(mdp)), np.zeros(mdp.n_states), np.zeros(mdp.n_states)
+
+    def q(v):
+        rows = (
+            [sum(p * (r + (not ends) * v[to]) for p, to, r, ends in row) for row in mdp.P[s].values()] for s in mdp.P
+        )
+        return np.array(list(rows))
+
+    for _ in range(limit):
+        best, own = q(best).max(axis=1), (policy * q(own)).sum(axis=1)
+    np.testing.assert_allclose(solve(mdp, horizon=limit).v, best, atol=1e-12)
+    env = gym.make("Tabular-v0", mdp=mdp, max_episode_steps=limit)
+    assert evaluate(policy, env, 0.5).episode_return == pytest.approx(mdp.start @ own, abs=1e-12)

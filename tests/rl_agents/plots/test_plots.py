@@ -87,3 +87,15 @@ def test_a_cart_pole_slice_pushes_under_the_pole():
     assert (actions[50, 30], actions[70, 90]) == (0, 1)
     values = plots.plot_cartpole_slice(planner, "CartPole-v1", show="value").collections[0].get_array()
     assert values[60, 60] == pytest.approx(solve("FiniteCartPole-v0").v[9 * 9 * 13 * 13 // 2])
+
+
+def test_gymnasiums_cliff_has_its_own_order_of_actions():
+    assert "-13 ↑" in solve("CliffWalking-v1", 1).table()
+    assert plots.plot_q(solve("CliffWalking-v1", 1), "CliffWalking-v1")[0].get_title() == "Q, up"
+
+
+def test_unfinished_sweeps_are_not_called_the_optimum():
+    early = solve(LAKE, 0.9, sweeps=10)
+    ax = plots.plot_values(early)
+    assert ax.child_axes[0].get_ylabel().startswith("V after 10 sweeps")
+    assert all(early.q[state, way] == pytest.approx(early.q[state].max()) for state, way in arrows(ax))

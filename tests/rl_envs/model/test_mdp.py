@@ -121,3 +121,12 @@ def test_cut_foreign_and_newer_files_are_refused(tmp_path):
         archive.writestr("header.json", '{"format": "exact-rl model", "version": 99}')
     with pytest.raises(ValueError, match="version 99"):
         MDP.load(path)
+
+
+def test_whole_number_labels_are_their_own_numbers():
+    def outcomes(stock, order):
+        return [(1.0, max(stock + order - 1, 0), float(10 * stock + order), False)]
+
+    mdp = MDP.from_function(outcomes, start=2, actions=lambda stock: range(3 - stock, -1, -1))
+    assert (mdp.state_labels, mdp.action_labels, mdp.start.argmax()) == ((0, 1, 2), (0, 1, 2, 3), 2)
+    assert all(mdp.outcomes(*pair) == outcomes(*pair) for pair in np.argwhere(mdp.action_mask))

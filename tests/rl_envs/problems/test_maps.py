@@ -16,6 +16,7 @@ def model(text):
         CLEAN.replace("\n", "\r\n"),
         "\ufeff" + CLEAN,
         CLEAN.lower(),
+        CLEAN.replace("-1", "-2/2  # a step costs 1"),
         CLEAN.upper().strip(),
         "\n\n    S.#G  \n\t.H.S\n\n  reward  step -1 \n\n",
         "S . # G\n. H . S\nreward step -1",

@@ -28,7 +28,8 @@ def test_an_agent_opens_whole_and_goes_on(path):
     header, arrays = read_archive(path, "agent")
     agent = getattr(rl_agents, path.stem).load(path, env=MAZE)
     assert agent.gamma == 0.9
-    np.testing.assert_equal(agent._arrays(), arrays)
+    tables = {f"setting.{name}": table for name, table in agent._settings().items() if isinstance(table, np.ndarray)}
+    np.testing.assert_equal(agent._arrays() | tables, arrays)
     assert agent.num_timesteps == header["progress"]["num_timesteps"]
     assert agent.learn(10, reset_num_timesteps=False).predict(8)[0] in range(4)
 

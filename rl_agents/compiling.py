@@ -1,7 +1,11 @@
 """Compile with numba, and keep the result on disk so that the next process starts fast."""
 
-from collections.abc import Callable
-from typing import Any, TypeVar
+import contextlib
+import functools
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar, cast
 
 import numba
 from numba.extending import register_jitable
@@ -10,6 +14,20 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def compiled(function: Function) -> Function:
+    """A kernel for Python to call. Ctrl-C waits for its end, since numba would turn it into a `SystemError`."""
+    kernel: Any = cached(function)
+
+    @functools.wraps(function)
+    def call(*args: Any) -> Any:
+        if not kernel.signatures:
+            kernel.compile(tuple(map(numba.typeof, args)))  # this can take seconds, and is safe to interrupt
+        with interrupts_held():
+            return kernel(*args)
+
+    return cast(Function, call)
+
+
+def cached(function: Function) -> Function:
     """`numba.njit` with a cache. The cache watches one file, so keep compiled helpers in their caller's file."""
     try:
         return numba.njit(cache=True, error_model="numpy")(function)
@@ -25,3 +43,19 @@ def inlined(function: Function) -> Function:
 def jitable(function: Function) -> Function:
     """Leave a function plain for Python callers, and let compiled ones paste it in. It may not allocate arrays."""
     return register_jitable(forceinline=True, boundscheck=True, error_model="numpy", _nrt=False)(function)
+
+
+@contextlib.contextmanager
+def interrupts_held() -> Iterator[None]:
+    """Put off Ctrl-C until the block has ended."""
+    if threading.current_thread() is not threading.main_thread() or signal.getsignal(signal.SIGINT) is None:
+        yield
+        return
+    caught: list[int] = []
+    previous = signal.signal(signal.SIGINT, lambda number, frame: caught.append(number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, previous)
+        if caught:
+            signal.raise_signal(signal.SIGINT)

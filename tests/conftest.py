@@ -1,9 +1,11 @@
 import os
+import signal
 
 import matplotlib
 from hypothesis import HealthCheck, settings
 
 matplotlib.use("Agg")
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job would inherit "ignore"
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 # Deadlines are off because the first call of a kernel compiles it.

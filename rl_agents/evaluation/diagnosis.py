@@ -87,7 +87,7 @@ class Diagnosis:
         return "\n".join(lines)
 
     def _repr_html_(self) -> str:
-        return f"<pre>{html.escape(repr(self))}</pre>"
+        return f"<pre style='font-family: monospace'>{html.escape(repr(self))}</pre>"
 
 
 def diagnose(agent: Any, env: Any, gamma: float | None = None, *, deterministic: bool = True) -> Diagnosis:

@@ -8,7 +8,6 @@ from concurrent.futures import CancelledError, Executor, Future, as_completed
 from pathlib import Path
 from typing import Any
 
-from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
 from rl_agents.experiments import spec
@@ -18,6 +17,7 @@ from rl_agents.experiments.results import Results
 from rl_agents.experiments.spec import DEFAULTS
 from rl_agents.experiments.store import Store
 from rl_agents.experiments.training import Failure, Run, pack, train
+from rl_agents.learning.reporting import progress_console
 from rl_envs.model.files import PathLike
 from rl_envs.rendering.text import printable
 
@@ -119,7 +119,7 @@ def _do_runs(
     if is_shown and len(missing) < total:
         print(f"Reusing {total - len(missing):,} finished runs from {printable(store.path)}", file=sys.stderr)
     columns = "runs", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
-    with Progress(*columns, console=Console(stderr=True), disable=not is_shown) as progress:
+    with Progress(*columns, console=progress_console(), disable=not is_shown) as progress:
         task = progress.add_task("", total=total, completed=total - len(missing))
         try:
             for folder, seed in missing:

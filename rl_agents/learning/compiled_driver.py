@@ -5,18 +5,16 @@ import functools
 import hashlib
 import inspect
 import random
-import signal
-import threading
 import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numba
 import numpy as np
 
-from rl_agents.compiling import compiled, jitable
+from rl_agents.compiling import cached, interrupts_held, jitable
 from rl_agents.learning.lanes import SingleEnv
 from rl_agents.learning.schedules import value_at
 from rl_agents.learning.stepping import Curves, Step, act, exploration
@@ -113,7 +111,7 @@ class CompiledDriver:
         cursor = np.array([agent.num_timesteps, episode.state, episode.action, episode.length, episode.gained], float)
         while agent.num_timesteps < until:
             began, stop = time.perf_counter(), min(until, agent.num_timesteps + self._stride)
-            with _interrupts_held() if self._loop.signatures else contextlib.nullcontext():
+            with interrupts_held() if self._loop.signatures else contextlib.nullcontext():
                 self._call(cursor, stop)
                 done = int(cursor[0]) - agent.num_timesteps
                 agent.num_timesteps, episode.state, episode.action, episode.length = map(int, cursor[:4])
@@ -144,7 +142,7 @@ def _compiled_loop(rule: Rule, has_memory: bool, takes_rng: bool) -> Any:
         loop = _loop_for(jitable(rule), has_memory)
         # numba's cache does not see edits to the files that a loop calls into, so their hash goes in its name.
         loop.__qualname__ = f"{rule.__name__}_{_source_hash()}"
-        _loops[key] = compiled(loop)
+        _loops[key] = cached(loop)
     elif inspect.isfunction(function := getattr(rule, "py_func", rule)):
         _loops[key] = numba.njit(_loop_for(numba.njit(function, boundscheck=True), has_memory, takes_rng))
     else:
@@ -174,19 +172,3 @@ def _constants_of(rule: Rule) -> tuple[Any, ...]:
 def _source_hash() -> str:
     sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
     return hashlib.sha256(sources).hexdigest()[:12]
-
-
-@contextlib.contextmanager
-def _interrupts_held() -> Iterator[None]:
-    """Put off Ctrl-C until the tables, the counters and the env agree again."""
-    if threading.current_thread() is not threading.main_thread() or signal.getsignal(signal.SIGINT) is None:
-        yield
-        return
-    caught: list[int] = []
-    previous = signal.signal(signal.SIGINT, lambda number, frame: caught.append(number))
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, previous)
-        if caught:
-            signal.raise_signal(signal.SIGINT)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from rl_agents.compiling import compiled
+from rl_agents.compiling import cached, compiled
 from rl_agents.planning.problem import Problem
 
 
@@ -152,7 +152,7 @@ def _walk_back_in_turn(
             _spread(problem, incoming, allowed, 1e-9, queue, 1, queued, settled, rows)
 
 
-@compiled
+@cached
 def _spread(
     problem: Problem,
     incoming: Incoming,

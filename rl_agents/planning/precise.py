@@ -11,7 +11,7 @@ import numpy as np
 from numba import types
 from numba.extending import intrinsic
 
-from rl_agents.compiling import compiled, inlined
+from rl_agents.compiling import cached, compiled, inlined
 from rl_agents.planning.problem import Problem
 
 EPS = float(np.finfo(float).eps)
@@ -67,14 +67,14 @@ def _fused_multiply_add(context: Any, a: Any, b: Any, c: Any) -> Any:
     return signature, lambda context, builder, signature, arguments: builder.fma(*arguments)
 
 
-@compiled
+@cached
 def _add(high: float, low: float, term: float) -> tuple[float, float]:
     total = high + term
     moved = total - high
     return total, low + ((high - (total - moved)) + (term - moved))
 
 
-@compiled
+@cached
 def _add_product(high: float, low: float, a: float, b: float) -> tuple[float, float]:
     product = a * b
     return _add(high, low + _fused_multiply_add(a, b, -product), product)

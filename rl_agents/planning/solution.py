@@ -48,7 +48,8 @@ class Values:
         )
 
     def _repr_html_(self) -> str:
-        return f"<p><b>{html.escape(repr(self))}</b></p><pre>{html.escape(self.table())}</pre>"
+        title, table = html.escape(repr(self)), html.escape(self.table())
+        return f"<p><b>{title}</b></p><pre style='font-family: monospace'>{table}</pre>"
 
     def table(self) -> str:
         """The values as text: on the grid if the model has a small one, else the first states in a list."""
@@ -96,6 +97,8 @@ class Solution(Values):
         return self.mdp.action_mask & np.isclose(self.q, self.q.max(axis=1, keepdims=True), rtol=1e-12, atol=0)
 
     def _choices(self, state: int) -> str:
+        if self.mdp.absorbing[state]:
+            return ""
         actions, labels = np.flatnonzero(self.shown_actions[state]), self.mdp.action_labels
         if self.mdp.grid is not None:
             return "".join(ARROWS[self.mdp.directions[action]] for action in actions)

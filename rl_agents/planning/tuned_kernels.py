@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rl_agents.compiling import compiled, inlined
+from rl_agents.compiling import cached, compiled, inlined
 from rl_agents.planning.problem import Problem
 
 BLOCK = 128  # states that are swept, or skipped, together
@@ -275,7 +275,7 @@ def _is_final(problem: Problem, state: int) -> bool:
     return at == end
 
 
-@compiled
+@cached
 def _predecessors(problem: Problem) -> tuple[np.ndarray, np.ndarray]:
     n_states = len(problem.first_row) - 1
     offsets = np.zeros(n_states + 2, np.int64)

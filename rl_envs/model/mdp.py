@@ -238,7 +238,7 @@ class MDP:
     def _repr_html_(self) -> str:
         picture = self.grid is not None and self.grid.size <= 2_500
         rows = "\n".join(self.grid.rows) if self.grid and picture else ""
-        return f"<p><b>{self!r}</b></p><pre>{html.escape(rows)}</pre>"
+        return f"<p><b>{self!r}</b></p><pre style='font-family: monospace'>{html.escape(rows)}</pre>"
 
     def _arguments(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in (*ARRAYS, "grid", "state_labels", "action_labels")}

@@ -1,5 +1,9 @@
 """Problems on which solvers are known to go wrong without saying so."""
 
+import os
+import signal
+import threading
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -133,3 +137,12 @@ def test_an_approximator_that_loses_nothing_gives_q_star(lossless):
     result = approximate_value_iteration("ExactFrozenLake-v0", lossless, 0.9, sweeps=150)
     assert result.q_error < 1e-6
     assert result.policy_loss < 1e-9
+
+
+@pytest.mark.parametrize("method", ["gauss_seidel", "value_iteration"])
+def test_ctrl_c_stops_a_long_solve(method):
+    mdp = get_mdp(gym.make("Garnet-v0", n_states=100_000))
+    solve(mdp, 0.1, method=method)
+    threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGINT]).start()
+    with pytest.raises(KeyboardInterrupt):
+        solve(mdp, 0.99999, method=method)

@@ -6,12 +6,11 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 
-from rl_agents.learning.agent import Agent
 from rl_agents.learning.lanes import Arrival, Lanes, Move, lanes_for
 from rl_agents.learning.masks import KnownMasks
 from rl_agents.learning.python_driver import Episode, PythonDriver
+from rl_agents.learning.recording import RecordingAgent
 from rl_agents.learning.reporting import progress_display, sb3_callback, sb3_logger
-from rl_agents.learning.tally import Tally
 from rl_envs.model.checks import check_count
 
 REPORTS = 100  # log entries, and moves of the progress bar, in a run
@@ -22,34 +21,26 @@ class Driver(Protocol):
     def run(self, until: int) -> bool: ...
 
 
-class Learner(Agent):
+class Learner(RecordingAgent):
     """A subclass says how to perceive, choose and learn; a driver does the stepping.
 
-    With `record_every`, an entry is added to `history` after each so many steps. After `learn`, `driver` is
-    "compiled" or "python", and `driver_reason` says why.
+    After `learn`, `driver` is "compiled" or "python", and `driver_reason` says why.
     """
 
     remembers_masks = True
 
-    def __init__(self, *args: Any, record_every: int | None = None, **options: Any) -> None:
+    def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
-        self.record_every = None if record_every is None else check_count("record_every", record_every)
         self.driver: str | None = None
         self.driver_reason = "learn has not run yet"
-        self._records: list[dict[str, float]] = []
-        self._recorded_totals = [0.0, 0.0]
-        self._tally = Tally.empty()
         self._total_timesteps = 1
         self._lanes: Lanes | None = None
         self._episodes: list[Episode] = []
         self._bookmark: dict[str, Any] | None = None
         self._has_started = self._is_learning = False
-        self._logger: Any = None
-        self._has_own_logger = False
         self._masks = KnownMasks(self.n_actions)
         if self.remembers_masks:
             self._masks.read_model(self.env)
-        self._began = time.perf_counter(), 0
 
     def learn(
         self,
@@ -116,49 +107,6 @@ class Learner(Agent):
             callback.on_training_end()
         return self
 
-    @property
-    def history(self) -> Any:
-        """A DataFrame with a row for each `record_every` steps."""
-        import pandas
-
-        if self.record_every is None:
-            raise ValueError("no history is kept; make the agent with record_every=, a number of steps")
-        return pandas.DataFrame(self._records)
-
-    @property
-    def num_episodes(self) -> int:
-        return int(self._tally.totals[0])
-
-    @property
-    def ep_info_buffer(self) -> list[dict[str, float]]:
-        """The return "r" and length "l" of the last 100 episodes, as in SB3."""
-        return [{"r": gained, "l": int(length)} for gained, length in self._tally.latest().tolist()]
-
-    @property
-    def logger(self) -> Any:
-        if self._logger is None:
-            self._logger = sb3_logger(self.verbose, self.tensorboard_log, type(self).__name__, True)
-        return self._logger
-
-    def set_logger(self, logger: Any) -> None:
-        self._logger, self._has_own_logger = logger, True
-
-    def dump_logs(self) -> None:
-        seconds, steps = time.perf_counter() - self._began[0], self.num_timesteps - self._began[1]
-        figures = {
-            "time/total_timesteps": self.num_timesteps,
-            "time/episodes": self.num_episodes,
-            "time/fps": int(steps / seconds),
-        }
-        if self.num_episodes:
-            figures["rollout/ep_rew_mean"], figures["rollout/ep_len_mean"] = self._tally.latest().mean(axis=0).tolist()
-        if self._logger is not None:
-            for name, figure in figures.items():
-                self._logger.record(name, figure)
-            self._logger.dump(self.num_timesteps)
-        elif self.verbose:
-            print("  ".join(f"{name.partition('/')[2]} {round(figure, 4)}" for name, figure in figures.items()))
-
     def set_env(self, env: Any) -> None:
         super().set_env(env)
         self._lanes, self._episodes = None, []
@@ -183,10 +131,6 @@ class Learner(Agent):
     def _plan_run(self) -> None:
         """Called when `_total_timesteps` has been set."""
 
-    def _measures(self) -> dict[str, float]:
-        """More columns for `history`."""
-        return {}
-
     def _pick_driver(self, lanes: Lanes, callback: Any) -> Driver:
         self.driver, self.driver_reason = "python", f"{type(self).__name__} has no compiled form"
         return PythonDriver(self, lanes, callback)
@@ -200,7 +144,7 @@ class Learner(Agent):
         self._plan_run()
         lanes = self._lanes = self._lanes or lanes_for(self.env)
         if is_new_run:
-            self._tally, self._records, self._recorded_totals = Tally.empty(), [], [0.0, 0.0]
+            self._clear_records()
         arrival = None if is_new_run or self._bookmark is None else lanes.resume(self._bookmark)
         if arrival is not None and self._bookmark is not None:
             action, length, gained = self._bookmark["episode"]
@@ -225,36 +169,17 @@ class Learner(Agent):
             "episode": [getattr(self._episodes[0], name) for name in ("action", "length", "gained")],
         }
 
-    def _record(self) -> None:
-        if self._records and self._records[-1]["timesteps"] == self.num_timesteps:
-            return  # one step of a vector env can pass several marks
-        episodes, gained = self._tally.totals - self._recorded_totals
-        self._recorded_totals = self._tally.totals.tolist()
-        entry = {"timesteps": self.num_timesteps, "episodes": self.num_episodes}
-        self._records.append(
-            {**entry, "training_return": gained / episodes if episodes else np.nan, **self._measures()}
-        )
-
-    def _settings(self) -> dict[str, Any]:
-        return {**super()._settings(), "record_every": self.record_every}
-
-    def _arrays(self) -> dict[str, np.ndarray]:
-        return {f"episodes.{name}": array for name, array in self._tally._asdict().items()}
-
     def _progress(self) -> dict[str, Any]:
         return {
             **super()._progress(),
             "total_timesteps": self._total_timesteps,
             "has_started": self._has_started,
             "bookmark": self._current_bookmark() if self._is_learning else self._bookmark,
-            "history": self._records,
-            "recorded_totals": self._recorded_totals,
             "masks": self._masks.blocked,
         }
 
     def _restore(self, progress: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
         super()._restore(progress, arrays)
         self._total_timesteps, self._has_started = progress["total_timesteps"], progress["has_started"]
-        self._bookmark, self._records = progress["bookmark"], progress["history"]
-        self._recorded_totals, self._masks.blocked = progress["recorded_totals"], progress["masks"]
+        self._bookmark, self._masks.blocked = progress["bookmark"], progress["masks"]
         self._plan_run()

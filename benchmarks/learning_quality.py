@@ -30,3 +30,4 @@ if __name__ == "__main__":
     show(["CartPole-v1"], ["fitted-q-iteration"], 5, 20_000)
     show(["CartPole-v1"], ["dqn"], 5, 50_000)
     show(["CartPole-v1"], ["ppo"], 5, 100_000)
+    show(["CartPole-v1", "ExactCartPoleSwingUp-v0"], ["planner"], 1)

@@ -87,7 +87,8 @@ class RecordingAgent(Agent):
 
     def _clear_records(self) -> None:
         self._records: list[dict[str, float]] = []
-        self._tally, self._recorded_totals = Tally.empty(), [0.0, 0.0]
+        self._recorded_totals: list[float] = [0.0, 0.0]
+        self._tally: Tally = Tally.empty()
 
     def _progress(self) -> dict[str, Any]:
         return {**super()._progress(), "history": self._records, "recorded_totals": self._recorded_totals}

@@ -119,7 +119,13 @@ def test_an_installed_plugin(tmp_path):
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
 def test_after_a_stop_only_the_missing_runs_are_done(stop, tmp_path):
     line = command(
-        "compare", "--env=FrozenLake-v1", "--agent=q-learning", "--seeds=8", "--steps=5e6", "--checkpoints=2"
+        "compare",
+        "--env=FrozenLake-v1",
+        "--agent=q-learning",
+        "--seeds=8",
+        "--workers=2",
+        "--steps=5e6",
+        "--checkpoints=2",
     )
     first = subprocess.Popen(line, cwd=tmp_path, stderr=subprocess.PIPE, text=True)
     wait_until(lambda: list(tmp_path.glob("results/runs/*/seed-?.zip")))

@@ -18,7 +18,7 @@ def show(envs: list, agents: list[str], seeds: int, steps: int = 1) -> None:
         exact = f"regret: median {share.median():.2%} of |V*|, worst {share.max():.2%}"
         sampled = f"episode return: median {returns.median():.0f}, worst {returns.min():.0f}"
         print(
-            f"{env:22}{agent:19}{runs['timesteps'].max():>10,} steps  {sampled if share.isna().any() else exact}",
+            f"{env:25}{agent:19}{runs['timesteps'].max():>10,} steps  {sampled if share.isna().any() else exact}",
             flush=True,
         )
 

@@ -34,7 +34,7 @@ def run(script, folder):
     return subprocess.run([sys.executable, script], cwd=folder, env=os.environ | settings, timeout=300).returncode
 
 
-@pytest.mark.parametrize("page", filter(snippets, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(snippets, PAGES)), ids=lambda page: page.name)
 def test_the_snippets_run(page, tmp_path):
     for name, text in SLURM.items():
         (tmp_path / name).write_text(f"#!/bin/bash\n{text}\n")

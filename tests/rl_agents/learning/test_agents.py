@@ -86,7 +86,7 @@ def test_bad_settings_are_named(options, message):
     [({"epsilon": 0.2}, [0.45, 0.05, 0.45, 0.05]), ({"temperature": 0.5}, special.softmax([2, 0, 2, 1]))],
 )
 def test_behaviour_in_training_and_in_predict(options, expected):
-    env = gym.make("Tabular-v0", mdp=MDP.from_table([[[(1.0, 0, 0.0, False)]] * 4]))
+    env = gym.make("Tabular-v0", mdp=MDP.from_table([[[(1.0, 0, 0.0, True)]] * 4]))
     agent = QLearning(env, learning_rate=0, initial_q=[[1, 0, 1, 0.5]], seed=0, **options).learn(50_000)
     for counts in (agent.visits[0], np.bincount(agent.predict(np.zeros(50_000, int))[0])):
         assert stats.chisquare(counts, np.multiply(expected, 50_000)).pvalue > 1e-4

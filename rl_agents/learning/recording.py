@@ -65,6 +65,11 @@ class RecordingAgent(Agent):
         elif self.verbose:
             print("  ".join(f"{name.partition('/')[2]} {round(figure, 4)}" for name, figure in figures.items()))
 
+    def _clear_records(self) -> None:
+        self._records: list[dict[str, float]] = []
+        self._recorded_totals: list[float] = [0.0, 0.0]
+        self._tally: Tally = Tally.empty()
+
     def _measures(self) -> dict[str, float]:
         """More columns for `history`."""
         return {}
@@ -84,11 +89,6 @@ class RecordingAgent(Agent):
 
     def _arrays(self) -> dict[str, np.ndarray]:
         return {f"episodes.{name}": array for name, array in self._tally._asdict().items()}
-
-    def _clear_records(self) -> None:
-        self._records: list[dict[str, float]] = []
-        self._recorded_totals: list[float] = [0.0, 0.0]
-        self._tally: Tally = Tally.empty()
 
     def _progress(self) -> dict[str, Any]:
         return {**super()._progress(), "history": self._records, "recorded_totals": self._recorded_totals}

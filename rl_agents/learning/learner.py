@@ -110,6 +110,8 @@ class Learner(RecordingAgent):
     def set_env(self, env: Any) -> None:
         super().set_env(env)
         self._lanes, self._episodes = None, []
+        if self.remembers_masks:
+            self._masks.read_model(self.env)
 
     def _perceive(self, observation: Any, mask: Any) -> Any:
         """The agent's own description of a state."""

@@ -21,6 +21,7 @@ class KnownMasks:
     def read_model(self, env: Any) -> None:
         base = getattr(env, "unwrapped", None)
         if isinstance(base, TabularEnv) and base.observation_space == env.observation_space:
+            self.blocked = {}
             for state in np.flatnonzero(~base.mdp.action_mask.all(axis=1))[:MAX_REMEMBERED]:
                 self.note(base.view(np.array([state]))[0], base.mdp.action_mask[state])
 

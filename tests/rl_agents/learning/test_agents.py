@@ -190,3 +190,12 @@ def test_an_edited_table_is_kept():
 def test_a_state_that_traps_the_learner_is_named():
     with pytest.warns(UserWarning, match="state 1 only leads to itself"):
         QLearning(gym.make("Tabular-v0", mdp=MDP.from_table([[[(1, 1, 0, False)]]] * 2))).learn(5)
+
+
+@pytest.mark.parametrize("kind", [LinearQLearning, RandomAgent])
+def test_masks_follow_the_env(kind):
+    agent = kind("LectureBoard-v0", seed=0)
+    agent.set_env(gym.make("GridWorld-v0", map="..G\nS.."))
+    assert agent.action_probabilities(np.array([3])).tolist() == [[0.25] * 4]
+    agent.set_env("LectureBoard-v0")
+    assert agent.action_probabilities(np.array([3])).tolist() == [[0, 0, 0.5, 0.5]]

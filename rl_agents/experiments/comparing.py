@@ -4,7 +4,7 @@ import contextlib
 import os
 import sys
 import tempfile
-from concurrent.futures import CancelledError, Executor, Future, as_completed
+from concurrent.futures import Executor, Future, as_completed
 from pathlib import Path
 from typing import Any
 
@@ -142,7 +142,7 @@ def _do_runs(
 def _outcome(future: Future[Any]) -> Run | Failure:
     try:
         return future.result()
-    except (Exception, CancelledError) as error:
+    except Exception as error:
         return Failure(str(error) or type(error).__name__)
 
 

@@ -1,8 +1,10 @@
 """From an experiment to its setups. Every env and agent is built once here, so that mistakes show before any run."""
 
+import functools
 import hashlib
 import os
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -40,6 +42,7 @@ class Plan:
 def prepare(experiment: Experiment, command: str) -> Plan:
     manifest = {"command": command, "gamma": experiment.gamma, "deterministic": experiment.deterministic}
     plan = Plan({**manifest, "seeds": experiment.seeds, "envs": {}}, {}, {}, {})
+    hashes_of = functools.cache(source_hashes)  # the points of a sweep share their files
     kinds = {}
     for agent in experiment.agents:
         with located(agent.key):
@@ -62,7 +65,7 @@ def prepare(experiment: Experiment, command: str) -> Plan:
         for agent in experiment.agents:
             with located(f"{agent.key} ({agent.label}) on {choice.label}"):
                 setup = _setup(experiment, choice, options, agent, kinds[agent.label], is_exact=model is not None)
-                folder, sources = _identity(setup, entry["model"])
+                folder, sources = _identity(setup, entry["model"], hashes_of)
                 with global_generators():
                     check_stochastic(setup.make_agent(seed=0), setup.deterministic or setup.episodes is not None)
             plan.setups[folder], plan.sources[folder] = setup, sources
@@ -122,12 +125,12 @@ def _references(model: EnvModel | None, gamma: float) -> dict[str, Any]:
     return {"model": fingerprint(mdp)[0], **references}
 
 
-def _identity(setup: Setup, model: str | None) -> tuple[str, dict[str, str]]:
+def _identity(setup: Setup, model: str | None, hashes_of: Callable[..., dict[str, str]]) -> tuple[str, dict[str, str]]:
     """The folder, named by the env, the class and a hash of all that decides the result; and the source hashes."""
     named = (each for given in (setup.env.kwargs, setup.options, setup.settings) for each in given.values())
     files = [_file_hash(each) for each in named if isinstance(each, str | Path) and os.path.isfile(each)]
     in_memory, modules = fingerprint([vars(setup), env_class(setup.env), model, files, version("exact-rl")])
-    sources = source_hashes({*modules, __name__})
+    sources = hashes_of(frozenset({*modules, __name__}))
     key = fingerprint([in_memory, sources])[0]
     name = f"{setup.env.id}-{getattr(setup.kind, '__name__', 'agent')}"
     return f"{re.sub(r'[^A-Za-z0-9-]+', '_', name)[:80]}-{key}", sources

@@ -85,10 +85,12 @@ class _Training:
         while len(self.rows) < len(setup.checkpoints):
             self._score(self.agent.num_timesteps if setup.is_ours else self.steps)
         record = {"seed": self.seed, "rows": self.rows, "versions": _versions(setup.kind)}
+        tables, agent_file = self._tables(), None
         try:
-            return Run(record, self._tables(), self._saved())
+            agent_file = self._saved()
         except Exception as error:  # the scores are worth keeping all the same
-            return Run({**record, "save_error": f"{type(error).__name__}: {error}"}, self._tables(), None)
+            record["save_error"] = f"{type(error).__name__}: {error}"
+        return Run(record, tables, agent_file)
 
     def _before_step(self) -> bool:
         """A checkpoint is scored just before the next step, when the agent has learnt all it will from those so far.

@@ -1,11 +1,26 @@
 """Gymnasium environments that expose their exact model. Importing this package registers their ids."""
 
-from rl_envs.env.access import NoExactModel, get_mdp
 from rl_envs.env.tabular import TabularEnv
+from rl_envs.extraction.access import get_mdp
+from rl_envs.extraction.checking import check_model
+from rl_envs.extraction.errors import NoExactModel
+from rl_envs.extraction.twin import tabulate
 from rl_envs.model import MDP, Grid, ModelError
+from rl_envs.problems import blackjack  # noqa: F401  (it supplies the model of Gymnasium's Blackjack)
 from rl_envs.problems.discretise import Lattice, discretise
 from rl_envs.registration import register
 
-__all__ = ["MDP", "Grid", "Lattice", "ModelError", "NoExactModel", "TabularEnv", "discretise", "get_mdp"]
+__all__ = [
+    "MDP",
+    "Grid",
+    "Lattice",
+    "ModelError",
+    "NoExactModel",
+    "TabularEnv",
+    "check_model",
+    "discretise",
+    "get_mdp",
+    "tabulate",
+]
 
 register()

@@ -5,12 +5,14 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import gymnasium as gym
-from gymnasium.envs.registration import load_env_creator
+from gymnasium.envs.registration import load_env_creator, parse_env_id
 from gymnasium.vector import AutoresetMode
 
 from rl_envs.env.tabular import TabularEnv
 from rl_envs.env.vector import TabularVectorEnv
 from rl_envs.problems.cartpole import CartPoleVectorEnv
+
+NAMESPACE = "rl_envs"
 
 
 class Entry(NamedTuple):
@@ -40,24 +42,28 @@ ENVIRONMENTS = {
     "DynaMaze-v0": Entry("problems.textbook:DynaMaze", 1000, "6x9 maze", 1),
     "Gambler-v0": Entry("problems.textbook:Gambler", None, "stake on a biased coin until ruin or 100"),
     "RandomWalk-v0": Entry("problems.textbook:RandomWalk", None, "five states, one action"),
+    "ExactBlackjack-v0": Entry("problems.blackjack:Blackjack", None, "drop-in for Blackjack-v1"),
     "RiverSwim-v0": Entry("problems.textbook:RiverSwim", 20, "six states, hard to explore"),
     "Garnet-v0": Entry("problems.textbook:Garnet", 100, "seeded random MDP"),
 }
 
 
 def register() -> None:
+    """Each id goes under our namespace, and also stands alone unless another package has that name already."""
+    taken = {spec.name for spec in gym.registry.values() if spec.namespace is None}
     for env_id, entry in ENVIRONMENTS.items():
-        gym.register(
-            env_id,
-            entry_point=f"rl_envs.{entry.target}",
-            vector_entry_point=f"{__name__}:vector {env_id}",
-            max_episode_steps=entry.time_limit,
-            reward_threshold=entry.reward_threshold,
-            kwargs=entry.options or {},
-            # The envs check their own input and call order; two fewer wrappers make a step much cheaper.
-            order_enforce=False,
-            disable_env_checker=True,
-        )
+        for name in [f"{NAMESPACE}/{env_id}"] + [env_id] * (parse_env_id(env_id)[1] not in taken):
+            gym.register(
+                name,
+                entry_point=f"rl_envs.{entry.target}",
+                vector_entry_point=f"{__name__}:vector {env_id}",
+                max_episode_steps=entry.time_limit,
+                reward_threshold=entry.reward_threshold,
+                kwargs=dict(entry.options or {}),
+                # The envs check their own input and call order; two fewer wrappers make a step much cheaper.
+                order_enforce=False,
+                disable_env_checker=True,
+            )
 
 
 def make_vector(
@@ -69,7 +75,8 @@ def make_vector(
 ) -> gym.vector.VectorEnv[Any, Any, Any]:
     single: Any = load_env_creator(f"rl_envs.{ENVIRONMENTS[env_id].target}")(**options)
     kind = TabularVectorEnv if isinstance(single, TabularEnv) else CartPoleVectorEnv
-    return kind(single, num_envs, max_episode_steps, autoreset_mode)
+    time_limit = ENVIRONMENTS[env_id].time_limit if max_episode_steps is None else max_episode_steps
+    return kind(single, num_envs, time_limit, autoreset_mode)
 
 
 def __getattr__(name: str) -> Callable[..., Any]:

@@ -13,12 +13,12 @@ from rl_envs.rendering.window import Window
 class BaseEnv(gym.Env[Any, Any]):
     metadata = {"render_modes": ["ansi", "rgb_array", "human"], "render_fps": 4}  # noqa: RUF012
 
-    def __init__(self, n_actions: int, render_mode: str | None) -> None:
+    def __init__(self, n_actions: int, render_mode: str | None, first_action: int = 0) -> None:
         if render_mode is not None:
             check_name("render_mode", render_mode, self.metadata["render_modes"])
         self.render_mode = render_mode
-        self.n_actions = n_actions
-        self.action_space = gym.spaces.Discrete(n_actions)
+        self.n_actions, self.first_action = n_actions, first_action
+        self.action_space = gym.spaces.Discrete(n_actions, start=first_action)
         self._window = Window(self.metadata["render_fps"])
 
     def text(self, state: Any) -> str:
@@ -49,15 +49,14 @@ class BaseEnv(gym.Env[Any, Any]):
         self._window.close()
 
     def _checked(self, action: Any) -> int:
-        """`action` as an int. NumPy integers and the 0-d arrays that `predict` returns are fine."""
+        """`action`, counted from 0. NumPy integers and the 0-d arrays that `predict` returns are fine."""
         try:
-            index = operator.index(action)
+            index = operator.index(action) - self.first_action
         except TypeError:
             index = -1
         if not 0 <= index < self.n_actions:
-            raise ValueError(
-                f"action {action!r} is out of range: the actions are the integers 0 to {self.n_actions - 1}"
-            )
+            first, last = self.first_action, self.first_action + self.n_actions - 1
+            raise ValueError(f"action {action!r} is out of range: the actions are the integers {first} to {last}")
         if self.current_state() is None:
             raise gym.error.ResetNeeded("call reset() before step()")
         return index

@@ -1,9 +1,9 @@
 """The environment that samples from an `MDP`."""
 
+import copy
 import os
 from bisect import bisect_right
 from collections.abc import Mapping
-from functools import cached_property
 from itertools import accumulate
 from typing import Any
 
@@ -12,7 +12,8 @@ import numpy as np
 from rl_envs.env.base import BaseEnv
 from rl_envs.env.views import VIEWS
 from rl_envs.model import MDP
-from rl_envs.model.checks import check_name
+from rl_envs.model.checks import check_count, check_name
+from rl_envs.model.observations import StateNumbers
 from rl_envs.rendering.pixels import GridPainter
 from rl_envs.rendering.text import state_text
 
@@ -38,6 +39,10 @@ def running_sums(mdp: MDP) -> np.ndarray:
     return sums
 
 
+class Cache(dict[Any, Any]):
+    """What an env keeps only to be fast. It is no part of its state."""
+
+
 class TabularEnv(BaseEnv):
     """Samples from a model. A subclass is one problem: it overrides `build`, which receives the options.
 
@@ -45,17 +50,20 @@ class TabularEnv(BaseEnv):
     whose running sum exceeds it. So the same table and seed give the same trajectory there and here.
     """
 
-    def __init__(self, *args: Any, render_mode: str | None = None, observation: str = "state", **options: Any) -> None:
-        check_name("observation", observation, VIEWS)
+    def __init__(
+        self, *args: Any, render_mode: str | None = None, observation: str | None = None, **options: Any
+    ) -> None:
+        if observation is not None:
+            check_name("observation", observation, VIEWS)
         self._mdp = self.build(*args, **options)
-        super().__init__(self._mdp.n_actions, render_mode)
-        self.view = VIEWS[observation](self._mdp)
-        self.observation_space = self.view.space
+        super().__init__(self._mdp.n_actions, render_mode, self._mdp.first_action)
+        self.view = self._mdp.observations if observation is None else VIEWS[observation](self._mdp)
+        self.observation_space = copy.deepcopy(self.view.space)  # its generator is this env's own
         self.s: int | None = None
         self.lastaction: int | None = None
-        self._shows_state = observation == "state"
+        self.shows_state = isinstance(self.view, StateNumbers) and self.view.start == 0
         self._starts, self._start_thresholds = (each.tolist() for each in start_table(self._mdp))
-        self._rows: dict[int, tuple[list[float], list[Any]]] = {}
+        self._rows, self._tools = Cache(), Cache()
 
     @staticmethod
     def build(*args: Any, **options: Any) -> MDP:
@@ -75,22 +83,26 @@ class TabularEnv(BaseEnv):
         return self._mdp.start
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        """Start an episode, in `options["state"]` if that is given."""
         super().reset(seed=seed)
-        self.s = state = self._starts[bisect_right(self._start_thresholds, self.np_random.random())]
-        self.lastaction = None
+        state = self._starts[bisect_right(self._start_thresholds, self.np_random.random())]
+        if options and "state" in options:
+            state = check_count("the option state", options["state"], 0, self._mdp.n_states - 1)
+        self.s, self.lastaction = state, None
         info: dict[str, Any] = {"prob": 1.0}
         if self._mdp.has_masks:
             info["action_mask"] = self.action_masks().astype(np.int8)
         if self.render_mode == "human":
             self.render()
-        return self._observe(state), info
+        return state if self.shows_state else self.view[state], info
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         state: Any = self.s
-        if type(action) is not int or not 0 <= action < self.n_actions or state is None:
+        if type(action) is not int or not 0 <= action < self.n_actions or state is None or self.first_action:
             action = self._checked(action)
         thresholds, outcomes = self._rows.get(state * self.n_actions + action) or self._cache_row(state, action)
-        probability, next_state, reward, terminated = outcomes[bisect_right(thresholds, self.np_random.random())]
+        outcome = outcomes[bisect_right(thresholds, self.np_random.random())]
+        probability, next_state, reward, terminated, truncated = outcome
         self.s, self.lastaction = next_state, action
         info: dict[str, Any] = {"prob": probability}
         if self._mdp.has_masks:
@@ -98,7 +110,7 @@ class TabularEnv(BaseEnv):
             info["action_mask"] = self.action_masks().astype(np.int8)
         if self.render_mode == "human":
             self.render()
-        return next_state if self._shows_state else self._observe(next_state), reward, terminated, False, info
+        return next_state if self.shows_state else self.view[next_state], reward, terminated, truncated, info
 
     def action_masks(self) -> np.ndarray:
         """Which actions are available now, as sb3-contrib's MaskablePPO asks for it."""
@@ -111,20 +123,21 @@ class TabularEnv(BaseEnv):
         return state_text(self._mdp, state)
 
     def pixels(self, state: int) -> np.ndarray:
-        return self._painter(state)
-
-    @cached_property
-    def _painter(self) -> GridPainter:
-        return GridPainter(self._mdp)
-
-    def _observe(self, state: int) -> Any:
-        return state if self._shows_state else self.view(np.array([state]))[0]
+        if "painter" not in self._tools:
+            self._tools["painter"] = GridPainter(self._mdp)
+        return self._tools["painter"](state)
 
     def _cache_row(self, state: int, action: int) -> tuple[list[float], list[Any]]:
         # Python lists are several times faster than NumPy for one draw.
         if len(self._rows) >= MAX_CACHED_ROWS:
             self._rows.clear()
-        outcomes = [outcome for outcome in self._mdp.outcomes(state, action) if outcome[0] > 0]
+        mdp, outcomes = self._mdp, []
+        for at, (*outcome, ends) in enumerate(
+            mdp.outcomes(state, action), mdp.offsets[state * self.n_actions + action]
+        ):
+            is_cut = mdp.truncated is not None and bool(mdp.truncated[at])
+            if outcome[0] > 0:
+                outcomes.append((*outcome, ends and not is_cut, is_cut))
         row = list(accumulate(outcome[0] for outcome in outcomes[:-1])), outcomes
         self._rows[state * self.n_actions + action] = row
         return row

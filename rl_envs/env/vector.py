@@ -10,6 +10,7 @@ from gymnasium.vector.utils import batch_space
 from rl_envs.env.base import BaseEnv
 from rl_envs.env.tabular import TabularEnv, running_sums, start_table
 from rl_envs.model.checks import check_count
+from rl_envs.model.spaces import unbatch
 
 
 class BaseVectorEnv(gym.vector.VectorEnv[Any, Any, Any]):
@@ -37,7 +38,7 @@ class BaseVectorEnv(gym.vector.VectorEnv[Any, Any, Any]):
         raise NotImplementedError
 
     def _advance(self, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """(next states, rewards, terminated), all of them new arrays."""
+        """(next states, rewards, terminated), all of them new arrays. To cut an episode off, end its `_steps_left`."""
         raise NotImplementedError
 
     def _observe(self, states: np.ndarray) -> np.ndarray:
@@ -49,7 +50,8 @@ class BaseVectorEnv(gym.vector.VectorEnv[Any, Any, Any]):
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         if isinstance(seed, list | tuple):  # the envs share one generator, which all the seeds fix together
-            seed = int(np.random.SeedSequence(seed).generate_state(1, np.uint64)[0])
+            given = [each for each in seed if each is not None]
+            seed = int(np.random.SeedSequence(given).generate_state(1, np.uint64)[0]) if given else None
         super().reset(seed=seed)
         mask = (options or {}).get("reset_mask")
         if mask is None or self.states is None:
@@ -99,7 +101,7 @@ class BaseVectorEnv(gym.vector.VectorEnv[Any, Any, Any]):
 
     def _restart_now(self, done: np.ndarray, info: dict[str, Any]) -> dict[str, Any]:
         final = np.full(self.num_envs, None, object)
-        for env, observation in zip(self._ended, self._observe(self.states[self._ended]), strict=True):
+        for env, observation in zip(self._ended, unbatch(self._observe(self.states[self._ended])), strict=True):
             final[env] = observation
         self._restart(self._ended)
         self._ended = self._ended[:0]
@@ -114,11 +116,13 @@ class BaseVectorEnv(gym.vector.VectorEnv[Any, Any, Any]):
         actions = np.asarray(actions)
         if actions.shape != (self.num_envs,) or actions.dtype.kind not in "iu":
             raise ValueError(f"actions must be {self.num_envs} integers, not {actions.dtype} of shape {actions.shape}")
-        actions = actions.astype(np.int64, copy=False)
+        first = self.single.first_action
+        actions = actions.astype(np.int64) - first if first else actions.astype(np.int64, copy=False)
         unsigned = actions.view(np.uint64)  # so that one comparison finds negative actions too
         env = unsigned.argmax()
         if unsigned[env] >= self.single.n_actions:
-            raise ValueError(f"env {env}: action {actions[env]} is out of range 0 to {self.single.n_actions - 1}")
+            last = first + self.single.n_actions - 1
+            raise ValueError(f"env {env}: action {actions[env] + first} is out of range {first} to {last}")
         return actions
 
 
@@ -134,6 +138,17 @@ class TabularVectorEnv(BaseVectorEnv):
         self._widest = int(np.diff(self.mdp.offsets).max())
         self._thresholds = running_sums(self.mdp)
         self._next_states = self.mdp.next_states.astype(np.int64)
+
+    def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        """Start episodes, in `options["state"]` if that is given."""
+        if not options or "state" not in options:
+            return super().reset(seed=seed, options=options)
+        usual = self._starts
+        self._starts = np.array([check_count("the option state", options["state"], 0, self.mdp.n_states - 1)])
+        try:
+            return super().reset(seed=seed, options=options)
+        finally:
+            self._starts = usual
 
     def action_masks(self) -> np.ndarray:
         return self.mdp.action_mask[self.states]
@@ -157,7 +172,11 @@ class TabularVectorEnv(BaseVectorEnv):
                 middle = (chosen + last) >> 1
                 beyond = self._thresholds.take(middle) <= draws
                 chosen, last = np.where(beyond, middle + 1, chosen), np.where(beyond, last, middle)
-        return self._next_states.take(chosen), self.mdp.rewards.take(chosen), self.mdp.terminated.take(chosen)
+        terminated = self.mdp.terminated.take(chosen)
+        if self.mdp.truncated is not None:
+            is_cut = self.mdp.truncated.take(chosen)
+            terminated[is_cut], self._steps_left[is_cut] = False, 0
+        return self._next_states.take(chosen), self.mdp.rewards.take(chosen), terminated
 
     def _observe(self, states: np.ndarray) -> np.ndarray:
         return self.single.view(states)

@@ -1,40 +1,30 @@
 """Other observations of the same states. Each is one to one, so the problem and its answer stay the same."""
 
 import math
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 from gymnasium import spaces
 
 from rl_envs.model import MDP
+from rl_envs.model.observations import Observations, StateNumbers
 from rl_envs.rendering.pixels import AGENT, cell_colours, layout_of
 
 MIN_IMAGE_SIDE = 36  # the least that SB3's CnnPolicy takes
 MAX_IMAGE_SIDE = 256
 
 
-class StateView:
-    """The state's number. A view maps an array of states to a batch of observations in its `space`."""
-
+class OneHotView(Observations):
     def __init__(self, mdp: MDP) -> None:
-        self.space: spaces.Space[Any] = spaces.Discrete(mdp.n_states)
+        super().__init__(spaces.Box(0, 1, (mdp.n_states,), np.float32), mdp.n_states)
 
     def __call__(self, states: np.ndarray) -> np.ndarray:
-        return states.copy()
-
-
-class OneHotView(StateView):
-    def __init__(self, mdp: MDP) -> None:
-        self._size = mdp.n_states
-        self.space = spaces.Box(0, 1, (mdp.n_states,), np.float32)
-
-    def __call__(self, states: np.ndarray) -> np.ndarray:
-        batch = np.zeros((len(states), self._size), np.float32)
+        batch = np.zeros((len(states), self.n_states), np.float32)
         batch[np.arange(len(states)), states] = 1
         return batch
 
 
-class CoordinateView(StateView):
+class CoordinateView(Observations):
     """A grid's (row, column), or else the states' numeric labels or numbers, each scaled to [0, 1].
 
     The state behind a grid's exit is (-1, -1).
@@ -46,13 +36,13 @@ class CoordinateView(StateView):
         self._points = np.full((mdp.n_states, points.shape[1]), -1, np.float32)
         extent = np.ptp(points, axis=0)
         self._points[: len(points)] = (points - points.min(axis=0)) / np.where(extent > 0, extent, 1)
-        self.space = spaces.Box(-1, 1, self._points.shape[1:], np.float32)
+        super().__init__(spaces.Box(-1, 1, self._points.shape[1:], np.float32), mdp.n_states)
 
     def __call__(self, states: np.ndarray) -> np.ndarray:
         return self._points[states]
 
 
-class ImageView(StateView):
+class ImageView(Observations):
     """A small RGB picture of the layout with the agent's cell filled in."""
 
     def __init__(self, mdp: MDP) -> None:
@@ -63,7 +53,7 @@ class ImageView(StateView):
         cells = cell_colours(self._grid, self._scale)
         margins = [(0, max(MIN_IMAGE_SIDE - side, 0)) for side in cells.shape[:2]]
         self._background = np.pad(cells, [*margins, (0, 0)])
-        self.space = spaces.Box(0, 255, self._background.shape, np.uint8)
+        super().__init__(spaces.Box(0, 255, self._background.shape, np.uint8), mdp.n_states)
 
     def __call__(self, states: np.ndarray) -> np.ndarray:
         batch = np.repeat(self._background[None], len(states), axis=0)
@@ -74,7 +64,12 @@ class ImageView(StateView):
         return batch
 
 
-VIEWS = {"state": StateView, "one_hot": OneHotView, "coordinates": CoordinateView, "image": ImageView}
+VIEWS: dict[str, Callable[[MDP], Observations]] = {
+    "state": lambda mdp: StateNumbers(mdp.n_states),
+    "one_hot": OneHotView,
+    "coordinates": CoordinateView,
+    "image": ImageView,
+}
 
 
 def _numeric_labels(mdp: MDP) -> np.ndarray:

@@ -1,22 +1,27 @@
 """The one file format: a zip of NumPy arrays and a JSON header. It holds no pickle and is written atomically."""
 
 import contextlib
+import io
 import json
 import os
 import zipfile
-import zlib
 from typing import IO, Any
 
 import numpy as np
 
 from rl_envs.model.files import PathLike, atomic_write
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+
+
+class DamagedFile(ValueError):
+    """A file is not one of ours, or no longer whole."""
 
 
 def write_archive(path: PathLike | IO[bytes], kind: str, header: dict[str, Any], arrays: dict[str, Any]) -> None:
     """Store `header` and `arrays` at exactly `path`, or in an open binary file."""
-    text = json.dumps({"format": f"exact-rl {kind}", "version": FORMAT_VERSION, **header}, default=_plain)
+    about = {"format": f"exact-rl {kind}", "version": FORMAT_VERSION, "arrays": list(arrays)}
+    text = json.dumps(about | header, default=_plain)
     opened = atomic_write(path) if isinstance(path, str | os.PathLike) else contextlib.nullcontext(path)
     with opened as file, zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         archive.writestr("header.json", text)
@@ -27,17 +32,22 @@ def write_archive(path: PathLike | IO[bytes], kind: str, header: dict[str, Any],
 
 def read_archive(path: PathLike | IO[bytes], kind: str) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     """The header and arrays of a file that `write_archive` wrote."""
-    try:
-        with zipfile.ZipFile(path) as archive:
-            header = json.loads(archive.read("header.json"))
-            found, version = header["format"], int(header["version"])
-            arrays = {
-                name.removesuffix(".npy"): np.lib.format.read_array(archive.open(name), allow_pickle=False)
-                for name in archive.namelist()
-                if name.endswith(".npy")
-            }
-    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueError) as error:
-        raise ValueError(f"{path} is not an exact-rl {kind} file, or it is damaged or cut short ({error})") from None
+    with open(path, "rb") if isinstance(path, str | os.PathLike) else contextlib.nullcontext(path) as file:
+        try:
+            with zipfile.ZipFile(file) as archive:
+                header = json.loads(archive.read("header.json"))
+                found, version = header["format"], int(header["version"])
+                # The zip's own list of members has no checksum. Format 1 has no other.
+                listed = [name.removesuffix(".npy") for name in archive.namelist() if name != "header.json"]
+                arrays = {
+                    name: _read_array(archive, name) for name in dict.fromkeys([*header.get("arrays", ()), *listed])
+                }
+        except MemoryError:
+            raise
+        except Exception as error:  # one wrong bit can make zipfile, zlib or NumPy raise nearly anything
+            raise DamagedFile(
+                f"{path} is not an exact-rl {kind} file, or it is damaged or cut short ({error})"
+            ) from None
     check_format(path, kind, found, version)
     return header, arrays
 
@@ -47,6 +57,11 @@ def check_format(path: Any, kind: str, found: Any, version: int) -> None:
         raise ValueError(f"{path} holds {found!r}, not an exact-rl {kind}")
     if version > FORMAT_VERSION:
         raise ValueError(f"{path} has format version {version}; this release reads up to {FORMAT_VERSION}. Upgrade.")
+
+
+def _read_array(archive: zipfile.ZipFile, name: str) -> np.ndarray:
+    content = archive.read(f"{name}.npy")  # to its end, where the checksum is tested
+    return np.lib.format.read_array(io.BytesIO(content), allow_pickle=False)
 
 
 def _plain(value: Any) -> Any:

@@ -5,16 +5,34 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from rl_envs.model.checks import ModelError, check_size
+from rl_envs.model.checks import ModelError, check_name, check_size
+
+LAYOUTS = ("state-first", "action-first")
 
 
-def read_arrays(transitions: Any, rewards: Any, action_mask: Any) -> dict[str, Any]:
-    matrix, n_states, n_actions = _transition_rows(transitions)
+def read_arrays(transitions: Any, rewards: Any, action_mask: Any, layout: str | None) -> dict[str, Any]:
+    if layout is not None:
+        check_name("layout", layout, LAYOUTS)
+    is_list = _is_sparse_list(transitions)
+    transitions, rewards = _array("transitions", transitions), _array("rewards", rewards)
+    n_states, n_actions, layout = _sizes(transitions, rewards, layout, is_list)
+    check_size(n_states, n_states * n_actions)
+    matrix = sparse.csr_array(_state_first(transitions, layout, n_states), dtype=float, copy=True)
+    matrix.eliminate_zeros()
     mask = np.ones((n_states, n_actions), bool) if action_mask is None else np.asarray(action_mask, bool)
     if mask.shape != (n_states, n_actions):
         raise ModelError(f"action_mask must have shape {(n_states, n_actions)}, not {mask.shape}")
-    rows = np.repeat(np.arange(n_states * n_actions), np.diff(matrix.indptr))
-    paid = _outcome_rewards(rewards, rows, matrix.indices, mask)
+    rows = np.repeat(np.arange(mask.size), np.diff(matrix.indptr))
+    if rewards.shape in ((n_states,), mask.shape):
+        table = np.broadcast_to(
+            (rewards.toarray() if sparse.issparse(rewards) else rewards).reshape(n_states, -1), mask.shape
+        )
+        paid, mask = table.ravel()[rows], mask & (table != -np.inf)
+    elif rewards.shape in (_cube(n_states, n_actions, layout), matrix.shape):
+        paid = np.asarray(_state_first(rewards, layout, n_states)[rows, matrix.indices])
+    else:
+        shapes = f"{(n_states,)}, {mask.shape} or {_cube(n_states, n_actions, layout)}"
+        raise ModelError(f"rewards must have shape {shapes}, not {rewards.shape}")
     absorbing = absorbing_states(matrix.indptr[::n_actions], matrix.data * mask.ravel()[rows], matrix.indices, paid)
     return {
         "offsets": matrix.indptr,
@@ -24,6 +42,29 @@ def read_arrays(transitions: Any, rewards: Any, action_mask: Any) -> dict[str, A
         "terminated": absorbing[matrix.indices],
         "action_mask": mask,
     }
+
+
+def read_pairs(transitions: Any, rewards: Any, states: Any, actions: Any) -> dict[str, Any]:
+    """QuantEcon's form: row i of `transitions`, and reward i, belong to action `actions[i]` in state `states[i]`."""
+    transitions, rewards = _array("transitions", transitions), _array("rewards", rewards)
+    states, actions = np.asarray(states), np.asarray(actions)
+    if transitions.ndim != 2 or not (states.shape == actions.shape == rewards.shape == transitions.shape[:1]):
+        raise ModelError(
+            "for L state-action pairs, transitions is (L, S), and rewards, s_indices and a_indices are (L,)"
+        )
+    n_pairs, n_states = transitions.shape
+    for name, numbers, limit in (("s_indices", states, n_states), ("a_indices", actions, np.inf)):
+        if numbers.dtype.kind not in "iu" or not n_pairs or numbers.min() < 0 or numbers.max() >= limit:
+            raise ModelError(f"{name} must be whole numbers from 0" + f" to {n_states - 1}" * (numbers is states))
+    n_actions = int(actions.max()) + 1
+    check_size(n_states, n_states * n_actions)
+    rows = states.astype(np.int64) * n_actions + actions.astype(np.int64)
+    if (counts := np.bincount(rows)).max() > 1:
+        raise ModelError("state {}, action {} is listed twice".format(*divmod(counts.argmax(), n_actions)))
+    placing = sparse.csr_array((np.ones(n_pairs), (rows, np.arange(n_pairs))), shape=(n_states * n_actions, n_pairs))
+    table = np.full((n_states, n_actions), -np.inf)
+    table.flat[rows] = rewards
+    return read_arrays(placing @ sparse.csr_array(transitions), table, None, "state-first")
 
 
 def absorbing_states(
@@ -44,40 +85,56 @@ def take_rows(offsets: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.nda
     return taken, np.repeat(offsets[rows] - taken[:-1], lengths) + np.arange(taken[-1])
 
 
-def _transition_rows(transitions: Any) -> tuple[sparse.csr_array, int, int]:
-    if isinstance(transitions, list | tuple) and any(sparse.issparse(each) for each in transitions):
-        raise ModelError("transitions must be one sparse array of shape (S * A, S), with row s * A + a, not a list")
-    if not sparse.issparse(transitions):
-        transitions = _dense("transitions", transitions)
+def _sizes(transitions: Any, rewards: Any, layout: str | None, is_list: bool) -> tuple[int, int, str]:
+    """(S, A, the layout)"""
     shape = tuple(map(int, transitions.shape))
     n_states = shape[-1] if shape else 0
-    is_cube = len(shape) == 3 and shape[0] == n_states
-    if 0 in shape or not (is_cube or (len(shape) == 2 and shape[0] % n_states == 0)):
-        raise ModelError(f"transitions must have shape (S, A, S) or (S * A, S), not {shape}")
-    n_actions = shape[1] if is_cube else shape[0] // n_states
-    check_size(n_states, n_states * n_actions)
-    matrix = sparse.csr_array(transitions.reshape(n_states * n_actions, n_states), dtype=float, copy=True)
-    matrix.eliminate_zeros()
-    return matrix, n_states, n_actions
+    if len(shape) == 2 and 0 not in shape and shape[0] % n_states == 0:
+        return n_states, shape[0] // n_states, layout or "state-first"
+    n_actions = shape[0] * shape[1] // n_states if len(shape) == 3 and n_states else 0
+    fitting = [
+        each for each in LAYOUTS if n_actions and layout in (each, None) and shape == _cube(n_states, n_actions, each)
+    ]
+    if not fitting:
+        expected = {None: "(S, A, S), (A, S, S)", "state-first": "(S, A, S)", "action-first": "(A, S, S)"}[layout]
+        raise ModelError(f"transitions must have shape {expected} or (S * A, S), not {shape}")
+    if len(fitting) == 2 and not is_list:
+        for cube in (each for each in (transitions, rewards) if each.shape == shape):
+            one, other = (sparse.csr_array(_state_first(cube, each, n_states)) for each in LAYOUTS)
+            if (one != other).nnz:
+                raise ModelError(
+                    f"with {n_states} states and as many actions, the shape does not show which comes first. Pass "
+                    'layout="state-first" for P[s][a], as in QuantEcon, or layout="action-first" for P[a][s], as in '
+                    "pymdptoolbox"
+                )
+    return n_states, n_actions, fitting[-1]
 
 
-def _outcome_rewards(rewards: Any, rows: np.ndarray, next_states: np.ndarray, mask: np.ndarray) -> np.ndarray:
-    n_states, n_actions = mask.shape
-    if not sparse.issparse(rewards):
-        rewards = _dense("rewards", rewards)
-    if rewards.shape in ((n_states,), mask.shape):
-        table = rewards.toarray() if sparse.issparse(rewards) else rewards
-        return np.broadcast_to(table.reshape(n_states, -1), mask.shape).ravel()[rows]
-    if rewards.shape in ((n_states, n_actions, n_states), (mask.size, n_states)):
-        table = rewards.reshape(mask.size, n_states)
-        return np.asarray((sparse.csr_array(table) if sparse.issparse(table) else table)[rows, next_states])
-    raise ModelError(
-        f"rewards must have shape {(n_states,)}, {mask.shape} or {(n_states, n_actions, n_states)}, not {rewards.shape}"
-    )
+def _cube(n_states: int, n_actions: int, layout: str) -> tuple[int, int, int]:
+    return (n_states, n_actions, n_states) if layout == "state-first" else (n_actions, n_states, n_states)
 
 
-def _dense(name: str, values: Any) -> np.ndarray:
+def _state_first(array: Any, layout: str, n_states: int) -> Any:
+    """An array with an entry for each state, action and next state, as (S * A, S) with row s * A + a."""
+    rows = array.reshape(-1, n_states)
+    rows = sparse.csr_array(rows) if sparse.issparse(rows) else rows
+    return rows if layout == "state-first" else rows[np.arange(rows.shape[0]).reshape(-1, n_states).T.ravel()]
+
+
+def _is_sparse_list(values: Any) -> bool:
+    is_list = isinstance(values, list | tuple) or (isinstance(values, np.ndarray) and values.dtype == object)
+    return is_list and any(sparse.issparse(each) for each in values)
+
+
+def _array(name: str, values: Any) -> Any:
     try:
-        return np.asarray(values, dtype=float)
+        if _is_sparse_list(values):
+            matrices = [sparse.coo_array(each) for each in values]
+            if len({each.shape for each in matrices}) > 1:
+                raise ValueError(f"its matrices have the shapes {', '.join(str(each.shape) for each in matrices[:9])}")
+            return sparse.coo_array(sparse.vstack(matrices)).reshape(len(matrices), *matrices[0].shape)
+        if isinstance(values, np.ndarray) and values.dtype == object:
+            values = values.tolist()
+        return values if sparse.issparse(values) else np.asarray(values, dtype=float)
     except (TypeError, ValueError) as error:
         raise ModelError(f"{name} must be a rectangular array of numbers: {error}") from None

@@ -11,6 +11,7 @@ MAX_STATES = 10_000_000
 MAX_OUTCOMES = 100_000_000
 MAX_REWARD = 1e100  # leaves room to sum rewards without overflow
 SUM_TOLERANCE = 1e-10
+ROUNDING = 1e-14  # as in 1 - 0.8 - 0.2, which is just below 0
 MAX_CHOICES = 30  # listed in a message
 
 
@@ -64,9 +65,12 @@ def check_name(kind: str, name: Any, known: Iterable[str]) -> None:
 
 def normalised(probabilities: np.ndarray, offsets: np.ndarray, place: Callable[[int], str]) -> np.ndarray:
     """Check that each non-empty row of a CSR-style array is a distribution, and scale away rounding in its sum."""
-    if not (probabilities.min() >= 0 and probabilities.max() <= 2):
-        at = np.flatnonzero(~((probabilities >= 0) & (probabilities <= 2)))[0]
+    lowest = probabilities.min()
+    if not (lowest >= -ROUNDING and probabilities.max() <= 2):
+        at = np.flatnonzero(~((probabilities >= -ROUNDING) & (probabilities <= 2)))[0]
         raise ModelError(f"{place(row_of(offsets, at))}: {probabilities[at]} is not a probability")
+    if lowest < 0:
+        probabilities = probabilities.clip(min=0)
     excess = np.add.reduceat(probabilities, offsets[:-1])
     excess -= 1
     off = (excess > 1e-15) | (excess < -1e-15)

@@ -8,17 +8,26 @@ from typing import Any
 import numpy as np
 
 from rl_envs.model.arrays import take_rows
-from rl_envs.model.checks import MAX_STATES, ModelError, check_count, check_size
+from rl_envs.model.checks import MAX_STATES, ModelError, check_count, check_size, start_distribution
+from rl_envs.model.numbering import numbered_by_observation
+from rl_envs.model.observations import ListedObservations
 from rl_envs.model.tables import OutcomeColumns, malformed
 
 MAX_BRANCHES = 1_000_000  # actions of one state, or outcomes of one action: stops an endless generator
 
 
 def explore(
-    outcomes: Callable[[Any, Any], Iterable[tuple[Any, ...]]], start: Any, actions: Any, max_states: int
+    outcomes: Callable[[Any, Any], Iterable[tuple[Any, ...]]],
+    start: Any,
+    actions: Any,
+    max_states: int,
+    observe: Callable[[Any], Any] | None,
+    space: Any,
 ) -> dict[str, Any]:
     """Breadth-first search. A state that is only ever entered as an episode ends is not asked for its outcomes."""
     max_states = check_count("max_states", max_states, high=MAX_STATES)
+    if (observe is None) != (space is None):
+        raise ModelError("give observe and observation_space together")
     if not callable(actions):
         actions = _bounded(
             actions if isinstance(actions, Iterable) else range(check_count("actions", actions)), "actions"
@@ -69,12 +78,21 @@ def explore(
     new_state, new_action = _places(state_number, states), np.append(_places(action_number, labels), 0)
     found = columns.arguments()
     found["next_states"] = new_state[found["next_states"].astype(int)]
-    return {
+    first = {int(new_state[state_number[state]]): probability for state, probability in starts.items()}
+    model = {
         **_in_row_order(found, new_state[row_states], new_action[row_actions], (len(states), len(labels))),
-        "start": {int(new_state[state_number[state]]): probability for state, probability in starts.items()},
+        "start": start_distribution(first, len(states)),
         "state_labels": states,
         "action_labels": labels,
     }
+    if observe is None:
+        return model
+    seen = [observe(state) for state in states]
+    for state, observation in zip(states, seen, strict=True):
+        if state in queued and not space.contains(observation):
+            raise ModelError(f"state {state!r} is observed as {observation!r}, which is not in {space}")
+    model["observations"] = ListedObservations.of(space, seen)
+    return numbered_by_observation(model, np.array([state in queued for state in states])) or model
 
 
 def _in_order(met: dict[Any, int]) -> list[Any]:

@@ -11,15 +11,23 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from rl_envs.model import arrays, explore, tables
+from rl_envs.model import arrays, explore, frames, tables
 from rl_envs.model.archive import read_archive, write_archive
 from rl_envs.model.checks import MAX_REWARD, ModelError, check_size, normalised, row_of, start_distribution
 from rl_envs.model.files import PathLike
 from rl_envs.model.grid import DIRECTIONS, Grid
+from rl_envs.model.observations import (
+    ListedObservations,
+    Observations,
+    StateNumbers,
+    observations_from_data,
+    observations_to_data,
+)
 from rl_envs.model.table_view import table_view
 
 Outcome = tuple[float, int, float, bool]
 ARRAYS = ("offsets", "probabilities", "next_states", "rewards", "terminated", "start", "action_mask")
+DESCRIPTIONS = ("grid", "state_labels", "action_labels", "observations", "first_action")
 
 
 class MDP:
@@ -29,7 +37,10 @@ class MDP:
     `next_states`, `rewards` and `terminated`, where `row = state * n_actions + action`. The row of an unavailable
     action is a copy of the state's first available one, since that is how it is carried out.
 
-    Build one with `from_table`, `from_arrays` or `from_function`.
+    `observations[state]` is what an agent sees, and action a is `first_action + a` to an env. Of the outcomes that
+    end an episode, `truncated` marks those that an env reports as cut off; it is None if there are none.
+
+    Build one with `from_table`, `from_arrays`, `from_function` or `from_frame`, or find it with `get_mdp`.
     """
 
     def __init__(
@@ -45,6 +56,9 @@ class MDP:
         grid: Grid | None = None,
         state_labels: Sequence[Hashable] | None = None,
         action_labels: Sequence[Hashable] | None = None,
+        observations: Observations | None = None,
+        first_action: int = 0,
+        truncated: Any = None,
     ) -> None:
         self.action_mask = _frozen(action_mask, bool)
         if self.action_mask.ndim != 2 or not self.action_mask.size:
@@ -56,9 +70,14 @@ class MDP:
         self.state_labels = None if state_labels is None else tuple(state_labels)
         self.action_labels = None if action_labels is None else tuple(action_labels)
         check_size(self.n_states, len(probabilities))
+        self.observations = StateNumbers(self.n_states) if observations is None else observations
+        self.first_action = int(first_action)
+        if len(self.observations) != self.n_states:
+            raise ModelError(f"there are {self.n_states} states, but observations of {len(self.observations)}")
 
         offsets = np.asarray(offsets, dtype=np.int64)
         columns = [np.asarray(column) for column in (probabilities, next_states, rewards, terminated)]
+        columns += [np.asarray(truncated)] if np.any(truncated) else []
         self._check_layout(offsets, columns)
         if self.has_masks:
             offsets, taken = arrays.take_rows(offsets, self._acting_rows())
@@ -69,6 +88,7 @@ class MDP:
         self.next_states = _frozen(columns[1], np.int32)
         self.rewards = _frozen(columns[2], float)
         self.terminated = _frozen(columns[3], bool)
+        self.truncated = _frozen(np.logical_and(*columns[3:]), bool) if columns[4:] else None
         self.start = _frozen(start_distribution(start, self.n_states), float)
 
     @classmethod
@@ -77,13 +97,44 @@ class MDP:
         return cls(**tables.read_table(table), start=start)
 
     @classmethod
-    def from_arrays(cls, transitions: Any, rewards: Any, start: Any = 0, *, action_mask: Any = None) -> "MDP":
-        """From p(s' | s, a), dense (S, A, S) or sparse (S, A, S) or (S * A, S).
+    def from_arrays(
+        cls,
+        transitions: Any,
+        rewards: Any,
+        start: Any = 0,
+        *,
+        action_mask: Any = None,
+        layout: str | None = None,
+        s_indices: Any = None,
+        a_indices: Any = None,
+    ) -> "MDP":
+        """From p(s' | s, a). An episode ends on entering a state that only leads to itself and pays nothing.
 
-        `rewards` is (S,), (S, A) or shaped like `transitions`. An episode ends on entering a state that only
-        leads to itself and pays nothing.
+        Args:
+            transitions: Dense or sparse, of shape (S, A, S), (A, S, S) or (S * A, S), or one sparse matrix per action.
+            rewards: (S,), (S, A) or shaped like `transitions`. In (S, A), -inf marks an unavailable action.
+            start: A state, a {state: probability} dict or (S,) probabilities.
+            action_mask: (S, A), true where an action is available.
+            layout: "state-first" or "action-first". It is needed where S equals A. Rows of (S * A, S) are state first
+                unless this says otherwise.
+            s_indices, a_indices: The state and the action of each row of (L, S) `transitions` and (L,) `rewards`.
         """
-        return cls(**arrays.read_arrays(transitions, rewards, action_mask), start=start)
+        if s_indices is None and a_indices is None:
+            return cls(**arrays.read_arrays(transitions, rewards, action_mask, layout), start=start)
+        if action_mask is not None or layout is not None:
+            raise ModelError("s_indices and a_indices list the available actions; leave out action_mask and layout")
+        return cls(**arrays.read_pairs(transitions, rewards, s_indices, a_indices), start=start)
+
+    @classmethod
+    def from_frame(cls, frame: Any, start: Any = None) -> "MDP":
+        """From a row per outcome, with the columns state, action, next_state, probability, reward[, terminated].
+
+        Args:
+            frame: A DataFrame, or the path of a CSV file.
+            start: A state or a {state: probability} dict. By default state 0 if there is one, or else the first row's.
+        """
+        with frames.opened(frame) as (table, place):
+            return cls(**frames.read_frame(table, place, start))
 
     @classmethod
     def from_function(
@@ -93,13 +144,16 @@ class MDP:
         actions: int | Sequence[Hashable] | Callable[[Any], Iterable[Hashable]],
         *,
         max_states: int = 1_000_000,
+        observe: Callable[[Any], Any] | None = None,
+        observation_space: Any = None,
     ) -> "MDP":
         """Explore the hashable states that `outcomes(state, action) -> [(p, next_state, r, terminated), ...]` reaches.
 
         `start` is a state or a {state: probability} dict. `actions` is a count, a list of labels, or a function
         that gives a state's available labels. `state_labels` and `action_labels` record the numbering.
+        `observe(state)` gives what an agent sees there, in `observation_space`; by default it sees the number.
         """
-        return cls(**explore.explore(outcomes, start, actions, max_states))
+        return cls(**explore.explore(outcomes, start, actions, max_states, observe, observation_space))
 
     def outcomes(self, state: int, action: int) -> list[Outcome]:
         """[(probability, next_state, reward, terminated), ...]"""
@@ -160,6 +214,12 @@ class MDP:
         return np.isfinite(csgraph.dijkstra(links, indices=np.flatnonzero(self.start), unweighted=True, min_only=True))
 
     @cached_property
+    def look_alikes(self) -> np.ndarray:
+        """For each state, whether an agent can come to act in it, and in another that looks the same."""
+        looks = self.observations.looks
+        return _frozen(self.reachable & (np.bincount(looks, self.reachable)[looks] > 1), bool)
+
+    @cached_property
     def digest(self) -> str:
         """A hash that two models share exactly when their outcomes, start and masks are the same."""
         hashed = hashlib.sha256(repr(self.action_mask.shape).encode())
@@ -186,9 +246,24 @@ class MDP:
             return f"state {state} {divmod(int(state), self.grid.shape[1])}"
         return f"state {state}"
 
+    def name_of_action(self, action: int) -> str:
+        """An action as messages show it: its number, and its label."""
+        number = str(action + self.first_action)
+        label = str(self.action_labels[action]) if self.action_labels else number
+        return number if label == number else f"{number} ({label})"
+
     def replace(self, **changes: Any) -> "MDP":
         """A checked copy with some constructor arguments changed, such as `start=3` or `rewards=2 * mdp.rewards`."""
         return MDP(**{**self._arguments(), **changes})
+
+    def seen_as(self, observations: Observations) -> "MDP":
+        """The same problem under other observations. Unlike `replace`, this takes no time."""
+        if observations is self.observations:
+            return self
+        other = object.__new__(MDP)
+        vars(other).update(vars(self), observations=observations)
+        vars(other).pop("look_alikes", None)
+        return other
 
     def to_arrays(self, *, dense: bool = False) -> tuple[Any, np.ndarray, np.ndarray]:
         """(transitions, r(s, a), start) with the same values, for tools that know no `terminated` flag.
@@ -213,7 +288,10 @@ class MDP:
         labels = {name: getattr(self, name) for name in ("state_labels", "action_labels")}
         header: dict[str, Any] = {name: each and list(map(_literal_text, each)) for name, each in labels.items()}
         header["grid"] = self.grid and self.grid.to_json()
-        write_archive(path, "model", header, {name: getattr(self, name) for name in ARRAYS})
+        header["first_action"] = self.first_action
+        header["observations"], stored = observations_to_data(self.observations)
+        stored |= {} if self.truncated is None else {"truncated": self.truncated}
+        write_archive(path, "model", header, stored | {name: getattr(self, name) for name in ARRAYS})
 
     @classmethod
     def load(cls, path: PathLike) -> "MDP":
@@ -222,6 +300,9 @@ class MDP:
             labels = {name: header[name] and map(_literal, header[name]) for name in ("state_labels", "action_labels")}
             grid = header["grid"] and Grid.from_json(header["grid"])
             arguments: dict[str, Any] = {name: stored[name] for name in ARRAYS} | labels
+            if header["version"] > 1:
+                arguments["observations"] = observations_from_data(header["observations"], stored)
+                arguments |= {"first_action": header["first_action"], "truncated": stored.get("truncated")}
             return cls(**arguments, grid=grid)
         except (KeyError, ModelError) as error:
             raise ModelError(f"{path} is damaged: {error}") from None
@@ -233,7 +314,9 @@ class MDP:
         return self
 
     def __repr__(self) -> str:
-        return f"MDP({self.n_states:,} states, {self.n_actions:,} actions, {len(self.rewards):,} outcomes)"
+        alike = self.look_alikes.sum() if isinstance(self.observations, ListedObservations) else 0
+        remark = f"; {alike:,} states look like another" if alike else ""
+        return f"MDP({self.n_states:,} states, {self.n_actions:,} actions, {len(self.rewards):,} outcomes{remark})"
 
     def _repr_html_(self) -> str:
         picture = self.grid is not None and self.grid.size <= 2_500
@@ -241,7 +324,7 @@ class MDP:
         return f"<p><b>{self!r}</b></p><pre style='font-family: monospace'>{html.escape(rows)}</pre>"
 
     def _arguments(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in (*ARRAYS, "grid", "state_labels", "action_labels")}
+        return {name: getattr(self, name) for name in (*ARRAYS, *DESCRIPTIONS, "truncated")}
 
     def _matrix(self, weights: np.ndarray) -> sparse.csr_array:
         parts = (weights, self.next_states, self.offsets.astype(np.int32))

@@ -1,10 +1,24 @@
 """Gymnasium's `P[state][action]`, as a read-only view that builds each entry on demand."""
 
+import copy
 from collections.abc import Callable, Iterator, Mapping
-from functools import partial
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
+
+
+def _refuse(*_: Any, **__: Any) -> NoReturn:
+    raise TypeError("a model never changes; edit a copy of its table, and build another with MDP.from_table")
+
+
+class Outcomes(list[Any]):
+    """Equal to Gymnasium's list, but a write, which would be lost, is refused."""
+
+    __setitem__ = __delitem__ = __iadd__ = __imul__ = _refuse
+    append = extend = insert = pop = remove = clear = _refuse
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, (list(self),)
 
 
 class LazyTable(Mapping[int, Any]):
@@ -24,9 +38,14 @@ class LazyTable(Mapping[int, Any]):
     def __len__(self) -> int:
         return self._size
 
+    __setitem__ = __delitem__ = _refuse
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> dict[int, Any]:
+        return {key: copy.deepcopy(entry) for key, entry in self.items()}
+
     def __repr__(self) -> str:
         return repr(dict(self)) if self._size <= 100 else f"<table with {self._size:,} entries>"
 
 
 def table_view(n_states: int, n_actions: int, outcomes: Callable[[int, int], Any]) -> LazyTable:
-    return LazyTable(n_states, lambda state: LazyTable(n_actions, partial(outcomes, state)))
+    return LazyTable(n_states, lambda state: LazyTable(n_actions, lambda action: Outcomes(outcomes(state, action))))

@@ -7,11 +7,12 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from rl_envs.env.access import NoExactModel, check_wrappers, class_name
 from rl_envs.env.base import BaseEnv
+from rl_envs.env.layers import changes_nothing, class_name, wrappers
 from rl_envs.env.tabular import TabularEnv
 from rl_envs.env.vector import BaseVectorEnv
 from rl_envs.env.views import CoordinateView
+from rl_envs.extraction.errors import NoExactModel
 from rl_envs.model import MDP
 from rl_envs.model.checks import check_name, check_number
 from rl_envs.problems.cartpole_model import MAX_TILT, START_NOISE, TASKS, TRACK, Task
@@ -27,8 +28,7 @@ class CartPole(BaseEnv):
 
     def __init__(self, render_mode: str | None = None) -> None:
         super().__init__(2, render_mode)
-        fastest = np.finfo(np.float32).max
-        high = np.array([2 * TRACK, fastest, math.pi if self.task.hangs else 2 * MAX_TILT, fastest], np.float32)
+        high = np.array([2 * TRACK, np.inf, math.pi if self.task.hangs else 2 * MAX_TILT, np.inf], np.float32)
         self.observation_space = gym.spaces.Box(-high, high)
         self.state: Any = None
 
@@ -120,7 +120,9 @@ def cartpole_task(env: gym.Env[Any, Any]) -> Task | None:
     base = env.unwrapped
     if type(base) not in (CartPole, CartPoleSwingUp) and class_name(type(base)) != "gymnasium.CartPoleEnv":
         return None
-    check_wrappers(env)
+    for wrapper in wrappers(env):
+        if not changes_nothing(wrapper):
+            raise NoExactModel(f"the wrapper {type(wrapper).__name__} may change the cart-pole that our table assumes")
     if isinstance(base, CartPole):
         return base.task
     standard = vars(type(base)())

@@ -60,7 +60,12 @@ def map_mdp(source: Any) -> MDP:
                 rules.read(number, line)
             except ValueError as error:
                 raise ModelError(f"line {number}: {error}") from None
-    return rules.model()
+    mdp = rules.model()
+    spaced = [number for (number, line), rule in zip(lines, is_rule, strict=True) if not rule and " " in line.strip()]
+    goals = np.flatnonzero(rules.grid.letters == b"G")
+    if spaced and len(goals) and not mdp.transition_matrix[np.repeat(mdp.reachable, mdp.n_actions)][:, goals].nnz:
+        raise ModelError(f"line {spaced[0]}: no start reaches a goal. Spaces are not cells; write . for a free one")
+    return mdp
 
 
 def numbered_lines(source: Any) -> list[tuple[int, str]]:

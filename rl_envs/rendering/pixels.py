@@ -79,3 +79,15 @@ def cart_pixels(position: float, angle: float, track: float) -> np.ndarray:
     draw.line((x, floor, x + metre * math.sin(angle), floor - metre * math.cos(angle)), fill=AGENT, width=9)
     draw.circle((x, floor), 5, fill=INK)
     return np.array(image)
+
+
+def card_pixels(hands: dict[str, str]) -> np.ndarray:
+    """A card for each player, with a name above it."""
+    image = Image.new("RGB", (40 + 160 * len(hands), 240), COLOURS[b"G"])
+    draw = ImageDraw.Draw(image)
+    for at, (name, text) in enumerate(hands.items()):
+        left = 40 + 160 * at
+        draw.text((left + 60, 30), name, fill=FREE, font=ImageFont.load_default(24), anchor="mm")
+        draw.rounded_rectangle((left, 55, left + 120, 215), 10, fill=FREE, outline=INK)
+        draw.text((left + 60, 135), text, fill=INK, font=ImageFont.load_default(32), anchor="mm")
+    return np.array(image)

@@ -10,10 +10,11 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
+from stable_baselines3 import PPO
 from stable_baselines3.common.env_checker import check_env as check_env_sb3
 from stable_baselines3.common.vec_env import SubprocVecEnv
 
-from rl_agents import solve
+from rl_agents import RandomAgent, solve
 from rl_envs import TabularEnv, get_mdp
 from rl_envs.registration import ENVIRONMENTS
 
@@ -36,6 +37,8 @@ def play(env, steps=30):
 @each_id
 def test_both_checkers_pass_without_a_warning(env_id):
     with warnings.catch_warnings(action="error"):
+        # Gymnasium's own cart-pole and blackjack have these spaces too.
+        warnings.filterwarnings("ignore", ".*(value is -?infinity|space is a Tuple)")
         check_env(make(env_id).unwrapped)
         check_env_sb3(make(env_id), skip_render_check=False)
 
@@ -91,7 +94,7 @@ def test_the_reward_threshold_is_attainable(env_id):
     if isinstance(env.unwrapped, TabularEnv):
         reached = evaluate(solve(env, 0.99), env).episode_return
     else:
-        reached = evaluate(Planner(env), env, episodes=20).episode_return_interval[0]
+        reached = evaluate(Planner(env), env, episodes=20).returns.min()
     assert reached >= env.spec.reward_threshold
 
 
@@ -101,3 +104,28 @@ def test_a_bad_action_is_refused(action):
     env.reset()
     with pytest.raises(ValueError, match="0 to 3"):
         env.step(action)
+
+
+@pytest.mark.parametrize("order", ["{theirs}; import rl_envs", "import rl_envs; {theirs}"])
+def test_another_packages_id_and_ours_both_stay(order):
+    theirs = "gym.register('DynaMaze-v0', 'gymnasium.envs.toy_text:TaxiEnv')"
+    names = "[type(gym.make(name).unwrapped).__name__ for name in ('DynaMaze-v0', 'rl_envs/DynaMaze-v0')]"
+    code = f"import gymnasium as gym; {order.format(theirs=theirs)}; print(*{names})"
+    assert subprocess.check_output([sys.executable, "-c", code]).split() == [b"TaxiEnv", b"DynaMaze"]
+
+
+def test_reset_into_a_state_and_gymnasiums_vector_arguments():
+    assert make("LectureMaze-v0").reset(options={"state": 3})[0] == 3
+    envs = gym.make_vec("LectureMaze-v0", 2, max_episode_steps=None)
+    assert envs.reset(seed=[1, None], options={"state": 3})[0].tolist() == [3, 3]
+    assert (envs.reset(seed=[None, None])[0].tolist(), envs.max_episode_steps) == ([8, 8], 100)
+
+
+def test_agents_move_between_the_cart_poles(tmp_path):
+    PPO("MlpPolicy", "CartPole-v1").save(tmp_path / "model")
+    assert PPO.load(tmp_path / "model", env=make("ExactCartPole-v0")).env is not None
+    old = make("ExactCartPole-v0")  # as in format 1, with the largest float for a bound
+    high = np.nan_to_num(old.observation_space.high)
+    old.observation_space = gym.spaces.Box(-high, high)
+    RandomAgent(old).save(tmp_path / "agent")
+    assert RandomAgent.load(tmp_path / "agent", env="ExactCartPole-v0").learn(5).num_timesteps == 5

@@ -31,7 +31,7 @@ def test_derived_arrays_agree_with_the_outcomes(mdp):
 def test_exported_arrays_have_the_same_optimum(mdp):
     expected = solve(mdp, 0.9).v
     for dense in (False, True):
-        again = MDP.from_arrays(*mdp.to_arrays(dense=dense))
+        again = MDP.from_arrays(*mdp.to_arrays(dense=dense), layout="state-first")
         np.testing.assert_allclose(solve(again, 0.9).v[: mdp.n_states], expected, atol=1e-8)
 
 

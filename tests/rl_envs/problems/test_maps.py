@@ -68,3 +68,8 @@ def test_slip_and_rewards_apply_per_cell():
     mdp = model("S.G\nslip 0,1 0.5\nreward 0,1 3\nreward bump -2")
     assert [outcome for outcome in mdp.outcomes(0, 2) if outcome[0]] == [(1, 1, 3, False)]
     assert mdp.outcomes(1, 2) == [(0.25, 1, -2, False), (0.5, 2, 1, True), (0.25, 1, -2, False)]
+
+
+def test_spaces_are_not_taken_for_floor():
+    with pytest.raises(ValueError, match="line 1: no start reaches a goal. Spaces are not cells"):
+        gym.make("GridWorld-v0", map="S #\n# G")

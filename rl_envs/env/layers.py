@@ -1,0 +1,103 @@
+"""An env as a stack of layers: wrappers around a base. What is known about the stock ones."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+# Classes are matched exactly, as "package.Name": a subclass may do anything, and SB3 need not be imported.
+CHECKING_WRAPPERS = {"gymnasium.OrderEnforcing", "gymnasium.PassiveEnvChecker"}
+INERT_WRAPPERS = {*CHECKING_WRAPPERS, "gymnasium.TimeLimit"}
+WATCHING_WRAPPERS = {
+    "gymnasium.RecordEpisodeStatistics",
+    "gymnasium.RecordVideo",
+    "gymnasium.RenderCollection",
+    "gymnasium.HumanRendering",
+    "stable_baselines3.Monitor",
+}
+STOCK_PACKAGES = ("gymnasium", "stable_baselines3", "sb3_contrib", "rl_envs", "rl_agents")
+
+
+def wrappers(env: Any) -> Iterator[Any]:
+    """From the outside in."""
+    while isinstance(env, gym.Wrapper):
+        yield env
+        env = env.env
+
+
+def layers_of(env: Any) -> list[Any]:
+    return [*wrappers(env), env.unwrapped]
+
+
+def class_name(kind: type) -> str:
+    return f"{kind.__module__.partition('.')[0]}.{kind.__name__}"
+
+
+def has_stock_methods(owner: Any, *names: str) -> bool:
+    """Whether these methods, where it has them, are a library's own: not overridden, and not patched anywhere."""
+    for name in names:
+        method = getattr(owner, name, None)
+        module = getattr(method, "__globals__", {}).get("__name__", "")
+        is_stock = getattr(method, "__self__", None) is owner and module.partition(".")[0] in STOCK_PACKAGES
+        if method is not None and not is_stock:
+            return False
+    return True
+
+
+def is_one_of(layer: Any, names: set[str]) -> bool:
+    return class_name(type(layer)) in names and has_stock_methods(layer, "step", "reset", "action_masks")
+
+
+def changes_nothing(wrapper: Any) -> bool:
+    """Whether a wrapper is known to pass on all but the time limit as it is."""
+    return is_one_of(wrapper, INERT_WRAPPERS | WATCHING_WRAPPERS)
+
+
+def clocks(env: Any) -> list[Any]:
+    """The `TimeLimit` wrappers that `value` does without. One whose time the agent sees is part of the problem."""
+    found = []
+    for wrapper in wrappers(env):
+        if isinstance(wrapper, gym.wrappers.TimeAwareObservation):
+            break
+        if isinstance(wrapper, gym.wrappers.TimeLimit) and has_stock_methods(wrapper, "step", "reset"):
+            found.append(wrapper)
+    return found
+
+
+def time_limit(env: Any) -> int | None:
+    """The smallest limit in the chain. The outer `spec` shows only the outer one."""
+    return min((clock._max_episode_steps for clock in clocks(env)), default=None)
+
+
+def may_react_to_limit(env: Any) -> bool:
+    """Whether a wrapper around a time limit could heed it, or take other than one step beneath it at a time."""
+    inside = clocks(env)[-1:]
+    for wrapper in wrappers(env) if inside else ():
+        if wrapper is inside[0]:
+            break
+        passes_on = isinstance(wrapper, gym.ObservationWrapper | gym.ActionWrapper | gym.RewardWrapper)
+        passes_on |= type(wrapper).step is gym.Wrapper.step
+        if not (changes_nothing(wrapper) or (passes_on and has_stock_methods(wrapper, "step", "reset"))):
+            return True
+    return False
+
+
+def has_mask_method(env: Any) -> bool:
+    """Whether it has the `action_masks` method that sb3-contrib asks."""
+    return bool(env.has_wrapper_attr("action_masks"))
+
+
+class MaskReader:
+    """Gives the available actions: from `action_masks()` or else, `with_info`, from `info`; or else None."""
+
+    def __init__(self, env: Any, with_info: bool = True) -> None:
+        self._method = env.get_wrapper_attr("action_masks") if has_mask_method(env) else None
+        # Taxi's is only advice: its model allows every action.
+        is_taxi = any(class_name(kind) == "gymnasium.TaxiEnv" for kind in type(env.unwrapped).__mro__)
+        self._with_info = with_info and not is_taxi
+
+    def __call__(self, info: Any) -> np.ndarray | None:
+        if self._method is not None:
+            return np.array(self._method(), bool)
+        return np.array(info["action_mask"], bool) if self._with_info and info and "action_mask" in info else None

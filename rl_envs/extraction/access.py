@@ -1,0 +1,71 @@
+"""From an environment to its model, or to the reason why it has none that can be trusted."""
+
+import warnings
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from rl_envs.extraction.env_model import EnvModel
+from rl_envs.extraction.errors import Refusal
+from rl_envs.extraction.exploring import visit_explored
+from rl_envs.extraction.finding import DEFAULT_LIMITS, find_model
+from rl_envs.extraction.known import follows_its_table
+from rl_envs.extraction.search import Limits
+from rl_envs.extraction.simulator import PLAIN, Variant
+from rl_envs.extraction.unwrapping import single_env
+from rl_envs.model import MDP
+from rl_envs.model.checks import MAX_STATES, check_count
+
+
+def get_mdp(env: Any, *, ignore: Iterable[str] = (), max_states: int | None = None) -> MDP:
+    """The exact model of an env, under all its wrappers. Raises `NoExactModel`, with the reason, if it has none.
+
+    Args:
+        env: A Gymnasium env, its id, or a vector env of identical ones. It is left as it was.
+        ignore: Attributes that are no part of its state, such as a log. One that turns out to matter is an error.
+        max_states: Explore up to this many states, even if they seem to have no end. By default up to a million.
+    """
+    return checked_model(env, ignore, max_states).mdp
+
+
+def checked_model(env: Any, ignore: Iterable[str], max_states: int | None) -> EnvModel:
+    names = (ignore,) if isinstance(ignore, str) else tuple(ignore)
+    if not all(isinstance(name, str) for name in names):
+        raise ValueError(f"ignore takes the names of attributes, not {ignore!r}")
+    limits = (
+        DEFAULT_LIMITS if max_states is None else Limits(check_count("max_states", max_states, high=MAX_STATES), False)
+    )
+    model = env_model(env, Variant(tuple(sorted(name.rpartition(".")[2] for name in names))), limits)
+    if model.note:
+        warnings.warn(model.note, stacklevel=3)
+    return model
+
+
+def env_model(env: Any, variant: Variant = PLAIN, limits: Limits = DEFAULT_LIMITS) -> EnvModel:
+    if isinstance(env, MDP):
+        return EnvModel(env, None)
+    return find_model(single_env(env), variant, limits)
+
+
+def visit_states(env: Any, model: EnvModel, visit: Callable[[int], Any]) -> None:
+    """Call `visit(state)` with the env in each state in which one can act. The caller restores it. Raises `Refusal`."""
+    if model.variant is not None:
+        visit_explored(env, model, visit)
+    elif follows_its_table(env.unwrapped):
+        for state in np.flatnonzero(model.mdp.reachable).tolist():
+            env.unwrapped.s = state
+            visit(state)
+    else:
+        raise Refusal("the env cannot be put in each state")
+
+
+def warn_of_traps(model: EnvModel) -> None:
+    mdp = model.mdp
+    if model.time_limit is None and (traps := mdp.absorbing & ~mdp.terminated[mdp.offsets[: -1 : mdp.n_actions]]).any():
+        for state in np.flatnonzero(traps & mdp.reachable)[:1]:
+            warnings.warn(
+                f"{mdp.name_of(state)} only leads to itself but does not end the episode, so a learner that enters it "
+                "learns nothing more. Mark its outcomes as terminated, or set max_episode_steps",
+                stacklevel=5,
+            )

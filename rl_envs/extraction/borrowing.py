@@ -1,0 +1,113 @@
+"""Play the very env, or agent, that a user has, and hand it back as it was."""
+
+import contextlib
+import copy
+import io
+import itertools
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from rl_envs.env.layers import CHECKING_WRAPPERS, WATCHING_WRAPPERS, clocks, is_one_of, layers_of, may_react_to_limit
+from rl_envs.extraction.generators import global_generators, makes_own_generator, reseed
+from rl_envs.extraction.snapshot import Place, Snapshot
+from rl_envs.extraction.variables import MISSING, Variable
+
+NO_LIMIT = 2**62
+
+
+class Sink(io.TextIOBase):
+    """Stands in for an env's log file, so that our episodes do not end up in it."""
+
+    def write(self, data: Any) -> int:
+        return len(data)
+
+
+class Borrowed:
+    """An env while it is borrowed. Wrappers that only check or record are bypassed."""
+
+    def __init__(self, env: Any, constants: tuple[Any, ...] = ()) -> None:
+        self.layers, self.clocks = layers_of(env), clocks(env)
+        self._limits = [clock._max_episode_steps for clock in self.clocks]
+        self.may_react_to_limit = may_react_to_limit(env)
+        self.onlookers = [each for each in self.layers if is_one_of(each, CHECKING_WRAPPERS | WATCHING_WRAPPERS)]
+        records = (value for each in self.onlookers for name, value in vars(each).items() if name != "env")
+        self._skipped = {id(value) for value in itertools.chain(records, constants)}
+        self.env = env
+
+    def snapshot(self) -> Snapshot:
+        return Snapshot(self.layers, lambda value: id(value) in self._skipped)
+
+    def prepare(self, snapshot: Snapshot) -> None:
+        """Turn off what would show, log or record our episodes."""
+        self._bypass_onlookers()
+        if self.env.unwrapped.render_mode == "human":
+            self.env.unwrapped.render_mode = None
+        files = (value for value, _ in snapshot.objects.values() if isinstance(value, io.IOBase))
+        logs = [file for file in files if not file.closed and file.writable() and file not in (sys.stdout, sys.stderr)]
+        snapshot.replace({id(file): Sink() for file in logs})
+
+    def limit_time(self, is_limited: bool) -> None:
+        for clock, limit in zip(self.clocks, self._limits, strict=True):
+            clock._max_episode_steps = limit if is_limited else NO_LIMIT
+
+    def remove_clocks(self, through: Callable[[Any], Any] = lambda step: step) -> None:
+        """Bypass the time limits, so that their counts are not in the state. The innermost calls `through(step)`."""
+        for clock in reversed(self.clocks):
+            self._bypass_onlookers()
+            step = through(clock.env.step) if clock is self.clocks[-1] else clock.env.step
+            vars(clock).update(step=step, reset=clock.env.reset)
+            del clock._elapsed_steps  # a wrapper that reads it must not get a wrong time
+        self._bypass_onlookers()
+
+    def _bypass_onlookers(self) -> None:
+        for each in reversed(self.onlookers):
+            vars(each).update(step=each.env.step, reset=each.env.reset)
+
+
+@contextlib.contextmanager
+def borrowed(env: Any, seed: int = 0, constants: tuple[Any, ...] = ()) -> Iterator[tuple[Borrowed, Snapshot]]:
+    """The env to play, with all its generators fixed by `seed`. `constants` are parts that are known not to change."""
+    loan = Borrowed(env, constants)
+    with loan.snapshot().restoring() as snapshot, global_generators(seed):
+        loan.prepare(snapshot)
+        seed_generators(snapshot, seed)
+        yield loan, snapshot
+
+
+def seed_generators(snapshot: Snapshot, seed: int) -> None:
+    """Fix all generators within reach, and those that envs and spaces would make when first asked."""
+    rng = np.random.default_rng(seed).spawn(1)[0]
+    owners = [value for value, _ in snapshot.objects.values() if makes_own_generator(value)]
+    lazy = [each for owner in owners if (each := vars(owner).get("_np_random"))]
+    for owner in owners:
+        vars(owner)["_np_random"] = np.random.default_rng(rng.integers(2**32))
+    # These come last, so that the seeds of the others do not depend on whether they had been made yet.
+    reseed(sorted(snapshot.generators, key=lambda each: any(each is other for other in lazy)), rng)
+
+
+def swap_sealed(snapshot: Snapshot, sealed: list[tuple[Any, Place]], layers: list[Any]) -> None:
+    """Put stand-ins in the place of objects that cannot be saved, such as a physics engine.
+
+    They are copies or, where none can be made, what the env's constructor makes.
+    """
+    memo: dict[int, Any] = {id(layer): layer for layer in layers}
+    stand_ins, uncopied = {}, {}
+    for value, place in sealed:
+        try:
+            stand_ins[id(value)] = copy.deepcopy(value, memo)
+        except Exception:  # compiled classes refuse in their own ways
+            uncopied[place.top] = type(value).__name__
+    snapshot.replace(stand_ins)
+    base = layers[-1]
+    if uncopied and isinstance(base, gym.utils.EzPickle) and uncopied.keys() <= vars(base).keys():
+        fresh = vars(copy.deepcopy(base))
+        for name, value in list(vars(base).items()):
+            if Snapshot([value], lambda each: id(each) in map(id, layers)).sealed:
+                Variable(vars(base), name, name).set(fresh.get(name, MISSING))
+    elif uncopied:
+        name, kind = next(iter(uncopied.items()))
+        raise ValueError(f"{name} holds a {kind}, which can be neither saved nor copied, so playing would change it")

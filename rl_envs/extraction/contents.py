@@ -1,0 +1,131 @@
+"""What the mutable objects of an env hold at one moment: to put back, and as a key that equal moments share."""
+
+import contextlib
+from collections.abc import Collection, Hashable, Iterator
+from types import FunctionType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from rl_envs.extraction import holders
+from rl_envs.extraction.errors import Refusal
+from rl_envs.extraction.holders import ARRAY, ATOMS, DEQUE, DICT, GENERATOR, LIST, SET, VARIABLE, Kind
+from rl_envs.extraction.snapshot import Place
+from rl_envs.extraction.uniform import Uniform
+from rl_envs.extraction.variables import Variable, cells_of
+
+Held = tuple[Any, Kind, Any]  # a holder, its kind and its contents
+
+
+class Contents:
+    """Positions share one of these for as long as none of its objects changes."""
+
+    __slots__ = ("_containers", "_copies", "_others", "held", "keys", "number", "roots")
+
+    def __init__(self, held: list[Held], roots: list[Any], keys: tuple[Any, ...] = (), number: int = 0) -> None:
+        self.held, self.roots, self.keys, self.number = held, roots, keys, number
+        self._containers: list[Any] = []
+        self._copies: list[Any] = []
+        self._others: list[Held] = []
+        for each in held:
+            if (kind := each[1]) is DICT or kind is LIST or kind is SET or kind is DEQUE:
+                self._containers.append(each[0])
+                self._copies.append(each[2])
+            else:
+                self._others.append(each)
+
+    def are_unchanged(self) -> bool:
+        try:
+            for holder, kind, contents in self._others:
+                if kind.read(holder) != contents:
+                    return False
+            return self._containers == self._copies  # at the speed of C, and by identity first
+        except ValueError:  # an array has been replaced by another
+            return False
+
+
+class Describer:
+    """Saves the objects that it is shown into `held`, and gives their keys. `known` objects stand for themselves."""
+
+    def __init__(self, known: Collection[int], ignored: Collection[str], with_generators: bool) -> None:
+        self._known, self._ignored, self._with_generators = known, ignored, with_generators
+        self.begin()
+
+    def begin(self) -> None:
+        self.held: list[Held] = []
+        self._met: dict[int, int] = {}
+
+    def key(self, value: Any) -> Hashable:
+        kind = type(value)
+        if kind in ATOMS:
+            return value
+        if kind is tuple:
+            return tuple(map(self.key, value))
+        if (address := id(value)) in self._known:
+            return Variable, address
+        if address in self._met:  # it matters that two attributes are one object
+            return Contents, self._met[address]
+        self._met[address] = len(self._met)
+        if kind is np.ndarray and not value.dtype.hasobject:
+            return self.holder_key(value, ARRAY)
+        return (list, self.holder_key(value, LIST)) if kind is list else self._object_key(value)
+
+    def holder_key(self, holder: Any, kind: Kind) -> Hashable:
+        contents = kind.read(holder)
+        self.held.append((holder, kind, contents))
+        if kind.is_flat:
+            return (contents, holder.shape, holder.dtype) if kind is ARRAY else contents
+        if kind is DICT:
+            key, ignored = self.key, self._ignored
+            pairs = [(key(name), self.save(each) if name in ignored else key(each)) for name, each in contents.items()]
+            return _Fields(pairs) if holders.is_record(contents) else tuple(pairs)
+        return (frozenset if kind is SET else tuple)(map(self.key, contents))
+
+    def save(self, value: Any) -> Hashable:
+        """For an ignored value, as far as it can be saved. All such have the same key."""
+        with contextlib.suppress(Refusal):
+            self.key(value)
+        return None
+
+    def _object_key(self, value: Any) -> Any:
+        makeup = holders.makeup_of(value)
+        if type(value) is Uniform:
+            raise Refusal("a continuous draw, from random or uniform")
+        if makeup.is_sealed:
+            if isinstance(value, FunctionType):
+                cells = [self.holder_key(cell, VARIABLE) for cell in cells_of(value)]
+                return value.__code__, self.key(value.__defaults__), *cells
+            if isinstance(value, type | ModuleType):
+                return value
+            if (parts := holders.fixed_parts(value)) is None:
+                raise Refusal(f"a {type(value).__name__}, whose state cannot be saved and restored")
+            return type(value), getattr(value, "__name__", None), *map(self.key, parts)
+        if makeup.is_constant or (makeup.kind is GENERATOR and not self._with_generators):
+            return value if isinstance(value, Hashable) and makeup.is_constant else type(value)
+        kind = holders.kind_of(value)
+        items, attributes = (
+            kind and self.holder_key(value, kind),
+            makeup.has_dict and self.holder_key(vars(value), DICT),
+        )
+        rest = [self.holder_key(Variable(value, name, name), VARIABLE) for name in makeup.slots]
+        rest += map(self.key, value) if isinstance(value, tuple | frozenset) else ()
+        rest += [value] if isinstance(value, int | float | str) else []
+        return _Object((type(value), items, attributes, *rest))
+
+
+def named_parts(place: Place, key: Any) -> Iterator[tuple[Place, Hashable]]:
+    """A key, split by the attributes that it is made of."""
+    fields = (key[1] or key[2]) if type(key) is _Object else key
+    if type(fields) is _Fields and not place.is_outside:
+        for name, each in fields:
+            yield from named_parts(place.inside(name), each)
+    else:
+        yield place, key
+
+
+class _Fields(tuple[Any, ...]):
+    """In a key, the (name, key) pairs of an object's attributes."""
+
+
+class _Object(tuple[Any, ...]):
+    """In a key, an object's class, its items if it is a container, its attributes, and the rest."""

@@ -1,0 +1,218 @@
+"""Hold a written model against an env: outcome by outcome where it can be explored, and else by sampling each pair."""
+
+import math
+import random
+from collections import Counter, deque
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import numpy as np
+
+from rl_envs.extraction.borrowing import borrowed
+from rl_envs.extraction.errors import Refusal
+from rl_envs.extraction.rewinding import Position, Rewinder
+from rl_envs.model import MDP
+from rl_envs.model.observations import StateNumbers
+from rl_envs.model.spaces import observation_key
+
+END = "the end of the episode"
+TOLERANCE = 1e-9
+SAMPLES, MOST_SAMPLES = 200, 5_000  # for each state and action
+TOTAL_SAMPLES, PLAY = 200_000, 20_000
+SURPRISE = 30.0  # in nats: a faithful env is refused less than once in a billion times per outcome
+Finder = Callable[[Any], int | None]  # from an observation to the written model's state
+
+
+def state_finder(mdp: MDP) -> Finder:
+    """By the model's observations or, if it has only labels, by those."""
+    if isinstance(mdp.observations, StateNumbers):
+        labels = {_plain(label): state for state, label in enumerate(mdp.state_labels or ())}
+
+        def find(observation: Any) -> int | None:
+            is_number = np.ndim(observation) == 0 and not isinstance(observation, dict)
+            found = labels.get(_plain(observation))
+            return mdp.observations.look_of(observation) if found is None and is_number else found
+
+        return find
+    if mdp.look_alikes.any():
+        raise ValueError(
+            f"{mdp.name_of(int(mdp.look_alikes.argmax()))} looks like another, so an env cannot be held against it"
+        )
+    looks = mdp.observations.looks
+    states = {looks[state]: int(state) for state in np.argsort(mdp.reachable, kind="stable")}
+    return lambda observation: states.get(mdp.observations.look_of(observation))
+
+
+def first_difference(written: MDP, true: MDP, *, by_outcome: bool) -> str | None:
+    """Where `written` first departs from an explored model. Rewards are compared `by_outcome`, or by their mean."""
+    if written.n_actions != true.n_actions:
+        return f"the model has {written.n_actions} actions, but the env has {true.n_actions}"
+    find = state_finder(written)
+    matches: dict[int, Hashable] = {}
+
+    def match(state: int) -> Hashable:
+        if state not in matches:
+            found = find(true.observations[state])
+            matches[state] = (
+                f"the observation {true.observations[state]!r}, which the model lacks" if found is None else found
+            )
+        return matches[state]
+
+    starts = np.flatnonzero(true.start).tolist()
+    seen = _summed((match(state), true.start[state]) for state in starts)
+    if cause := _unequal(written, seen, dict(enumerate(written.start.tolist()))):
+        return f"reset gives {cause}"
+    waiting, met = deque(starts), set(starts)
+    while waiting:
+        state = waiting.popleft()
+        own: Any = match(state)
+        for action in range(true.n_actions):
+            place = f"in {written.name_of(own)}, action {action}"
+            is_listed, is_open = written.action_mask[own, action], true.action_mask[state, action]
+            if true.has_masks and is_listed != is_open:
+                one, other = ("model", "env") if is_listed else ("env", "model")
+                return f"{place} is available in the {one}, but not in the {other}"
+            if not is_listed:  # an env without masks forbids nothing, but its model may leave an action out
+                continue
+            outcomes = true.outcomes(state, action)
+            seen = _summed((_event(END if ends else match(s), r, by_outcome), p) for p, s, r, ends in outcomes)
+            if cause := _unequal(written, seen, _expected(written, own, action, by_outcome)):
+                return f"{place} leads to {cause}"
+            paid, promised = true.expected_rewards[state, action], written.expected_rewards[own, action]
+            if not math.isclose(paid, promised, rel_tol=TOLERANCE, abs_tol=1e-12):
+                return f"{place} pays {paid:.10g} on average in the env, but {promised:.10g} in the model"
+            following = {s for _, s, _, ends in outcomes if not ends} - met
+            met |= following
+            waiting += sorted(following)
+    return None
+
+
+def sampled_difference(written: MDP, env: Any, *, by_outcome: bool) -> tuple[str | None, str]:
+    """(the first difference that samples show, how they were taken). Raises `Refusal` if the env cannot be rewound."""
+    with borrowed(env) as (loan, snapshot):
+        if snapshot.sealed:
+            raise Refusal(f"{snapshot.sealed[0][1].name} cannot be saved and restored")
+        loan.limit_time(False)
+        rewinder = Rewinder(loan, has_keys=False)
+        sampler = _Sampler(written, env, rewinder, by_outcome)
+        return rewinder.run(sampler.difference), sampler.method()
+
+
+class _Sampler:
+    def __init__(self, written: MDP, env: Any, rewinder: Rewinder, by_outcome: bool) -> None:
+        self._written, self._env, self._rewinder, self._by_outcome = written, env, rewinder, by_outcome
+        self._find = state_finder(written)
+        pairs = int(written.action_mask[written.reachable].sum())
+        self._samples = min(max(TOTAL_SAMPLES // pairs, SAMPLES), MOST_SAMPLES)
+        self._positions: dict[Any, Position] = {}
+
+    def method(self) -> str:
+        missed = int(self._written.reachable.sum()) - len(self._positions)
+        rest = f", but for {missed:,} that were too unlikely to reach" if missed > 0 else ""
+        return f"by {self._samples:,} samples of each action in each state{rest}"
+
+    def difference(self, first: Position) -> str | None:
+        written, self._positions = self._written, {}
+        starts: Counter[Any] = Counter()
+        for _ in range(max(MOST_SAMPLES, 50 * int(np.count_nonzero(written.start)))):
+            self._rewinder.restore(first)
+            starts[self._arrive(self._env.reset()[0])] += 1
+        if cause := _unlikely(written, starts, dict(enumerate(written.start.tolist()))):
+            return f"reset gave {cause}"
+        waiting, done = list(self._positions), set()
+        while waiting:
+            done.add(state := waiting.pop(0))
+            for action in np.flatnonzero(written.action_mask[state]).tolist():
+                samples = [self._step(self._positions[state], action) for _ in range(self._samples)]
+                if cause := self._unexpected(state, action, samples):
+                    return cause
+            waiting = waiting or [each for each in self._positions if each not in done]
+        return self._long_play(first)
+
+    def _long_play(self, first: Position) -> str | None:
+        """What depends on the time, or on the way into a state, shows only in whole episodes."""
+        rng, state, samples = random.Random(0), None, dict[tuple[Any, int], list[Any]]()
+        self._rewinder.restore(first)
+        for _ in range(PLAY):
+            if not isinstance(state, int):
+                state = self._arrive(self._env.reset()[0])
+                continue
+            action = rng.choice(np.flatnonzero(self._written.action_mask[state]).tolist())
+            samples.setdefault((state, action), []).append(sample := self._step(None, action))
+            state = sample[0]
+        return next(filter(None, (self._unexpected(*pair, each) for pair, each in samples.items())), None)
+
+    def _step(self, position: Position | None, action: int) -> tuple[Any, float]:
+        if position is not None:
+            self._rewinder.restore(position)
+        observation, reward, terminated, truncated, _ = self._env.step(action + self._written.first_action)
+        if terminated or truncated:
+            self._rewinder.capture()
+            return END, float(reward)
+        return self._arrive(observation), float(reward)
+
+    def _arrive(self, observation: Any) -> Any:
+        state, position = self._find(observation), self._rewinder.capture()
+        if state is None:
+            return f"the observation {observation!r}, which the model lacks"
+        self._positions.setdefault(state, position)
+        return state
+
+    def _unexpected(self, state: int, action: int, samples: list[tuple[Any, float]]) -> str | None:
+        written, place = self._written, f"in {self._written.name_of(state)}, action {action}"
+        counts = Counter(_event(*sample, self._by_outcome) for sample in samples)
+        if cause := _unlikely(written, counts, _expected(written, state, action, self._by_outcome)):
+            return f"{place} led to {cause}"
+        rewards, promised = np.array([reward for _, reward in samples]), written.expected_rewards[state, action]
+        spread = np.ptp([*rewards, *(outcome[2] for outcome in written.outcomes(state, action))])
+        is_constant = np.ptp(rewards) == 0 and len({outcome[2] for outcome in written.outcomes(state, action)}) == 1
+        allowed = 0 if is_constant else spread * math.sqrt(SURPRISE / (2 * len(rewards)))  # Hoeffding's bound
+        if len(rewards) >= SAMPLES and abs(rewards.mean() - promised) > allowed + TOLERANCE * abs(promised):
+            return f"{place} paid {rewards.mean():.4g} on average in {len(rewards):,} tries, not {promised:.4g}"
+        return None
+
+
+def _event(following: Hashable, reward: float, by_outcome: bool) -> Hashable:
+    return (following, reward) if by_outcome else following
+
+
+def _expected(written: MDP, state: int, action: int, by_outcome: bool) -> dict[Hashable, float]:
+    return _summed((_event(END if ends else s, r, by_outcome), p) for p, s, r, ends in written.outcomes(state, action))
+
+
+def _summed(pairs: Any) -> dict[Hashable, float]:
+    totals: dict[Hashable, float] = {}
+    for event, probability in pairs:
+        totals[event] = totals.get(event, 0.0) + probability
+    return totals
+
+
+def _unequal(written: MDP, seen: dict[Any, float], expected: dict[Any, float]) -> str | None:
+    for event in [*seen, *expected]:
+        real, promised = seen.get(event, 0.0), expected.get(event, 0.0)
+        if not math.isclose(real, promised, rel_tol=TOLERANCE, abs_tol=1e-13):
+            return f"{_shown(written, event)} with probability {real:.10g} in the env, but {promised:.10g} in the model"
+    return None
+
+
+def _unlikely(written: MDP, counts: Counter[Any], expected: dict[Any, float]) -> str | None:
+    """Chernoff's bound, for an event that is too frequent or too rare."""
+    total = counts.total()
+    for event in [*counts, *expected]:
+        count, promised = counts[event], min(expected.get(event, 0.0), 1.0)
+        sides = (count, promised), (total - count, 1 - promised)
+        surprise = sum(n * math.log(n / total / p) if p > 0 else math.inf for n, p in sides if n)
+        if surprise > SURPRISE:
+            seen = f"{_shown(written, event)} in {count:,} of {total:,} tries"
+            return f"{seen}, where the model has probability {promised:.3g}"
+    return None
+
+
+def _shown(written: MDP, event: Any) -> str:
+    if isinstance(event, tuple):
+        return f"{_shown(written, event[0])} and reward {event[1]:g}"
+    return written.name_of(event) if isinstance(event, int) else event
+
+
+def _plain(label: Any) -> Hashable:
+    return observation_key(label.tolist() if isinstance(label, np.ndarray) else label)

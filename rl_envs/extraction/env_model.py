@@ -1,0 +1,30 @@
+"""An environment's model, with what else is needed to score an agent on it."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from rl_envs.extraction.simulator import Variant
+from rl_envs.model import MDP
+
+
+@dataclass(frozen=True, eq=False)
+class EnvModel:
+    mdp: MDP
+    time_limit: int | None
+    moving: frozenset[str] = frozenset({"s", "lastaction"})  # the env's attributes that change as it is played
+    note: str = ""  # what is not proved about it
+    # The rest is for explored envs.
+    variant: Variant | None = None
+    merged_into: np.ndarray = field(default_factory=lambda: np.empty(0, int))  # for each state as it was found
+    reacts_to_limit: bool = False  # so `episode_return` needs the variant that keeps the limit
+
+    @property
+    def observation_space(self) -> Any:
+        return self.mdp.observations.space
+
+    @property
+    def replaces_actions(self) -> bool:
+        """Whether the env carries out a masked action as the first available one. A simulator does as it pleases."""
+        return self.variant is None

@@ -1,0 +1,128 @@
+"""Put branching stand-ins in the place of every source of randomness, or refuse those that have none."""
+
+import contextlib
+import os
+import random
+import sys
+import threading
+import traceback
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from rl_envs.extraction.branching import Branching
+from rl_envs.extraction.draws import BranchingGenerator, BranchingRandom, BranchingRandomState
+from rl_envs.extraction.errors import Refusal, refuse
+from rl_envs.extraction.generators import makes_own_generator, shared_generators
+from rl_envs.extraction.holders import GENERATOR
+from rl_envs.extraction.snapshot import Snapshot
+from rl_envs.extraction.variables import Variable
+
+_one_at_a_time = threading.RLock()  # the functions of `random` and `np.random` belong to the whole process
+
+
+class Following:
+    """`branching` sees the draws of all generators that a snapshot holds, and of the global ones."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.branching, self._snapshot = Branching(), snapshot
+        self.generator = BranchingGenerator(self.branching)
+        self._stand_ins: dict[type, Any] = {
+            np.random.Generator: self.generator,
+            np.random.RandomState: BranchingRandomState(self.branching),
+            random.Random: BranchingRandom(self.branching),
+        }
+        watched = {f"the global generator of {name}": each for name, each in shared_generators().items()}
+        places = (each for each in snapshot.saved if each.kind is GENERATOR)
+        watched |= {f"the generator in {each.place.name}": each.holder for each in places}
+        self._watched = [(name, each, GENERATOR.read(each)) for name, each in watched.items()]
+
+    def install(self, stand_ins: dict[int, Any]) -> None:
+        self._replaced = self._snapshot.replace(stand_ins)
+        for value, _ in self._snapshot.objects.values():
+            if makes_own_generator(value):
+                variable = Variable(vars(value), "_np_random", "")
+                self._replaced.append((variable.set, variable.get()))
+                variable.set(self.generator)
+
+    def withdraw(self) -> None:
+        """Put the real generators back, and leave all else as it is."""
+        for put, original in reversed(self._replaced):
+            put(original)
+
+    def check(self) -> None:
+        """Refuse if a real generator has been drawn from, by some way around its stand-in."""
+        for name, generator, state in self._watched:
+            if GENERATOR.read(generator) != state:
+                raise Refusal(f"it draws from {name} in a way that cannot be followed; draw from self.np_random")
+
+    def stand_in_for(self, value: Any) -> Any:
+        """The stand-in for a generator or for one of its methods; None for anything else."""
+        owner = getattr(value, "__self__", None) if callable(value) else None
+        for kind, stand_in in self._stand_ins.items():
+            if isinstance(value, kind):
+                return stand_in
+            if isinstance(owner, kind):
+                return getattr(stand_in, value.__name__)
+        return None
+
+    def patches(self) -> Iterator[tuple[Any, str, Callable[..., Any]]]:
+        """(owner, name, replacement) for the functions through which code gets randomness that it does not hold."""
+        for module in (random, np.random):
+            for name, function in list(vars(module).items()):
+                if not name.startswith("_") and callable(function) and (stand_in := self.stand_in_for(function)):
+                    yield module, name, stand_in
+        default_rng, np_random, seed = np.random.default_rng, gym.utils.seeding.np_random, random.Random.seed
+        yield np.random, "seed", self._stand_ins[np.random.RandomState].seed
+        yield np.random, "default_rng", lambda seed=None: self.generator if seed is None else default_rng(seed)
+        yield gym.utils.seeding, "np_random", lambda seed=None: (self.generator, 0) if seed is None else np_random(seed)
+        yield random.Random, "seed", lambda own, a=None, version=2: _entropy() if a is None else seed(own, a, version)
+        yield random, "_urandom", _entropy
+        yield os, "urandom", _entropy
+
+
+@contextlib.contextmanager
+def following(snapshot: Snapshot) -> Iterator[Following]:
+    """The snapshot's holders refer to the stand-ins until the caller restores it, or withdraws them."""
+    with _one_at_a_time, contextlib.ExitStack() as stack:
+        follower, threads = Following(snapshot), {threading.get_ident()}
+        stack.callback(threads.clear)
+        stand_ins = {key: new for key, (old, _) in snapshot.objects.items() if (new := follower.stand_in_for(old))}
+        for owner, name, replacement in list(follower.patches()):
+            original = getattr(owner, name)
+            stand_ins[id(original)] = replacement  # as after `from random import choice`
+            stack.callback(setattr, owner, name, original)
+            setattr(owner, name, _switched(replacement, original, threads))
+        follower.install(stand_ins)
+        yield follower
+        follower.check()
+
+
+def _switched(replacement: Callable[..., Any], original: Callable[..., Any], threads: set[int]) -> Callable[..., Any]:
+    """Other threads get the original. So does a module while it is being imported, and afterwards if it kept this."""
+    modules = len(sys.modules)
+
+    def patch(*args: Any, **kwargs: Any) -> Any:
+        nonlocal modules
+        if threading.get_ident() not in threads or (len(sys.modules) != modules and _is_importing()):
+            return original(*args, **kwargs)
+        modules = len(sys.modules)
+        return replacement(*args, **kwargs)
+
+    return patch
+
+
+def _is_importing() -> bool:
+    """Whether an import has begun since the env, or the agent, was called."""
+    for frame, _ in traceback.walk_stack(None):
+        if frame.f_globals.get("__name__") == Branching.__module__:
+            break
+        if "importlib._bootstrap" in frame.f_code.co_filename:
+            return True
+    return False
+
+
+def _entropy(*_: Any) -> Any:
+    refuse("takes randomness from the operating system, as an unseeded new generator does; draw from self.np_random")

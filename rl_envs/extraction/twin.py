@@ -1,0 +1,21 @@
+"""`tabulate`: an env that samples from another's exact model."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import gymnasium as gym
+
+from rl_envs.extraction.access import checked_model, env_model
+from rl_envs.extraction.finding import DEFAULT_LIMITS
+
+
+def tabulate(env: Any, *, ignore: Iterable[str] = (), max_states: int | None = None) -> gym.Env[Any, Any]:
+    """A twin of `env`, with its spaces, masks and time limit, that samples from its model at the speed of our envs.
+
+    Args:
+        env, ignore, max_states: As for `get_mdp`.
+    """
+    model = checked_model(env, ignore, max_states)
+    if model.reacts_to_limit and model.variant is not None:
+        model = env_model(env, model.variant._replace(keeps_limit=True), DEFAULT_LIMITS._replace(is_wary=False))
+    return gym.make("rl_envs/Tabular-v0", mdp=model.mdp, max_episode_steps=model.time_limit)

@@ -1,0 +1,133 @@
+"""What an agent sees in each state of a model."""
+
+import copy
+import operator
+from collections.abc import Hashable, Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from rl_envs.model.spaces import batch_of, observation_key, space_from_data, space_to_data, unbatch
+
+MAX_SAVED_NUMBERS = 500_000_000
+
+
+class Observations:
+    """`observations[state]` is one observation in `space`, and `observations(states)` a batch of them."""
+
+    def __init__(self, space: spaces.Space[Any], n_states: int) -> None:
+        self.space: Any = space
+        self.n_states = n_states
+
+    def __call__(self, states: np.ndarray) -> Any:
+        raise NotImplementedError
+
+    def __getitem__(self, state: int) -> Any:
+        return unbatch(self(np.array([range(self.n_states)[operator.index(state)]])))[0]
+
+    def __len__(self) -> int:
+        return self.n_states
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self.__getitem__, range(self.n_states))
+
+    def __repr__(self) -> str:
+        return f"<observations of {self.n_states:,} states, in {self.space}>"
+
+    @cached_property
+    def looks(self) -> np.ndarray:
+        """A number for each state. States with the same number look the same."""
+        return np.arange(self.n_states)
+
+    def look_of(self, observation: Any) -> int | None:
+        """The number in `looks` of an observation, or None if no state shows it."""
+        return self._look_by_key.get(observation_key(observation))
+
+    @cached_property
+    def _look_by_key(self) -> dict[Hashable, int]:
+        looks, states = np.unique(self.looks, return_index=True)
+        return {observation_key(self[state]): look for look, state in zip(looks.tolist(), states, strict=True)}
+
+
+class StateNumbers(Observations):
+    """The agent sees the state's number, counted from the space's `start`. If `is_given`, the user chose them."""
+
+    def __init__(self, n_states: int, start: int = 0, is_given: bool = False) -> None:
+        super().__init__(spaces.Discrete(n_states, start=start), n_states)
+        self.start, self.is_given = int(start), is_given
+
+    def __call__(self, states: np.ndarray) -> np.ndarray:
+        return states + self.start
+
+    def __getitem__(self, state: int) -> int:
+        return range(self.start, self.start + self.n_states)[state]
+
+    def look_of(self, observation: Any) -> int | None:
+        state = int(observation) - self.start
+        return state if 0 <= state < self.n_states else None
+
+
+class ListedObservations(Observations):
+    """State s shows `distinct[looks[s]]`."""
+
+    def __init__(self, space: spaces.Space[Any], distinct: Sequence[Any], looks: np.ndarray) -> None:
+        super().__init__(copy.deepcopy(space), len(looks))
+        self.distinct, self.looks = distinct, looks
+
+    @classmethod
+    def of(cls, space: spaces.Space[Any], per_state: Sequence[Any]) -> "ListedObservations":
+        numbers: dict[Hashable, int] = {}
+        looks = np.array([numbers.setdefault(observation_key(each), len(numbers)) for each in per_state])
+        return cls(space, [per_state[state] for state in np.unique(looks, return_index=True)[1]], looks)
+
+    def __call__(self, states: np.ndarray) -> Any:
+        return batch_of(self.space, [self.distinct[look] for look in self.looks[states].tolist()])
+
+    def __getitem__(self, state: int) -> Any:
+        return copy.deepcopy(self.distinct[self.looks[state]])  # an agent may write into what it is given
+
+
+class FlatObservations(Observations):
+    """Other observations, as Gymnasium's `FlattenObservation` shows them."""
+
+    def __init__(self, inner: Observations) -> None:
+        super().__init__(spaces.flatten_space(inner.space), len(inner))
+        self.inner, self.looks = inner, inner.looks
+
+    def __call__(self, states: np.ndarray) -> np.ndarray:
+        return np.array([spaces.flatten(self.inner.space, self.inner[state]) for state in states])
+
+
+def observations_to_data(observations: Observations) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """(JSON, arrays), for a file."""
+    header: dict[str, Any] = {"space": space_to_data(observations.space)}
+    if isinstance(observations, StateNumbers):
+        return header | {"is_given": observations.is_given}, {}
+    _, states, looks = np.unique(observations.looks, return_index=True, return_inverse=True)
+    if len(states) * sum(part.size for part in _parts(observations(states[:1]))) > MAX_SAVED_NUMBERS:
+        raise ValueError(
+            f"the observations hold more than {MAX_SAVED_NUMBERS:,} numbers; save mdp.replace(observations=None)"
+        )
+    return header, {"looks": looks} | {f"seen.{at}": part for at, part in enumerate(_parts(observations(states)))}
+
+
+def observations_from_data(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Observations:
+    space: Any = space_from_data(header["space"])
+    if "seen.0" not in arrays:
+        return StateNumbers(int(space.n), space.start, header["is_given"])
+    parts = (arrays[f"seen.{at}"] for at in range(len(arrays)))
+    return ListedObservations(space, unbatch(_assembled(space, parts)), arrays["looks"])
+
+
+def _parts(batch: Any) -> list[np.ndarray]:
+    if isinstance(batch, dict | tuple):
+        return [part for each in (batch.values() if isinstance(batch, dict) else batch) for part in _parts(each)]
+    return [batch]
+
+
+def _assembled(space: Any, parts: Iterator[np.ndarray]) -> Any:
+    if isinstance(space, spaces.Dict):
+        return {name: _assembled(each, parts) for name, each in space.items()}
+    return tuple(_assembled(each, parts) for each in space) if isinstance(space, spaces.Tuple) else next(parts)

@@ -1,0 +1,69 @@
+"""Gymnasium's spaces as plain data, and their elements as batches and as keys."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from gymnasium.vector.utils import concatenate, create_empty_array
+
+
+def observation_key(observation: Any) -> Hashable:
+    """Equal for two observations that an agent cannot tell apart."""
+    if isinstance(observation, np.ndarray):
+        if observation.dtype.hasobject:
+            return observation_key(observation.tolist())
+        return observation.tobytes() if observation.ndim else observation.item()
+    if isinstance(observation, tuple | list):
+        return tuple(map(observation_key, observation))
+    if isinstance(observation, Mapping):
+        return tuple([(name, observation_key(observation[name])) for name in sorted(observation)])
+    if hasattr(observation, "numpy"):  # a tensor, which is hashed by its address
+        return observation_key(np.asarray(observation))
+    return observation
+
+
+def batch_of(space: spaces.Space[Any], observations: Sequence[Any]) -> Any:
+    """Observations as a vector env would hand them over."""
+    room: Any = create_empty_array(space, len(observations))
+    return concatenate(space, observations, room)
+
+
+def unbatch(observations: Any) -> list[Any]:
+    if isinstance(observations, dict):
+        return [dict(zip(observations, each, strict=True)) for each in unbatch(tuple(observations.values()))]
+    if isinstance(observations, tuple):
+        return list(zip(*map(unbatch, observations), strict=True))
+    return list(np.array(observations))
+
+
+def space_to_data(space: Any) -> dict[str, Any]:
+    if isinstance(space, spaces.Tuple):
+        return {"kind": "Tuple", "parts": [space_to_data(each) for each in space]}
+    if isinstance(space, spaces.Dict):
+        return {"kind": "Dict", "parts": {name: space_to_data(each) for name, each in space.items()}}
+    fields = {
+        "Discrete": ("n", "start"),
+        "MultiDiscrete": ("nvec", "start"),
+        "Box": ("low", "high"),
+        "MultiBinary": ("n",),
+    }
+    kind = type(space).__name__
+    if kind not in fields:
+        raise ValueError(f"a {kind} space cannot be saved: files hold only arrays and JSON")
+    return {"kind": kind, "dtype": str(space.dtype), **{name: getattr(space, name) for name in fields[kind]}}
+
+
+def space_from_data(data: dict[str, Any]) -> spaces.Space[Any]:
+    match data["kind"]:
+        case "Tuple":
+            return spaces.Tuple(map(space_from_data, data["parts"]))
+        case "Dict":
+            return spaces.Dict([(name, space_from_data(each)) for name, each in data["parts"].items()])
+        case "Discrete":
+            return spaces.Discrete(data["n"], start=data["start"], dtype=data["dtype"])
+        case "MultiDiscrete":
+            return spaces.MultiDiscrete(data["nvec"], start=data["start"], dtype=data["dtype"])
+        case "MultiBinary":
+            return spaces.MultiBinary(data["n"])
+    return spaces.Box(np.array(data["low"], data["dtype"]), np.array(data["high"], data["dtype"]), dtype=data["dtype"])

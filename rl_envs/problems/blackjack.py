@@ -1,0 +1,112 @@
+"""Blackjack, as Gymnasium plays it: an endless deck, and a dealer who draws to 17."""
+
+import functools
+import itertools
+from collections import defaultdict
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium import spaces
+
+from rl_envs.env.tabular import TabularEnv
+from rl_envs.extraction.known import WRITTEN_MODELS
+from rl_envs.model import MDP
+from rl_envs.model.checks import check_flag
+from rl_envs.rendering.pixels import card_pixels
+
+CARDS = {card: (4 if card == 10 else 1) / 13 for card in range(1, 11)}
+NATURAL = "natural"
+
+
+class Hand(NamedTuple):
+    """`total` counts one ace as 11 if the hand is `soft`."""
+
+    total: int = 0
+    soft: bool = False
+
+    def plus(self, card: int) -> "Hand":
+        hard = self.total - 10 * self.soft + card
+        soft = (self.soft or card == 1) and hard <= 11
+        return Hand(hard + 10 * soft, soft)
+
+
+class Blackjack(TabularEnv):
+    """Gymnasium's Blackjack-v1. A state is (the player's total, the dealer's card, a usable ace, a remark).
+
+    The remark marks the end of the game, or a natural 21 where that pays differently. The agent does not see it.
+    """
+
+    @staticmethod
+    def build(natural: bool = False, sab: bool = True) -> MDP:
+        return _model(check_flag("natural", natural), check_flag("sab", sab))
+
+    def text(self, state: int) -> str:
+        return ", ".join(f"{name}: {hand}" for name, hand in self._hands(state).items()) + "\n"
+
+    def pixels(self, state: int) -> np.ndarray:
+        return card_pixels(self._hands(state))
+
+    def _hands(self, state: int) -> dict[str, str]:
+        total, shown, soft = self.mdp.observations[state]
+        return {"dealer": "ace" if shown == 1 else str(shown), "player": "soft " * soft + str(total)}
+
+
+@functools.cache
+def _model(natural: bool, sab: bool) -> MDP:
+    def outcomes(state: tuple[int, int, int, str], action: str) -> list[tuple[float, Any, float, bool]]:
+        total, shown, soft, remark = state
+        if action == "hit":
+            hands = [(chance, Hand(total, bool(soft)).plus(card)) for card, chance in CARDS.items()]
+            return [
+                (chance, (hand.total, shown, int(hand.soft), "over" * is_bust), -float(is_bust), is_bust)
+                for chance, hand in hands
+                for is_bust in [hand.total > 21]
+            ]
+        rewards: defaultdict[float, float] = defaultdict(float)
+        for (dealers, has_natural), chance in _dealers_results(shown).items():
+            reward = float((total > dealers) - (total < dealers))
+            if remark == NATURAL and sab:
+                reward = 0.0 if has_natural else 1.0
+            elif remark == NATURAL and reward == 1:
+                reward = 1.5
+            rewards[reward] += chance
+        return [(chance, (total, shown, soft, "over"), reward, True) for reward, chance in rewards.items()]
+
+    start: defaultdict[Any, float] = defaultdict(float)
+    for first, second, shown in itertools.product(CARDS, repeat=3):
+        hand = Hand().plus(first).plus(second)
+        remark = NATURAL * (hand.total == 21 and (natural or sab))
+        start[hand.total, shown, int(hand.soft), remark] += CARDS[first] * CARDS[second] * CARDS[shown]
+    space = spaces.Tuple((spaces.Discrete(32), spaces.Discrete(11), spaces.Discrete(2)))
+    return MDP.from_function(
+        outcomes,
+        dict(sorted(start.items())),
+        ["stick", "hit"],
+        observe=lambda state: state[:3],
+        observation_space=space,
+    )
+
+
+@functools.cache
+def _dealers_results(shown: int) -> dict[tuple[int, bool], float]:
+    """The chance of each (final total, with 0 for a bust; whether it is a natural)."""
+    results: defaultdict[tuple[int, bool], float] = defaultdict(float)
+    for hidden, chance in CARDS.items():
+        hand = Hand().plus(shown).plus(hidden)
+        for total, further in _final_totals(hand).items():
+            results[total, hand.total == 21] += chance * further
+    return results
+
+
+@functools.cache
+def _final_totals(hand: Hand) -> dict[int, float]:
+    if hand.total >= 17:
+        return {hand.total if hand.total <= 21 else 0: 1.0}
+    totals: defaultdict[int, float] = defaultdict(float)
+    for card, chance in CARDS.items():
+        for total, further in _final_totals(hand.plus(card)).items():
+            totals[total] += chance * further
+    return totals
+
+
+WRITTEN_MODELS["gymnasium.BlackjackEnv"] = lambda env: _model(bool(env.natural), bool(env.sab))

@@ -3,6 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from rl_agents.adapters import Greedy
 from rl_agents.evaluation import Diagnosis, SampledScore, Score, check_agent, diagnose, evaluate, policy_of, q_values_of
 from rl_agents.learning import (
     TD0,
@@ -45,6 +46,7 @@ __all__ = [
     "DynaQ",
     "ExpectedSarsa",
     "FittedQIteration",
+    "Greedy",
     "Halving",
     "Linear",
     "LinearQLearning",

@@ -2,12 +2,14 @@
 
 import contextlib
 import functools
+import pickle
 import signal
 import threading
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.caching import FunctionCache
 from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -16,6 +18,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 def compiled(function: Function) -> Function:
     """A kernel for Python to call. Ctrl-C waits for its end, since numba would turn it into a `SystemError`."""
     kernel: Any = cached(function)
+    if not is_jitted(kernel):
+        return function
 
     @functools.wraps(function)
     def call(*args: Any) -> Any:
@@ -29,10 +33,32 @@ def compiled(function: Function) -> Function:
 
 def cached(function: Function) -> Function:
     """`numba.njit` with a cache. The cache watches one file, so keep compiled helpers in their caller's file."""
-    try:
-        return numba.njit(cache=True, error_model="numpy")(function)
-    except RuntimeError:  # neither the install nor the home directory can be written to
-        return numba.njit(error_model="numpy")(function)
+    kernel = numba.njit(error_model="numpy")(function)
+    if is_jitted(kernel):
+        with contextlib.suppress(RuntimeError):  # neither the install nor the home directory can be written to
+            kernel._cache = _ForgivingCache(function)
+    return kernel
+
+
+def is_jitted(kernel: Any) -> bool:
+    """False under `NUMBA_DISABLE_JIT=1`, where numba hands back the plain function."""
+    return hasattr(kernel, "signatures")
+
+
+class _ForgivingCache(FunctionCache):
+    """A damaged cache, or a full disk, costs a compilation and nothing more."""
+
+    def load_overload(self, *args: Any) -> Any:
+        try:
+            return super().load_overload(*args)
+        except Exception:  # unpickling a damaged file can raise anything
+            with contextlib.suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, *args: Any) -> None:
+        with contextlib.suppress(OSError, EOFError, pickle.UnpicklingError):
+            super().save_overload(*args)
 
 
 def inlined(function: Function) -> Function:

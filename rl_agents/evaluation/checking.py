@@ -10,9 +10,10 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from rl_agents.evaluation.generators import global_generators
-from rl_agents.evaluation.policies import predicted, q_values_of
+from rl_agents.adapters import Setting, as_policy
+from rl_agents.evaluation.subjects import q_values_of
 from rl_envs import MDP, TabularEnv
+from rl_envs.extraction.generators import global_generators
 from rl_envs.model.checks import check_count
 
 GAMMA = 0.7
@@ -102,7 +103,8 @@ def check_agent(factory: Factory, total_timesteps: int = 5_000, *, seed: int = 0
 
     def fails(probe: Probe, right: int) -> bool:
         table = [actions[::-1] if right else actions for actions in probe.table]
-        return _choice(trained(_env(table, probe.start, probe.time_limit)), 0) != right
+        env = _env(table, probe.start, probe.time_limit)
+        return _first_choice(trained(env), env) != right
 
     with global_generators():
         problems = _reproducibility(trained)
@@ -134,8 +136,9 @@ def _env(table: list[Any], start: Any, time_limit: int) -> gym.Env[Any, Any]:
     return gym.wrappers.TimeLimit(TabularEnv(mdp=MDP.from_table(table, start)), time_limit)
 
 
-def _choice(agent: Any, state: int) -> int:
-    return int(np.asarray(predicted(agent, np.int64(state), True)).item())
+def _first_choice(agent: Any, env: gym.Env[Any, Any]) -> int:
+    policy = as_policy(agent, Setting(env.observation_space, env.action_space))
+    return policy.act([np.int64(0)], [None], [None], np.random.default_rng(0), True)[0]
 
 
 def _bandits() -> _Recorder:

@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rl_agents.evaluation.policies import read_policy, read_q
-from rl_agents.evaluation.scoring import gamma_of
+from rl_agents.adapters import gamma_of, read_q
+from rl_agents.evaluation.subjects import read_agent
 from rl_agents.planning import PlanningError, Solution, optimum, policy_values
 from rl_agents.planning.graphs import paths_to
 from rl_agents.planning.linear import linear_solver
 from rl_agents.planning.operators import average
+from rl_agents.planning.policies import carried_out
 from rl_agents.planning.problem import Problem
-from rl_envs.env.access import env_model
 from rl_envs.model import MDP
 from rl_envs.model.checks import check_number
 from rl_envs.rendering.text import printable
@@ -92,19 +92,18 @@ class Diagnosis:
 
 def diagnose(agent: Any, env: Any, gamma: float | None = None, *, deterministic: bool = True) -> Diagnosis:
     """Split an agent's regret over the states. It takes the same agents as `evaluate`, on envs with a finite model."""
-    model = env_model(env)
-    return diagnose_tables(
-        model.mdp, gamma_of(agent, gamma), read_policy(agent, model, deterministic), read_q(agent, model)
-    )
+    policy, reading = read_agent(agent, env, deterministic)
+    mdp = reading.model.mdp
+    return diagnose_tables(mdp, gamma_of(agent, gamma), reading.carried_out, read_q(policy, mdp))
 
 
 def diagnose_tables(mdp: MDP, gamma: float, policy: np.ndarray, q: np.ndarray | None) -> Diagnosis:
     best = optimum(mdp, check_number("gamma", gamma, 0, 1))
     # Rounding would leave a trace of occupancy, and so false mistakes, in states that the policy never reaches.
-    occupancy = _occupancy(mdp, best.gamma, policy) * mdp.reached_by(policy)
+    occupancy = _occupancy(mdp, best.gamma, carried_out(mdp, policy)) * mdp.reached_by(policy)
     with np.errstate(invalid="ignore"):
         gaps = average(policy, np.where(best.optimal_actions, 0.0, best.v[:, None] - best.q))
-        counted = np.isfinite(best.q) & ~mdp.absorbing[:, None]
+        counted = np.isfinite(best.q) & ~mdp.absorbing[:, None] & policy.any(axis=1, keepdims=True)
         q_errors = None if q is None else np.where(counted, q - best.q, 0.0)
     regret = max(best.value - policy_values(mdp, policy, gamma).value, 0.0) if gaps[occupancy > 0].any() else 0.0
     return Diagnosis(best, policy, regret, occupancy, gaps, q_errors)

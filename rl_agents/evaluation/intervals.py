@@ -1,14 +1,20 @@
-"""Statistics over episodes or seeds."""
+"""Statistics over episodes or seeds. Each interval holds for any distribution, and for any number of samples."""
 
+import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
 
+from rl_agents.compiling import cached, compiled
+from rl_agents.planning.ranges import Range
 from rl_envs.model.checks import check_number
 
-MIN_SAMPLES = 5  # with fewer, an interval says more about its assumptions than about the data
-STATISTICS = {"mean": 0.0, "iqm": 0.25}  # the share that each cuts from both ends
+STATISTICS = ("mean", "iqm", "median")
+UNKNOWN = Range()
+# A mean is searched for in coarse, medium and fine strides. Each search has its share of the chance of error.
+STRIDES, SHARES = (2_500, 50, 1), (0.002, 0.018, 0.98)
 
 
 class Estimate(NamedTuple):
@@ -17,34 +23,127 @@ class Estimate(NamedTuple):
     high: float
 
 
-def estimate(
-    samples: Any, statistic: str = "mean", confidence: float = 0.95, low: float = -np.inf, high: float = np.inf
-) -> Estimate:
-    """The mean with Student's interval, or the interquartile mean with Tukey and McLaughlin's.
+def estimate(samples: Any, statistic: str = "mean", confidence: float = 0.95, within: Range = UNKNOWN) -> Estimate:
+    """The mean, interquartile mean or median of independent samples, in the order in which they were drawn.
 
-    The interval is cut at `low` and `high`, where the true figure is known to lie between them.
+    The first two have an interval only if every sample that could have been drawn lies `within` a known range.
     """
-    confidence = check_number("confidence", confidence, 0, 1)
-    ordered = np.sort(np.asarray(samples, dtype=float))
-    count, cut = len(ordered), int(STATISTICS[statistic] * len(ordered))
-    kept = ordered[cut : count - cut]
-    if np.isnan(ordered[-1]):
+    return pooled_estimate(np.asarray(samples, dtype=float)[:, None], statistic, confidence, [within])
+
+
+def pooled_estimate(scores: np.ndarray, statistic: str, confidence: float, ranges: Sequence[Range]) -> Estimate:
+    """Over all of (seeds, envs) scores, with a range for each env. The scores of one seed need not be independent."""
+    risk = (1 - check_number("confidence", confidence, 0, 1)) / 2  # on each side
+    if np.isnan(scores).any():
         return Estimate(np.nan, np.nan, np.nan)
+    ordered, (lows, highs) = np.sort(scores, axis=None), np.array(ranges, float).T
+    cut = {"mean": 0, "iqm": len(ordered) // 4, "median": (len(ordered) - 1) // 2}[statistic]
     with np.errstate(invalid="ignore"):
-        centre = float(kept.mean())
-    if count < MIN_SAMPLES or not np.isfinite(centre):
+        centre = float(ordered[cut : len(ordered) - cut].mean())
+    is_unknown = (np.isinf(lows) & np.isinf(highs)).any()
+    if np.isnan(centre) or (is_unknown and statistic != "median"):
         return Estimate(centre, np.nan, np.nan)
-    squares = ordered.clip(kept[0], kept[-1]).var() * count
-    margin = special.stdtrit(len(kept) - 1, (1 + confidence) / 2) * np.sqrt(squares / (len(kept) * (len(kept) - 1)))
-    ends = max(centre - float(margin), min(low, centre)), min(centre + float(margin), max(high, centre))
-    return Estimate(centre, *ends)
+    bound = {"mean": _lowest_mean, "iqm": _lowest_iqm, "median": _lowest_median}[statistic]
+    scores = scores.clip(lows, highs)  # they can be outside by rounding
+    low, high = bound(scores, lows, highs, risk), -bound(-scores, -highs, -lows, risk) + 0.0
+    if is_unknown and np.isinf([low, high]).any():
+        return Estimate(centre, np.nan, np.nan)
+    inside = float(np.clip(centre, lows.min(), highs.max()))
+    return Estimate(centre, min(low, inside), max(high, inside))
 
 
-def limits(metric: str, rows: Any) -> tuple[float, float]:
-    """What theory says of a column in one env's rows of results: no policy beats the optimum."""
-    if metric == "value" and rows["scoring"].iloc[0] == "exact":
-        return -np.inf, rows["optimal_value"].iloc[0]
-    return {"regret": (0.0, np.inf), "normalised": (-np.inf, 1.0)}.get(metric, (-np.inf, np.inf))
+def range_of(rows: Any, metric: str, ranges: dict[str, dict[str, Any]]) -> Range:
+    """The range of a column in some rows of results, from their env's ranges for "exact" and "sampled" scores."""
+    if metric == "episode_return" and "unfinished" in rows and rows["unfinished"].any():
+        return UNKNOWN  # these returns lack their end
+    return Range(*ranges.get("exact" if (rows["scoring"] == "exact").all() else "sampled", {}).get(metric, UNKNOWN))
+
+
+def share(successes: Any, confidence: float = 0.95) -> Estimate:
+    """The share of true values, with Clopper and Pearson's interval."""
+    risk = (1 - check_number("confidence", confidence, 0, 1)) / 2
+    hits, count = int(np.sum(successes)), len(successes)
+    low = special.betaincinv(hits, count - hits + 1, risk) if hits else 0.0
+    high = special.betaincinv(hits + 1, count - hits, 1 - risk) if hits < count else 1.0
+    return Estimate(hits / count, float(low), float(high))
+
+
+def standard_error(samples: Any) -> float:
+    """Of the mean. It is no interval: where rare results matter, it is usually too small."""
+    samples = np.asarray(samples, dtype=float)
+    is_defined = len(samples) > 1 and np.isfinite(samples).all()
+    return float(samples.std(ddof=1) / math.sqrt(len(samples))) if is_defined else np.nan
+
+
+def _lowest_mean(scores: np.ndarray, lows: np.ndarray, highs: np.ndarray, risk: float) -> float:
+    low, span = float(lows.mean()), float((highs - lows).mean())
+    if not (0 < span < np.inf and risk > 0):
+        return low
+    return low + span * _betting_bound(((scores.mean(axis=1) - low) / span).clip(0, 1), risk)
+
+
+@compiled
+def _betting_bound(samples: np.ndarray, risk: float) -> float:
+    """A lower bound on the mean of samples from [0, 1]: the candidates from 0 upward that betting rules out.
+
+    The bound is wrong only if one of the searches rules out its first candidate above the true mean. The candidates do
+    not depend on the samples, and are closest near 0 and 1, where means are known best.
+    """
+    spacing, place = 0.01 / math.sqrt(len(samples)), 0
+    for search in range(len(STRIDES)):
+        stride, goal = STRIDES[search], -math.log(risk * SHARES[search])
+        while (place + stride) * spacing < math.pi / 2 and _wins(
+            samples, math.sin((place + stride) * spacing) ** 2, goal
+        ):
+            place += stride
+    return math.sin(place * spacing) ** 2
+
+
+@cached
+def _wins(samples: np.ndarray, mean: float, goal: float) -> bool:
+    """Whether bets that each next sample is above `mean` multiply one's wealth by e^goal.
+
+    If the true mean is no higher, no way of betting does so with a chance above e^-goal (Ville's inequality). Each
+    stake is the one that would just reach the goal with the samples that are left, given their spread so far.
+    """
+    count, wealth, squares = len(samples), 0.0, 0.0
+    for seen in range(count):
+        variance = min(squares / max(seen, 1) + mean * count / max(seen, 1) ** 2, mean * (1 - mean))
+        stake = min(math.sqrt(2 * (goal - wealth) / ((count - seen) * variance)), 0.999 / mean)
+        wealth += math.log1p(stake * (samples[seen] - mean))
+        squares += (samples[seen] - mean) ** 2
+        if wealth >= goal:
+            return True
+    return False
+
+
+def _lowest_iqm(scores: np.ndarray, lows: np.ndarray, highs: np.ndarray, risk: float) -> float:
+    values, reached = _worst_distribution(scores, lows, risk)
+    weights = np.diff(reached.clip(0.25, 0.75), prepend=0.25)
+    return float(values[weights > 0] @ weights[weights > 0] * 2)
+
+
+def _lowest_median(scores: np.ndarray, lows: np.ndarray, highs: np.ndarray, risk: float) -> float:
+    count, envs = scores.shape
+    if envs > 1:
+        values, reached = _worst_distribution(scores, lows, risk)
+        return float(values[np.searchsorted(reached, 0.5 - 1e-12)])
+    # The k-th smallest is above the median only if fewer than k samples are at or below it.
+    rank = np.count_nonzero(special.bdtr(np.arange(count), count, 0.5) <= risk)
+    return float(np.sort(scores[:, 0])[rank - 1] if rank else lows[0])
+
+
+def _worst_distribution(scores: np.ndarray, lows: np.ndarray, risk: float) -> tuple[np.ndarray, np.ndarray]:
+    """(rising values, the probability up to each): the lowest that Kolmogorov and Smirnov's one-sided band allows.
+
+    In each env, the band's width in probability moves from the best scores to the bottom of the range.
+    """
+    count, envs = scores.shape
+    width = float(special.smirnovi(count, risk / envs))
+    chances = np.diff((np.arange(count + 1) / count + width).clip(max=1), prepend=0.0)
+    values = np.vstack([lows, np.sort(scores, axis=0)]).ravel()
+    order = np.argsort(values, kind="stable")
+    return values[order], (np.repeat(chances, envs)[order] / envs).cumsum()
 
 
 def probability_of_improvement(scores: np.ndarray, others: np.ndarray) -> float:

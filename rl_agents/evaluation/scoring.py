@@ -1,83 +1,42 @@
-"""`evaluate`: exact scores where the env has a finite model, and samples where it has none."""
+"""`evaluate`: exact scores where the env has a finite model and the agent a policy table, and samples elsewhere."""
 
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, ClassVar
+import contextlib
+import dataclasses
+import functools
+import math
+from typing import Any
 
 import numpy as np
 
-from rl_agents.evaluation.networks import is_recurrent
-from rl_agents.evaluation.policies import read_policy
-from rl_agents.evaluation.sampling import DEFAULT_EPISODES, MAX_EPISODE_STEPS, SampledScore, sample_score
-from rl_agents.planning import PlanningError, Values, optimum, policy_values
-from rl_agents.planning.horizon import expected_return
-from rl_envs.env.access import EnvModel, NoExactModel, NotFinite, env_model, single_env
+from rl_agents.adapters import NotATable, Policy, gamma_of
+from rl_agents.adapters.recognising import check_is_agent
+from rl_agents.evaluation.intervals import UNKNOWN
+from rl_agents.evaluation.playing import play
+from rl_agents.evaluation.sampling import SampledScore, check_range, sampled_score
+from rl_agents.evaluation.score import Score, episode_total
+from rl_agents.evaluation.subjects import Reading, Subject
+from rl_agents.planning import Values, optimum, policy_values
+from rl_agents.planning.graphs import paths_to
+from rl_agents.planning.policies import carried_out
+from rl_agents.planning.problem import Problem
+from rl_agents.planning.ranges import Range, episode_range, policy_range
+from rl_envs import NoExactModel
+from rl_envs.env.layers import time_limit
+from rl_envs.extraction.env_model import EnvModel
+from rl_envs.extraction.search import Limits
 from rl_envs.model.checks import check_count, check_number
 
-DEFAULT_GAMMA = 0.99
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Score:
-    """A policy's exact score, under three objectives that are never mixed.
-
-    `value` is the discounted return from the start distribution, with no time limit. `regret` is the optimal value
-    minus that. `episode_return` is the undiscounted expected return within the env's time limit.
-    """
-
-    exact: ClassVar[bool] = True
-    values: Values
-    policy: np.ndarray  # (S, A) probabilities
-    time_limit: int | None
-    optimal_value: float
-    error_bound: float  # of `value`, `regret` and `v`
-
-    @property
-    def gamma(self) -> float:
-        return self.values.gamma
-
-    @property
-    def v(self) -> np.ndarray:
-        return self.values.v
-
-    @property
-    def q(self) -> np.ndarray:
-        return self.values.q
-
-    @cached_property
-    def value(self) -> float:
-        return self.values.value
-
-    @property
-    def regret(self) -> float:
-        gap = 0.0 if self.value == self.optimal_value else self.optimal_value - self.value
-        return gap if gap > 4 * np.spacing(abs(self.value)) or gap == np.inf else 0.0
-
-    @cached_property
-    def episode_return(self) -> float:
-        """With no time limit this may be infinite; if it is undefined, reading it raises a `PlanningError`."""
-        if self.time_limit is not None:
-            return expected_return(self.values.mdp, self.policy, self.time_limit)
-        try:
-            return policy_values(self.values.mdp, self.policy, 1.0).value
-        except PlanningError as error:
-            raise PlanningError(f"no episode_return, since the env has no time limit and {error}") from None
-
-    def figures(self) -> dict[str, float]:
-        """The three objectives by name, with NaN for an episode return that does not exist."""
-        try:
-            episode_return = self.episode_return
-        except PlanningError:
-            episode_return = np.nan
-        return {"value": self.value, "regret": self.regret, "episode_return": episode_return}
-
-    def __repr__(self) -> str:
-        figures = ", ".join(f"{name}={figure:.6g}" for name, figure in self.figures().items())
-        return f"Score({figures}, gamma={self.gamma}, exact)"
+DEFAULT_EPISODES = 100
+MAX_EPISODE_STEPS = 10_000
+# Scoring can fall back on sampling, so it explores less far than `get_mdp`; and when it only wants a range, briefly.
+SCORING_LIMITS, RANGE_LIMITS = Limits(200_000, is_wary=True), Limits(3_000, is_wary=True)
 
 
 class Scorer:
-    """Scores many policies on one env, reading its model once. The arguments are those of `evaluate`."""
+    """Scores many agents on one env, finding its model once. The arguments are those of `evaluate`.
+
+    `fallback_episodes` are played where there is no exact score. `model` is None if the env has none.
+    """
 
     def __init__(
         self,
@@ -88,32 +47,118 @@ class Scorer:
         episodes: int | None = None,
         seed: int = 0,
         max_steps: int = MAX_EPISODE_STEPS,
+        return_range: Any = None,
+        value_range: Any = None,
+        fallback_episodes: int = DEFAULT_EPISODES,
     ) -> None:
-        self.env = single_env(env) if isinstance(env, str) else env
         self.gamma, self.deterministic = check_number("gamma", gamma, 0, 1), deterministic
-        self.episodes = DEFAULT_EPISODES if episodes is None else check_count("episodes", episodes, 2, 10_000_000)
+        self.episodes = fallback_episodes if episodes is None else check_count("episodes", episodes, 2, 10_000_000)
         self.seed, self.max_steps = check_count("seed", seed, 0), check_count("max_steps", max_steps)
+        self._given = check_range("return_range", return_range), check_range("value_range", value_range)
+        self.subject = Subject(env, SCORING_LIMITS if episodes is None else RANGE_LIMITS)
         self.model: EnvModel | None = None
-        self._last: Score | None = None
-        if episodes is None:
-            try:
-                self.model = env_model(self.env)
-            except NotFinite:
-                pass
-            except NoExactModel as error:
-                raise NoExactModel(f"{error}. To score by sampling instead, pass episodes=100") from None
+        self.reason = "" if episodes is None else "episodes was given"  # why every score is sampled
+        self._ranges: dict[bool, tuple[Range, Range]] = {}
+        self._last: tuple[Reading, Score] | None = None
+        try:
+            self.model = self.subject.model
+        except NoExactModel as error:
+            self.reason = self.reason or str(error)
 
     def __call__(self, agent: Any) -> Score | SampledScore:
-        if self.model is None or is_recurrent(agent):
-            return sample_score(
-                agent, self.env, self.gamma, self.deterministic, self.episodes, self.seed, self.max_steps
-            )
-        mdp, policy = self.model.mdp, read_policy(agent, self.model, self.deterministic)
-        if self._last is None or not np.array_equal(policy, self._last.policy):
-            best, values = optimum(mdp, self.gamma), policy_values(mdp, policy, self.gamma)
-            bound = values.error_bound + best.error_bound
-            self._last = Score(values, policy, self.model.time_limit, best.value, bound)
-        return self._last
+        policy, reason = self.policy(agent), self.reason
+        if not reason:
+            try:
+                return self._exact(policy, self.subject.read(policy))
+            except NotATable as cause:
+                reason = f"the agent has no policy table: {cause}"
+        env = self.subject.env
+        episodes = play(policy, env, self.gamma, self.episodes, self.seed, self.max_steps)
+        ranges = self.ranges(per_episode=True)
+        largest = max(map(abs, ranges[1]))
+        if self.model is not None and self.gamma < 1:
+            largest = max(np.abs(each.mdp.rewards).max() for each in self._models or [self.model]) / (1 - self.gamma)
+        return sampled_score(episodes, self.gamma, time_limit(env) is None, reason, ranges, float(largest))
+
+    def policy(self, agent: Any) -> Policy:
+        return self.subject.policy(agent, self.deterministic, self.model.mdp if self.model else None)
+
+    def ranges(self, *, per_episode: bool) -> tuple[Range, Range]:
+        """Of `episode_return` and of `value`, for any agent: in one episode, or on average."""
+        if per_episode not in self._ranges:
+            self._ranges[per_episode] = self._found_ranges(per_episode)
+        return self._ranges[per_episode]
+
+    def _found_ranges(self, per_episode: bool) -> tuple[Range, Range]:
+        find, found = episode_range if per_episode else policy_range, list[tuple[Range, Range]]()
+        for model in self._models:
+            returns = UNKNOWN
+            with contextlib.suppress(NoExactModel):
+                limited = self.subject.variant(model, keeps_limit=True) if model.reacts_to_limit else model
+                returns = find(limited.mdp, 1.0, limited.time_limit)
+            found.append((returns, find(model.mdp, self.gamma, None)))
+        joined = [functools.reduce(Range.joined, column) for column in zip(*found, strict=True)] or [UNKNOWN] * 2
+        return self._given[0] or joined[0], self._given[1] or joined[1]
+
+    @functools.cached_property
+    def _models(self) -> list[EnvModel]:
+        """Those on which an agent may come to be scored."""
+        if self.model is None or self.model.replaces_actions or not self.model.mdp.has_masks:
+            return [self.model] if self.model else []
+        try:
+            return [self.subject.variant(self.model, heeds_masks=False)]
+        except NoExactModel as error:  # if a masked action is an error, then no score has one
+            return [self.model] if "step raised" in str(error) else []
+
+    def _exact(self, policy: Policy, reading: Reading) -> Score:
+        model, last = reading.model, self._last
+        if (
+            last
+            and last[0].model is model
+            and np.array_equal(last[0].chosen, reading.chosen)
+            and not model.reacts_to_limit
+        ):
+            return last[1]
+        mdp, table = model.mdp, reading.carried_out
+        best, values = optimum(mdp, self.gamma), _values(model, table, self.gamma)
+        # The start's values are summed, and then one such sum is taken from another.
+        sizes = np.abs([best.v[mdp.start > 0], values.v[mdp.start > 0]])
+        rounding = (sizes.shape[1] + 5) * np.finfo(float).eps * sizes[np.isfinite(sizes)].max(initial=0.0)
+        unavailable = (reading.chosen * ~mdp.action_mask).sum(axis=1) * ~mdp.absorbing
+        limited = self._limited_return(policy, model) if model.reacts_to_limit else None
+        bound = values.error_bound + best.error_bound + float(rounding)
+        score = Score(values, table, model.time_limit, best.value, bound, self.notes(model), unavailable, limited)
+        self._last = reading, score
+        return score
+
+    def _limited_return(self, policy: Policy, model: EnvModel) -> float:
+        try:
+            reading = self.subject.read(policy, self.subject.variant(model, keeps_limit=True))
+        except NoExactModel as error:
+            raise NotATable(f"a wrapper heeds the time limit, and with that {error}") from None
+        return episode_total(reading.model.mdp, reading.carried_out, None)
+
+    def notes(self, model: EnvModel) -> tuple[str, ...]:
+        notes = [model.note]
+        if alike := model.mdp.look_alikes.sum():
+            notes.append(f"{alike:,} states look like another, and regret is to an agent that sees the state")
+        if model.variant is not None and not model.variant.heeds_masks:
+            notes.append("it takes actions that the env masks, so the model and the optimum have those too")
+        return tuple(filter(None, notes))
+
+
+def _values(model: EnvModel, table: np.ndarray, gamma: float) -> Values:
+    """NaN wherever the policy could get to a state for which it has no action."""
+    mdp = model.mdp
+    values = policy_values(mdp, carried_out(mdp, table), gamma)
+    is_unknown = ~table.any(axis=1) & ~mdp.absorbing
+    if not is_unknown.any():
+        return values
+    is_unknown = paths_to(Problem.of(mdp, gamma), table.ravel() > 0, is_unknown)[0]
+    leads_there = (mdp.continuation_matrix @ is_unknown > 0).reshape(table.shape) & mdp.action_mask
+    return dataclasses.replace(
+        values, v=np.where(is_unknown, math.nan, values.v), q=np.where(leads_there, math.nan, values.q)
+    )
 
 
 def evaluate(
@@ -125,21 +170,25 @@ def evaluate(
     episodes: int | None = None,
     seed: int = 0,
     max_steps: int = MAX_EPISODE_STEPS,
+    return_range: tuple[float, float] | None = None,
+    value_range: tuple[float, float] | None = None,
 ) -> Any:
-    """Score an agent on an env or an `MDP`. Neither is changed, and nor is any random generator.
+    """Score an agent on an env. Neither is changed, and nor is any random generator.
 
-    Returns a `Score`, or a `SampledScore` for an env with no finite model, a recurrent policy or given `episodes`.
+    Returns a `Score`, which is exact, or else a `SampledScore`, whose `reason` says why it is not.
 
     Args:
-        agent: One of ours, an SB3 model, anything with `predict`, a `Solution`, (S,) actions, (S, A) probabilities,
-            or a function from an observation to an action or to probabilities.
+        agent: One of ours, an SB3 model, anything with `predict`, a `Solution`, `Greedy(q)`, (S,) actions, (S, A)
+            probabilities, or a dict or function from an observation to an action or to probabilities.
+        env: A Gymnasium env under any wrappers, its id, a vector env of identical ones, or an `MDP`.
         gamma: By default the agent's own, or else 0.99.
         deterministic: Score the greedy policy or, if False, the one that `predict` samples from.
-        episodes, seed, max_steps: How many episodes to sample, from which seed, and when to give up on an endless one.
+        episodes: Sample this many episodes even if an exact score is possible. Where none is, 100 are played.
+        seed, max_steps: What fixes the episodes, and when to give up on an endless one.
+        return_range, value_range: The least and the most that one episode can earn, undiscounted and discounted.
+            Without a model, a sampled score needs them for its intervals.
     """
-    gamma = gamma_of(agent, gamma)
-    return Scorer(env, gamma, deterministic=deterministic, episodes=episodes, seed=seed, max_steps=max_steps)(agent)
-
-
-def gamma_of(agent: Any, gamma: float | None) -> float:
-    return getattr(agent, "gamma", DEFAULT_GAMMA) if gamma is None else gamma
+    check_is_agent(agent)
+    options: dict[str, Any] = {"episodes": episodes, "seed": seed, "max_steps": max_steps}
+    options |= {"deterministic": deterministic, "return_range": return_range, "value_range": value_range}
+    return Scorer(env, gamma_of(agent, gamma), **options)(agent)

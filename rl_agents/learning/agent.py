@@ -10,11 +10,12 @@ import gymnasium as gym
 import numpy as np
 
 from rl_agents.learning.settings import to_data
-from rl_agents.learning.spaces import as_batch, space_from_data, space_to_data
+from rl_agents.learning.spaces import as_batch
 from rl_agents.planning.policies import draw_actions, redirected
 from rl_envs.model.archive import read_archive, write_archive
 from rl_envs.model.checks import check_count, check_name, check_number
 from rl_envs.model.files import PathLike
+from rl_envs.model.spaces import space_from_data, space_to_data
 
 MAX_TABLE_ENTRIES = 100_000_000
 # DQN's settings that mean nothing without a network. They are accepted so that its scripts run.
@@ -113,7 +114,7 @@ class Agent:
     def set_env(self, env: Any) -> None:
         env = _made(env)
         for own, other in zip((self.observation_space, self.action_space), spaces_of(env), strict=True):
-            if own != other:
+            if _unbounded(own) != _unbounded(other):
                 raise ValueError(f"the agent was made for the space {own}, but this env has {other}")
         self.env, self._vec_env = env, None
 
@@ -239,3 +240,14 @@ def check_table_size(what: str, entries: int) -> None:
 
 def _made(env: Any) -> Any:
     return gym.make(env) if isinstance(env, str) else env
+
+
+def _unbounded(space: Any) -> Any:
+    """A bound at the largest float is no bound. Agents of format 1 have such from the cart-poles."""
+    if not isinstance(space, gym.spaces.Box) or space.dtype is None or space.dtype.kind != "f":
+        return space
+    low, high = (
+        np.where(abs(end) == np.finfo(space.dtype).max, np.copysign(np.inf, end), end)
+        for end in (space.low, space.high)
+    )
+    return gym.spaces.Box(low.astype(space.dtype), high.astype(space.dtype), dtype=space.dtype.type)

@@ -14,8 +14,9 @@ from rl_agents.learning.spaces import Numbering
 from rl_agents.planning import METHODS, optimum, solve
 from rl_agents.planning.policies import uniform_policy
 from rl_envs import Lattice, get_mdp
-from rl_envs.env.access import single_env
+from rl_envs.extraction.unwrapping import single_env
 from rl_envs.model.checks import check_name
+from rl_envs.model.observations import StateNumbers
 from rl_envs.problems.cartpole import cartpole_task
 
 
@@ -94,8 +95,10 @@ class Planner(Agent):
             mdp = task.table(self.lattice)
         else:
             mdp = get_mdp(self.env)
-            if self.observation_space.shape != () or self.points is not None:
-                raise ValueError('on a finite env, Planner needs observation="state" and takes no points')
+            if not isinstance(mdp.observations, StateNumbers) or self.points is not None:
+                raise ValueError(
+                    "on a finite env, Planner needs Discrete observations that tell the states apart, and no points"
+                )
         problem = [mdp.digest, self.gamma, self.method, self.tol]
         if problem == self._planned_for:
             return

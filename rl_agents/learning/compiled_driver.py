@@ -19,8 +19,8 @@ from rl_agents.learning.lanes import SingleEnv
 from rl_agents.learning.schedules import value_at
 from rl_agents.learning.stepping import Curves, Step, act, exploration
 from rl_agents.learning.tally import Tally, count_episode
-from rl_envs.env.access import EnvModel
 from rl_envs.env.tabular import running_sums, start_table
+from rl_envs.extraction.env_model import EnvModel
 
 if TYPE_CHECKING:
     from rl_agents.learning.tabular import TabularAgent
@@ -111,7 +111,7 @@ class CompiledDriver:
         cursor = np.array([agent.num_timesteps, episode.state, episode.action, episode.length, episode.gained], float)
         while agent.num_timesteps < until:
             began, stop = time.perf_counter(), min(until, agent.num_timesteps + self._stride)
-            with interrupts_held() if self._loop.signatures else contextlib.nullcontext():
+            with interrupts_held() if getattr(self._loop, "signatures", ()) else contextlib.nullcontext():
                 self._call(cursor, stop)
                 done = int(cursor[0]) - agent.num_timesteps
                 agent.num_timesteps, episode.state, episode.action, episode.length = map(int, cursor[:4])

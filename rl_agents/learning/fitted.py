@@ -12,8 +12,8 @@ from rl_agents.learning.lanes import Move
 from rl_agents.learning.python_driver import Episode
 from rl_agents.learning.q_agent import QAgent
 from rl_agents.learning.schedules import BY_VISITS, value_at
-from rl_agents.learning.spaces import unbatch
 from rl_envs.model.checks import MAX_REWARD, check_count
+from rl_envs.model.spaces import unbatch
 
 COLUMNS = ("inputs", "actions", "rewards", "next_inputs", "next_masks", "terminated")
 

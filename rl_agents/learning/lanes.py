@@ -7,8 +7,10 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
-from rl_agents.learning.spaces import unbatch
-from rl_envs.env.access import class_name, follows_its_table, get_mdp, wrappers
+from rl_envs import get_mdp
+from rl_envs.env.layers import class_name, wrappers
+from rl_envs.extraction.known import follows_its_table
+from rl_envs.model.spaces import unbatch
 
 MAX_REPLAYED = 100_000  # steps of one episode that are kept so that it can be resumed
 

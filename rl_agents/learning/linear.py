@@ -14,8 +14,9 @@ from rl_agents.learning.python_driver import Episode
 from rl_agents.learning.q_agent import QAgent
 from rl_agents.learning.schedules import BY_VISITS, value_at
 from rl_agents.learning.settings import from_data
-from rl_agents.learning.spaces import Numbering, unbatch
+from rl_agents.learning.spaces import Numbering
 from rl_envs.model.checks import MAX_REWARD
+from rl_envs.model.spaces import unbatch
 
 
 class Features(NamedTuple):

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from rl_agents.learning.spaces import batch_size, unbatch
+from rl_agents.learning.spaces import batch_size
 from rl_envs import TabularEnv
+from rl_envs.model.spaces import unbatch
 
 MAX_REMEMBERED = 1_000_000
 

@@ -9,7 +9,8 @@ from rl_agents.learning import memory_rules, rules
 from rl_agents.learning.tabular import TabularAgent
 from rl_agents.planning import policy_values
 from rl_agents.planning.policies import probability_table, redirected, uniform_policy
-from rl_envs import MDP
+from rl_envs import MDP, get_mdp
+from rl_envs.model.observations import StateNumbers
 
 EPISODE_ROOM = 10_000  # steps; a longer episode is averaged in pieces
 
@@ -50,9 +51,16 @@ class Predictor(TabularAgent):
             policy = uniform_policy(self._available)
         elif isinstance(policy, int | np.integer):
             policy = np.full(len(self.q), policy - self._first_action)
-        elif not isinstance(policy, np.ndarray | list | tuple):
+        elif not isinstance(policy, np.ndarray | list | tuple) or not self._available.all():
+            if not isinstance(get_mdp(self.env).observations, StateNumbers):
+                raise ValueError("on an env whose observations are not its states, give the policy as an array")
             policy = policy_of(policy, self.env)
-        return redirected(probability_table(policy, *self.q.shape), self._available)
+        table = probability_table(policy, *self.q.shape)
+        if (is_silent := ~table.any(axis=1)).any():
+            if self.env is not None:
+                policy_of(table, self.env)  # refuses it if it can reach such a state
+            table[is_silent] = uniform_policy(self._available)[is_silent]
+        return redirected(table, self._available)
 
     def _set_masks(self, states: Any, masks: np.ndarray) -> None:
         super()._set_masks(states, masks)

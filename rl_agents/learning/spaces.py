@@ -1,4 +1,4 @@
-"""Observation spaces: numbering their elements, and storing them as plain data."""
+"""Observation spaces: numbering their elements."""
 
 import math
 from typing import Any
@@ -39,6 +39,9 @@ class Numbering:
 
 def as_batch(space: spaces.Space[Any], observation: Any) -> tuple[Any, bool]:
     """(a batch, whether it was a single observation)"""
+    is_result = isinstance(observation, tuple) and len(observation) in (2, 5) and isinstance(observation[-1], dict)
+    if is_result and not (isinstance(space, spaces.Tuple) and isinstance(space[-1], spaces.Dict)):
+        raise ValueError("this is all that reset or step returned; pass only the observation, which comes first")
     if isinstance(space, spaces.Dict):
         named = {name: as_batch(each, observation[name]) for name, each in space.items()}
         return {name: batch for name, (batch, _) in named.items()}, all(is_single for _, is_single in named.values())
@@ -58,46 +61,6 @@ def as_batch(space: spaces.Space[Any], observation: Any) -> tuple[Any, bool]:
 def batch_size(batch: Any) -> int:
     batch = tuple(batch.values()) if isinstance(batch, dict) else batch
     return batch_size(batch[0]) if isinstance(batch, tuple) else len(batch)
-
-
-def unbatch(observations: Any) -> list[Any]:
-    if isinstance(observations, dict):
-        return [dict(zip(observations, each, strict=True)) for each in unbatch(tuple(observations.values()))]
-    if isinstance(observations, tuple):
-        return list(zip(*map(unbatch, observations), strict=True))
-    return list(np.array(observations))
-
-
-def space_to_data(space: Any) -> dict[str, Any]:
-    if isinstance(space, spaces.Tuple):
-        return {"kind": "Tuple", "parts": [space_to_data(each) for each in space]}
-    if isinstance(space, spaces.Dict):
-        return {"kind": "Dict", "parts": {name: space_to_data(each) for name, each in space.items()}}
-    fields = {
-        "Discrete": ("n", "start"),
-        "MultiDiscrete": ("nvec", "start"),
-        "Box": ("low", "high"),
-        "MultiBinary": ("n",),
-    }
-    kind = type(space).__name__
-    if kind not in fields:
-        raise ValueError(f"an agent with a {kind} space cannot be saved")
-    return {"kind": kind, "dtype": str(space.dtype), **{name: getattr(space, name) for name in fields[kind]}}
-
-
-def space_from_data(data: dict[str, Any]) -> spaces.Space[Any]:
-    match data["kind"]:
-        case "Tuple":
-            return spaces.Tuple(map(space_from_data, data["parts"]))
-        case "Dict":
-            return spaces.Dict([(name, space_from_data(each)) for name, each in data["parts"].items()])
-        case "Discrete":
-            return spaces.Discrete(data["n"], start=data["start"], dtype=data["dtype"])
-        case "MultiDiscrete":
-            return spaces.MultiDiscrete(data["nvec"], start=data["start"], dtype=data["dtype"])
-        case "MultiBinary":
-            return spaces.MultiBinary(data["n"])
-    return spaces.Box(np.array(data["low"], data["dtype"]), np.array(data["high"], data["dtype"]), dtype=data["dtype"])
 
 
 def _digits(space: Any) -> list[tuple[int, int]]:

@@ -19,8 +19,11 @@ from rl_agents.learning.spaces import Numbering
 from rl_agents.learning.stepping import Step, act, exploration
 from rl_agents.planning import PlanningError, optimum
 from rl_envs import MDP, NoExactModel, TabularEnv, get_mdp
-from rl_envs.env.access import INERT_WRAPPERS, class_name, env_model, follows_its_table, warn_of_traps, wrappers
+from rl_envs.env.layers import INERT_WRAPPERS, is_one_of, wrappers
+from rl_envs.extraction.access import env_model, warn_of_traps
+from rl_envs.extraction.known import follows_its_table, known_model
 from rl_envs.model.checks import check_flag
+from rl_envs.model.observations import StateNumbers
 
 
 class TabularAgent(QAgent):
@@ -54,9 +57,10 @@ class TabularAgent(QAgent):
         self._available = np.ones(shape, bool)
         self._mask_is_known = np.zeros(shape[0], bool)
         self._reference: tuple[np.ndarray, np.ndarray] | None = None
-        if isinstance(getattr(self.env, "unwrapped", None), TabularEnv) and discretiser is None:
-            with contextlib.suppress(NoExactModel):
-                self._set_masks(slice(None), get_mdp(self.env).action_mask)
+        is_ours = isinstance(getattr(self.env, "unwrapped", None), TabularEnv) and discretiser is None
+        if is_ours and (model := known_model(self.env)) and model.mdp.has_masks:
+            states = np.flatnonzero(model.mdp.reachable | isinstance(model.mdp.observations, StateNumbers))
+            self._set_masks(self.numbering.many(model.mdp.observations(states)), model.mdp.action_mask[states])
         if not np.isfinite(self.q[self._available]).all():
             raise ValueError("initial_q must be finite for every available action")
 
@@ -143,15 +147,20 @@ class TabularAgent(QAgent):
         return PythonDriver(self, lanes, callback)
 
     def _check_compilable(self, callback: Any) -> None:
-        active = [type(each).__name__ for each in wrappers(self.env) if class_name(type(each)) not in INERT_WRAPPERS]
+        active = [type(each).__name__ for each in wrappers(self.env) if not is_one_of(each, INERT_WRAPPERS)]
+        base = self.env.unwrapped
+        is_ours = isinstance(base, TabularEnv)
         obstacles = {
             "compiled=False": not self.compiled,
             "a callback must see every step": callback is not None,
             f"the wrapper {', '.join(active)} must see every step": active,
             "every step is rendered": self.env.render_mode == "human",
             "the states come from a discretiser": self.numbering.discretiser is not None,
-            "the observations are not the model's states": self.observation_space.shape != (),
-            "the env is not known to do nothing but sample a finite model": not follows_its_table(self.env.unwrapped),
+            "the observations are not the model's states": not (
+                base.shows_state if is_ours else self.observation_space.shape == ()
+            ),
+            "the model cuts episodes off": is_ours and base.mdp.truncated is not None,
+            "the env is not known to do nothing but sample a finite model": not follows_its_table(base),
         }
         for obstacle, applies in obstacles.items():
             if applies:
@@ -161,8 +170,8 @@ class TabularAgent(QAgent):
         if self._reference is None:
             self._reference = np.zeros(self.q.shape), np.zeros(self.q.shape, bool)
             with contextlib.suppress(NoExactModel, PlanningError):
-                mdp = get_mdp(self.env)
-                if self.observation_space.shape == ():
+                mdp = get_mdp(self.env) if self.observation_space.shape == () else None
+                if mdp is not None and isinstance(mdp.observations, StateNumbers):
                     self._reference = self.true_q(mdp), mdp.action_mask & mdp.reachable[:, None]
         truth, counted = self._reference
         error = np.abs(self.q[counted] - truth[counted]).max() if counted.any() else np.nan

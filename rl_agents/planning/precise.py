@@ -5,11 +5,12 @@ it. So a value is held as the unevaluated sum of two floats, and sums and produc
 (Ogita, Rump and Oishi's compensated dot product).
 """
 
+from fractions import Fraction
 from typing import Any, NamedTuple
 
 import numpy as np
 from numba import types
-from numba.extending import intrinsic
+from numba.extending import intrinsic, overload
 
 from rl_agents.compiling import cached, compiled, inlined
 from rl_agents.planning.problem import Problem
@@ -61,8 +62,21 @@ def policy_residual(problem: Problem, weights: np.ndarray, values: Precise) -> t
     return residual, _policy_residual(problem, weights, values.high, values.low, residual) * SAFETY
 
 
+def _fused_multiply_add(a: float, b: float, c: float) -> float:
+    """a b + c, rounded once."""
+    return float(Fraction(a) * Fraction(b) + Fraction(c)) if np.isfinite(c) else np.nan
+
+
+@overload(_fused_multiply_add)
+def _compiled_multiply_add(a: Any, b: Any, c: Any) -> Any:
+    def instruction(a: Any, b: Any, c: Any) -> Any:
+        return _fma(a, b, c)
+
+    return instruction
+
+
 @intrinsic
-def _fused_multiply_add(context: Any, a: Any, b: Any, c: Any) -> Any:
+def _fma(context: Any, a: Any, b: Any, c: Any) -> Any:
     signature = types.float64(types.float64, types.float64, types.float64)
     return signature, lambda context, builder, signature, arguments: builder.fma(*arguments)
 

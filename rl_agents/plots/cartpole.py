@@ -7,9 +7,10 @@ from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.patches import Patch
 
-from rl_agents.evaluation import networks
+from rl_agents.adapters import Setting, as_policy
+from rl_agents.adapters.borrowing import borrowed_agent
 from rl_agents.plots.style import PALETTE, VALUES, axes_or_new
-from rl_envs.env.access import single_env
+from rl_envs.extraction.unwrapping import single_env
 from rl_envs.model.checks import check_name
 from rl_envs.problems.cartpole import cartpole_task
 
@@ -21,15 +22,18 @@ def plot_cartpole_slice(
 ) -> Axes:
     """An agent's greedy "action", or its own estimate of the "value", over the pole's angle and angular velocity."""
     check_name("show", show, ("action", "value"))
-    if (task := cartpole_task(single_env(env))) is None:
+    if (task := cartpole_task(env := single_env(env))) is None:
         raise ValueError("plot_cartpole_slice needs a continuous cart-pole env")
     angles, spins = np.meshgrid(*(np.linspace(-reach, reach, POINTS) for reach in task.ranges[2:]))
     observations = (
         np.stack(np.broadcast_arrays(position, velocity, angles, spins), -1).reshape(-1, 4).astype(np.float32)
     )
     ax, place = axes_or_new(ax, (5.0, 4.0)), (np.degrees(angles), spins)
+    policy, nothing = as_policy(agent, Setting(env.observation_space, env.action_space)), [None] * len(observations)
     if show == "action":
-        actions = agent.predict(observations, deterministic=True)[0].reshape(angles.shape)
+        with borrowed_agent(policy, 0):
+            chosen = policy.act(list(observations), nothing, list(nothing), np.random.default_rng(0), True)
+        actions = np.reshape(chosen, angles.shape)
         colours = PALETTE[0], PALETTE[4]
         ax.pcolormesh(*place, actions, cmap=ListedColormap(colours), vmin=0, vmax=1)
         ax.legend(
@@ -37,17 +41,11 @@ def plot_cartpole_slice(
             loc="upper right",
         )
     else:
-        mesh = ax.pcolormesh(*place, _q_values(agent, observations).max(axis=1).reshape(angles.shape), cmap=VALUES)
+        if (q := policy.q_values(observations)) is None:
+            raise ValueError(f"{type(agent).__name__} has no Q-values")
+        mesh = ax.pcolormesh(*place, q.max(axis=1).reshape(angles.shape), cmap=VALUES)
         ax.figure.colorbar(mesh, ax=ax, label="the agent's max Q")
     ax.set(
         xlabel="angle (degrees)", ylabel="angular velocity (rad/s)", title=f"cart at {position:g} m, {velocity:g} m/s"
     )
     return ax
-
-
-def _q_values(agent: Any, observations: np.ndarray) -> np.ndarray:
-    if hasattr(agent, "action_values"):
-        return agent.action_values(observations)
-    if not networks.is_sb3_model(agent) or (q := networks.network_q(agent, observations)) is None:
-        raise ValueError(f"{type(agent).__name__} has no Q-values")
-    return q

@@ -7,9 +7,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
-from rl_agents.evaluation.intervals import MIN_SAMPLES, STATISTICS, estimate, limits
+from rl_agents.evaluation.intervals import STATISTICS, estimate, range_of
 from rl_agents.plots.style import INK, OBJECTIVES, axes_or_new, line_style, plain
 from rl_envs.model.checks import check_name
+
+FEW_SEEDS = 5
 
 
 def plot_residuals(results: Any, ax: Axes | None = None, *, log: bool = True) -> Axes:
@@ -49,9 +51,10 @@ def plot_learning_curves(
     statistic: str = "mean",
     legend: bool = True,
 ) -> Axes:
-    """One env's curves from `compare`'s results or their frame: a 95% band or, under 5 seeds, each run.
+    """One env's curves from `compare`'s results or their frame: with a 95% band, and each run if they are few.
 
-    By default it shows the value with the optimum or, where scores are sampled, the episode return.
+    By default it shows the value with the optimum or, where scores are sampled, the episode return. A band
+    needs the range of the scores, which a frame that is read from `results.csv` does not have.
     """
     frame = getattr(results, "frame", results)
     env = frame["env"].iloc[0] if env is None else env
@@ -61,17 +64,20 @@ def plot_learning_curves(
     best, gamma = rows["optimal_value"].iloc[0], rows["gamma"].iloc[0]
     metric = metric or ("episode_return" if np.isnan(best) else "value")
     check_name("metric", metric, OBJECTIVES)
-    ax, lines = axes_or_new(ax), []
+    ax, lines, ranges = axes_or_new(ax), [], frame.attrs.get("ranges", {}).get(env, {})
     for agent, runs in rows.groupby("agent", sort=False):
         scores = runs.pivot(index="checkpoint", columns="seed", values=metric)
-        style, bounds = line_style(numbers[agent], len(scores)), limits(metric, runs)
-        centre, low, high = np.array([estimate(each, statistic, 0.95, *bounds) for each in scores.to_numpy()]).T
-        if scores.shape[1] < MIN_SAMPLES:
-            ax.plot(scores.index, scores.to_numpy(), color=style["color"], linewidth=0.6, alpha=0.5)
-        else:
-            ax.fill_between(scores.index, low, high, color=style["color"], alpha=0.15, linewidth=0)
-        is_exception = runs["scoring"].iloc[0] == "sampled" and not np.isnan(best)
-        lines += ax.plot(scores.index, centre, label=plain(agent) + " (sampled)" * bool(is_exception), **style)
+        style, bounds = line_style(numbers[agent], len(scores)), range_of(runs, metric, ranges)
+        centre, low, high = np.array([estimate(each, statistic, 0.95, bounds) for each in scores.to_numpy()]).T
+        has_band = bool(np.isfinite(low).all() and np.isfinite(high).all())
+        if scores.shape[1] < FEW_SEEDS or not has_band:
+            faint = min(0.5, 5 / scores.shape[1])
+            ax.plot(scores.index, scores.to_numpy(), color=style["color"], linewidth=0.6, alpha=max(faint, 0.03))
+        if has_band:
+            ax.fill_between(scores.index, low, high, color=style["color"], alpha=0.12, linewidth=0)
+        is_exception = (runs["scoring"] == "sampled").any() and not np.isnan(best)
+        marks = [*["sampled"] * bool(is_exception), *(runs["ending"].dropna().unique() if "ending" in runs else ())]
+        lines += ax.plot(scores.index, centre, label=plain(agent) + "".join(f" ({mark})" for mark in marks), **style)
         for infinity, height, marker in ((-np.inf, 0.02, "v"), (np.inf, 0.98, "^")):
             steps = scores.index[centre == infinity]
             place = np.full(len(steps), height - np.sign(infinity) * 0.03 * (numbers[agent] % 8))
@@ -99,7 +105,7 @@ def plot_learning_curves(
 
 
 def _fit_to_runs(ax: Axes, scores: np.ndarray) -> None:
-    """With few seeds a band can reach far past any score that is possible."""
+    """With few seeds a band can reach far past the runs, towards the worst policy."""
     finite = scores[np.isfinite(scores)]
     if finite.size and (span := np.ptp(finite)) > 1e-9 * np.abs(finite).max():
         ax.set_ylim(finite.min() - 0.05 * span, finite.max() + 0.05 * span)

@@ -8,7 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm, Normalize
 from matplotlib.ticker import MaxNLocator
 
-from rl_agents.evaluation import Diagnosis, Score, policy_of, q_values_of
+from rl_agents.evaluation import Diagnosis, Score, q_values_of
+from rl_agents.evaluation.subjects import read_agent
 from rl_agents.planning import Solution, Values
 from rl_agents.plots.grid import FINAL_CELLS, add_colour_bar, colour_scale, draw_grid, figure_size
 from rl_agents.plots.style import LOSSES, PALETTE, VALUES, axes_or_new, new_axes, plain
@@ -30,9 +31,9 @@ def plot_values(result: Values | Score, ax: Axes | None = None) -> Axes:
 
 def plot_policy(agent: Any, env: Any, ax: Axes | None = None, *, deterministic: bool = True) -> Axes:
     """The actions of anything that `evaluate` takes. For a `Solution`, all optimal ones."""
-    mdp = get_mdp(env)
-    is_solution = isinstance(agent, Solution)
-    chances = agent.shown_actions if is_solution else policy_of(agent, env, deterministic=deterministic)
+    policy, reading = read_agent(agent, env, deterministic)
+    mdp, ties = reading.model.mdp, policy.ties_for(reading.model.mdp)
+    chances = reading.carried_out if ties is None else ties
     ax = axes_or_new(ax, figure_size(mdp.grid))
     if mdp.grid is not None:
         draw_grid(ax, mdp, None, None, chances)

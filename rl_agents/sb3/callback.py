@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback, EventCallback
 
-from rl_agents.evaluation import Scorer
-from rl_agents.evaluation.networks import is_recurrent
-from rl_agents.evaluation.scoring import gamma_of
-from rl_envs import NoExactModel, get_mdp
+from rl_agents.adapters import gamma_of
+from rl_agents.evaluation import SampledScore, Scorer
+from rl_envs import NoExactModel
 from rl_envs.model.checks import check_count
 from rl_envs.model.files import PathLike, atomic_write
 
@@ -20,7 +19,7 @@ class ExactEvalCallback(EventCallback):
     It scores after each `eval_freq` environment steps, summed over all envs, and at the end. Training is not changed.
 
     Args:
-        eval_env: An env with a finite model, or its id. By default the training env, if that is a single one.
+        eval_env: An env with a finite model, or its id. By default the training env.
         gamma: By default the model's.
         best_model_save_path: A folder for `best_model.zip`, the model with the highest value so far.
         callback_on_new_best, callback_after_eval: As in `EvalCallback`. They see `best_mean_reward` and
@@ -48,10 +47,10 @@ class ExactEvalCallback(EventCallback):
 
     def _init_callback(self) -> None:
         env = self.training_env if self.eval_env is None else self.eval_env
-        get_mdp(env)  # refuses an env that could only be sampled
-        if is_recurrent(self.model):
-            raise NoExactModel("a recurrent policy depends on its history, so it has no exact score")
         self._score = Scorer(env, gamma_of(self.model, self.gamma), deterministic=self.deterministic)
+        if self._score.reason:
+            raise NoExactModel(self._score.reason)
+        self._figures()  # so that a model with no exact score is refused before it trains
         self._scored_at = self.model.num_timesteps
         if self.callback_on_new_best is not None:
             self.callback_on_new_best.parent = self
@@ -66,8 +65,14 @@ class ExactEvalCallback(EventCallback):
             self.history.pop()
         self._evaluate()
 
+    def _figures(self) -> dict[str, float]:
+        score = self._score(self.model)
+        if isinstance(score, SampledScore):
+            raise NoExactModel(score.reason)
+        return score.figures()
+
     def _evaluate(self) -> bool:
-        figures, self._scored_at = self._score(self.model).figures(), self.num_timesteps
+        figures, self._scored_at = self._figures(), self.num_timesteps
         self.history.append({"timesteps": self.num_timesteps, **figures})
         self.last_mean_reward = figures["episode_return"]
         for name, figure in figures.items():

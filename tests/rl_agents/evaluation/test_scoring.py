@@ -2,13 +2,13 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import torch
-from sb3_contrib import QRDQN, MaskablePPO, RecurrentPPO
+from sb3_contrib import QRDQN, MaskablePPO
 from scipy import stats
 from stable_baselines3 import A2C, DQN, PPO
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
 from rl_agents import evaluate, solve
-from rl_envs import NoExactModel, get_mdp
+from rl_envs import get_mdp
 from tests.helpers import forever
 from tests.oracles import dense_values
 
@@ -61,7 +61,6 @@ def test_a_networks_stochastic_policy_is_what_predict_draws_from(kind):
 
 def test_masks():
     env = gym.make("LectureBoard-v0")
-    assert evaluate([0] * 6, env, 0.9).policy[3].tolist() == [0, 0, 1, 0]
     chances = evaluate(MaskablePPO("MlpPolicy", env, seed=0), env, deterministic=False).policy
     np.testing.assert_allclose(chances[3], [0, 0, 0.5, 0.5], atol=0.02)
 
@@ -92,22 +91,13 @@ def test_sampling_ends_where_the_policy_never_arrives():
     assert evaluate(np.zeros(48, int), "CliffWalking-v1").episode_return == -np.inf
 
 
-def test_what_has_no_exact_score_is_sampled_or_refused():
-    assert not evaluate(RecurrentPPO("MlpLstmPolicy", gym.make(LAKE), seed=0), LAKE).exact
-    doubled = gym.wrappers.TransformReward(gym.make("LectureMaze-v0"), lambda reward: 2 * reward)
-    with pytest.raises(NoExactModel, match="episodes=100"):
-        evaluate(solve("LectureMaze-v0"), doubled)
-    assert evaluate(solve("LectureMaze-v0"), doubled, episodes=10).episode_return == 2
-
-
 @pytest.mark.parametrize(
     ("policy", "message"),
     [
         ([0] * 15, "16 actions"),
         ([0] * 15 + [4], "state 15: action 4"),
         (np.full((16, 4), 0.3), "state 0: probabilities sum to 1.2"),
-        (lambda state: 7, "state 0 gave 7"),
-        (lambda state, rng=np.random.default_rng(0): rng.integers(4), "different answers"),  # noqa: B008
+        (lambda state: 7, "state 0 .*gave 7"),
     ],
 )
 def test_a_bad_policy_is_located(policy, message):

@@ -1,0 +1,177 @@
+"""`Greedy`: the policy of some Q-values."""
+
+import contextlib
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from rl_agents.adapters.policy import Policy, Setting, WrongAnswer, shown
+from rl_agents.adapters.written import Lookup, Rows, by_action
+from rl_envs import MDP
+from rl_envs.model.spaces import unbatch
+
+
+@dataclass(frozen=True)
+class Greedy:
+    """In each state, the first of the available actions with the highest Q. Pass it wherever an agent is taken.
+
+    Args:
+        q: An (S, A) array; a dict of rows by observation, or of numbers by (observation, action); a function from an
+            observation to a row; or a torch module from a batch of observations to rows. `Discrete` observations go
+            into a module as whole numbers, one-hot or as a column, whichever it takes first.
+    """
+
+    q: Any
+
+
+class GreedyTable(Policy):
+    is_pure = is_ours = True
+
+    def __init__(self, agent: Greedy, setting: Setting) -> None:
+        super().__init__(agent, setting)
+        self._q = np.asarray(agent.q.detach().cpu() if hasattr(agent.q, "detach") else agent.q, float)
+        space = setting.observation_space
+        digits = space.nvec if isinstance(space, gym.spaces.MultiDiscrete) else _sizes(space)
+        self._is_grid = digits is not None and self._q.shape == (*digits, self.n_actions)
+        if not self._is_grid:
+            self._rows = Rows(len(self._q) if self._q.ndim else 0, setting)
+            if self._q.shape != (shape := (len(self._rows.observations), self.n_actions)):
+                raise ValueError(f"Greedy needs Q-values of shape {shape}, not {self._q.shape}")
+
+    def q_table_for(self, mdp: MDP) -> np.ndarray | None:
+        return self._q if not self._is_grid and self._rows.are_states_of(mdp) else None
+
+    def table_for(self, mdp: MDP) -> np.ndarray | None:
+        q = self.q_table_for(mdp)
+        return None if q is None else greedy_rows(q, mdp.action_mask)
+
+    def q_values(self, observations: Any) -> np.ndarray:
+        if self._is_grid:  # as in q[total, card, ace]
+            return self._q[observations if isinstance(observations, tuple) else tuple(observations.T)]
+        return self._rows.of(self._q, observations, np.nan)
+
+    def probabilities(self, observations: Any, masks: np.ndarray | None) -> np.ndarray:
+        return greedy_rows(self.q_values(observations), masks)
+
+
+class GreedyFunction(Policy):
+    """Of a dict, a function or a module."""
+
+    def __init__(self, agent: Greedy, setting: Setting) -> None:
+        super().__init__(agent, setting)
+        q = agent.q
+        self._row_of: Callable[[Any], Any] = q
+        if isinstance(q, Mapping):
+            self._row_of = _dict_reader(q, setting)
+        elif is_module(q):
+            self._row_of = _module_reader(q, setting)
+
+    def answer(self, observation: Any, mask: Any, memory: Any, is_first: bool) -> tuple[Any, Any]:
+        row = greedy_rows(self._row(observation)[None], None if mask is None else np.asarray(mask, bool))[0]
+        return int(row.argmax() + self.setting.action_space.start) if row.any() else None, None
+
+    def q_values(self, observations: Any) -> np.ndarray:
+        return np.array(
+            [self._row(each.item() if isinstance(each, np.generic) else each) for each in unbatch(observations)]
+        )
+
+    def _row(self, observation: Any) -> np.ndarray:
+        try:
+            row = self._row_of(observation)
+        except KeyError:
+            row = None
+        if row is None:
+            return np.full(self.n_actions, np.nan)
+        if isinstance(row, Mapping):
+            return by_action(row, self.setting, -np.inf)
+        row = np.asarray(row.detach().cpu() if hasattr(row, "detach") else row, float)
+        if row.size != self.n_actions:
+            raise WrongAnswer(f"Greedy got {row.size} Q-values at {shown(observation)}, not {self.n_actions}")
+        return row.ravel()
+
+
+def greedy_rows(q: np.ndarray, masks: np.ndarray | None) -> np.ndarray:
+    """1 at the first best available action. A row with NaN among those, or with nothing but -inf, gets no action."""
+    q = q if masks is None else np.where(masks, q, -np.inf)
+    is_best = q.argmax(axis=1)[:, None] == np.arange(q.shape[1])
+    return (is_best & (q.max(axis=1, keepdims=True) > -np.inf)).astype(float)
+
+
+def is_module(value: Any) -> bool:
+    return "torch" in sys.modules and isinstance(value, sys.modules["torch"].nn.Module)
+
+
+@contextlib.contextmanager
+def inference(module: Any) -> Iterator[None]:
+    """No dropout and no gradients, for a while."""
+    modes = [(each, each.training) for each in module.modules()]
+    module.train(False)
+    try:
+        with sys.modules["torch"].no_grad():
+            yield
+    finally:
+        for each, mode in modes:
+            each.training = mode
+
+
+def _sizes(space: Any) -> list[int] | None:
+    is_digits = isinstance(space, gym.spaces.Tuple) and all(isinstance(each, gym.spaces.Discrete) for each in space)
+    return [int(each.n) for each in space] if is_digits else None
+
+
+def _dict_reader(q: Mapping[Any, Any], setting: Setting) -> Callable[[Any], Any]:
+    sample = next(iter(q.values())) if q else getattr(q, "default_factory", list)()
+    by_pair = np.ndim(sample) == 0 and not isinstance(sample, Mapping)
+    if by_pair and not all(isinstance(key, tuple) and len(key) == 2 for key in q):
+        raise ValueError("Greedy takes a dict of rows by observation, or of numbers by (observation, action)")
+    states = Lookup(dict.fromkeys(key[0] for key in q) if by_pair else q, setting)
+    entries, space = Lookup(q, setting), setting.action_space
+
+    def row_of(observation: Any) -> Any:
+        keys = states.keys(observation)
+        if not by_pair:
+            return entries.get(keys)
+        found = {
+            action: entries.get([(key, action) for key in keys]) for action in range(space.start, space.start + space.n)
+        }
+        return {action: value for action, value in found.items() if value is not None}
+
+    return row_of
+
+
+def _module_reader(module: Any, setting: Setting) -> Callable[[Any], Any]:
+    torch, space = sys.modules["torch"], setting.observation_space
+    weight = next(module.parameters(), torch.zeros(0))
+    forms: list[Callable[[Any], Any]] = [
+        lambda seen: torch.as_tensor(np.array(seen)).to(weight),
+        lambda seen: torch.as_tensor(gym.spaces.flatten(space, seen)).to(weight),
+    ]
+    if isinstance(space, gym.spaces.Discrete):
+        forms = [
+            lambda seen: torch.tensor(int(seen), device=weight.device),
+            forms[1],
+            lambda seen: torch.tensor([seen]).to(weight),
+        ]
+
+    def row_of(observation: Any) -> Any:
+        failures = []
+        for form in list(forms):
+            try:
+                with inference(module):
+                    rows = module(form(observation)[None])
+                if rows.numel() == setting.action_space.n:
+                    forms[:] = [form]
+                    return rows
+                failures.append(f"it gave shape {tuple(rows.shape)}")
+            except (RuntimeError, TypeError, IndexError, ValueError, AttributeError) as error:
+                failures.append(str(error).partition("\n")[0])
+        raise WrongAnswer(
+            f"{type(module).__name__} gave no {setting.action_space.n} Q-values for a batch from {space} "
+            f"({'; '.join(failures)}). Pass Greedy a function that prepares its input"
+        )
+
+    return row_of

@@ -1,0 +1,122 @@
+"""Stable-Baselines3's models and policies, read in batches and without disturbing their training."""
+
+import copy
+from collections.abc import Sequence
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from rl_agents.adapters.agents import Predictor
+from rl_agents.adapters.greedy import inference
+from rl_agents.adapters.policy import Setting
+from rl_envs.env.layers import STOCK_PACKAGES, has_stock_methods
+from rl_envs.extraction.generators import global_generators, shared_generators
+from rl_envs.extraction.snapshot import Snapshot
+from rl_envs.model.spaces import batch_of, unbatch
+
+LOST_NORMALISER = (
+    "this model was trained on observations from VecNormalize, which its file does not hold; load it with "
+    "env=VecNormalize.load(...). To score it on the raw observations all the same, pass model.policy"
+)
+
+
+class Network(Predictor):
+    def __init__(self, agent: Any, setting: Setting) -> None:
+        super().__init__(agent, setting)
+        self._policy = agent if hasattr(agent, "obs_to_tensor") else agent.policy
+        is_stock = has_stock_methods(agent, "predict") and has_stock_methods(self._policy, "predict", "_predict")
+        self.takes_batches = self.is_pure = False
+        if is_stock:
+            self._try_out()
+
+    def predict(self, observation: Any, masks: Any, memory: Any, starts: Any, deterministic: bool) -> tuple[Any, Any]:
+        with inference(self._policy):
+            return super().predict(observation, masks, memory, starts, deterministic)
+
+    def probabilities(self, observations: Any, masks: np.ndarray | None) -> Any:
+        seen = self.seen(observations)
+        actions, memory = self.predict(seen, masks, None, None, True)
+        if memory is not None or np.size(actions) != len(unbatch(observations) if isinstance(seen, dict) else seen):
+            return None
+        if not self.setting.deterministic and hasattr(self._policy, "get_distribution"):
+            options = {} if masks is None or "action_masks" in self._refused else {"action_masks": masks}
+            with inference(self._policy):
+                chances = self._policy.get_distribution(
+                    self._policy.obs_to_tensor(seen)[0], **options
+                ).distribution.probs
+            chances = chances.double().cpu().numpy()
+            return chances / chances.sum(axis=1, keepdims=True)
+        epsilon = 0.0 if self.setting.deterministic else getattr(self.agent, "exploration_rate", 0.0)
+        return (1 - epsilon) * (np.reshape(actions, (-1, 1)) == np.arange(self.n_actions)) + epsilon / self.n_actions
+
+    def q_values(self, observations: Any) -> np.ndarray | None:
+        """Of DQN or QR-DQN."""
+        with inference(self._policy):
+            tensor, _ = self._policy.obs_to_tensor(self.seen(observations))
+            if hasattr(self._policy, "q_net"):
+                return self._policy.q_net(tensor).double().cpu().numpy()
+            if hasattr(self._policy, "quantile_net"):
+                return self._policy.quantile_net(tensor).mean(dim=1).double().cpu().numpy()
+        return None
+
+    def act(
+        self,
+        observations: Sequence[Any],
+        masks: Sequence[Any],
+        memories: list[Any],
+        rng: np.random.Generator,
+        is_first: bool,
+    ) -> Any:
+        if not self.takes_batches or (self.is_pure and self.is_discrete):
+            return super().act(observations, masks, memories, rng, is_first)
+        batch = self.seen(batch_of(self.setting.observation_space, observations))
+        memory = None if memories[0] is None else tuple(np.stack(part, axis=1) for part in zip(*memories, strict=True))
+        starts, stacked = np.full(len(observations), is_first), None if masks[0] is None else np.array(masks)
+        actions, memory = self.predict(batch, stacked, memory, starts, self.setting.deterministic)
+        if memory is not None:
+            memories[:] = [tuple(part[:, at] for part in memory) for at in range(len(observations))]
+        return list(actions)
+
+    def check_observations(self, seen: Any) -> None:
+        """SB3 saves no `VecNormalize` with a model, but the last observations that it keeps can give one away."""
+        model, space = self.agent, self.setting.observation_space
+        last, original = getattr(model, "_last_obs", None), getattr(model, "_last_original_obs", None)
+        if self.normaliser is not None or last is None or original is None:
+            return
+        was_wrapped = hasattr(model, "rollout_buffer")  # these keep an original observation only behind VecNormalize
+        for key, part in space.items() if isinstance(space, gym.spaces.Dict) else [(..., space)]:
+            if isinstance(part, gym.spaces.Box) and last[key].shape[1:] == part.shape:
+                if _is_inside(original[key], part) and not _is_inside(last[key], part):
+                    raise ValueError(LOST_NORMALISER)
+                is_float = last[key].dtype.kind == "f"
+                if was_wrapped and is_float and not _could_be_raw(last[key], original[key], seen()[key]):
+                    raise ValueError(LOST_NORMALISER)
+
+    def _try_out(self) -> None:
+        """See from one call whether it has a memory, draws at random, or changes itself."""
+        space = copy.deepcopy(self.setting.observation_space)
+        space.seed(0)
+        packages = {type(each).__module__.partition(".")[0] for each in self._policy.modules()}
+        roots = [] if packages <= {"torch", *STOCK_PACKAGES} else [self._policy, shared_generators()]
+        with global_generators(), Snapshot(roots, lambda value: isinstance(value, gym.Env)).restoring() as snapshot:
+            _, memory = self.predict(self.seen(batch_of(space, [space.sample()] * 2)), None, None, None, True)
+            changes = [each for each in snapshot.changes() if not each.place.name.startswith("action_dist")]
+            self.takes_batches = not changes and not snapshot.stopped
+        self.is_pure = self.takes_batches and memory is None
+
+
+def _is_inside(observations: np.ndarray, space: gym.spaces.Box) -> bool:
+    return bool(((space.low <= observations) & (observations <= space.high)).all())
+
+
+def _could_be_raw(last: np.ndarray, original: np.ndarray, raw: np.ndarray) -> bool:
+    """Whether observations are likelier to be like the raw ones than to be standardised, under Cauchy's wide tails."""
+    last, raw = last.reshape(len(last), -1), np.concatenate([original, raw]).reshape(-1, last[0].size).astype(float)
+    if all((raw == each).all(axis=1).any() for each in last):
+        return True
+    if all(len(np.unique(column)) <= len(raw) / 10 for column in raw.T):  # few values, and these are not among them
+        return all(np.isin(each, column).all() for each, column in zip(last.T, raw.T, strict=True))
+    scale = np.maximum(raw.std(axis=0), 1e-9)
+    as_raw = np.log(scale) + np.log1p(((last - raw.mean(axis=0)) / scale) ** 2)
+    return bool(as_raw.sum() <= np.log1p(last**2).sum())

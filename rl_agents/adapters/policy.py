@@ -1,0 +1,153 @@
+"""The one form in which scoring sees an agent."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from rl_agents.planning.policies import draw_actions, probability_table
+from rl_envs import MDP, NoExactModel
+from rl_envs.env.layers import has_mask_method
+from rl_envs.model.observations import StateNumbers
+from rl_envs.model.spaces import batch_of
+
+
+class NotATable(NoExactModel):
+    """What the agent does is not a function of the state. The message says why."""
+
+
+class NoAction(ValueError):
+    """A policy has nothing to say about an observation."""
+
+    def __str__(self) -> str:
+        return f"the policy has no action {self.args[0]}, which it can reach"
+
+
+@dataclass(frozen=True)
+class Setting:
+    """Where an agent is to act, and how."""
+
+    observation_space: Any
+    action_space: Any
+    deterministic: bool = True
+    mdp: MDP | None = None
+    normaliser: Any = None  # the `VecNormalize` around the env, if it came in one
+
+
+class Policy:
+    """`answer` is what the agent really does. `probabilities` is what it says it does, for a whole batch."""
+
+    is_written = False  # a table, a dict or a function: it can be held to the available actions
+    is_pure = False  # known to act on the observation and the mask alone, as `probabilities` says
+    is_ours = False  # so it needs no test in play
+    reads_info = True  # it gets the masks in `info` too. An agent with `predict` gets only those of `action_masks()`
+    takes_batches = False  # `act` is much faster for several episodes at once
+
+    def __init__(self, agent: Any, setting: Setting) -> None:
+        self.agent, self.setting = agent, setting
+        self.is_discrete = isinstance(setting.action_space, gym.spaces.Discrete)
+
+    @property
+    def n_actions(self) -> int:
+        return int(self.setting.action_space.n)
+
+    def gets_masks(self, env: Any, mdp: MDP) -> bool:
+        return has_mask_method(env) or (mdp.has_masks and self.reads_info)
+
+    def answer(self, observation: Any, mask: Any, memory: Any, is_first: bool) -> tuple[Any, Any]:
+        """(an action or the probabilities of all, the memory for the next step)"""
+        return self.probabilities(batch_of(self.setting.observation_space, [observation]), _stacked([mask]))[0], None
+
+    def probabilities(self, observations: Any, masks: np.ndarray | None) -> Any:
+        """(n, A) for a batch, or None if the agent does not tell."""
+        return None
+
+    def q_values(self, observations: Any) -> np.ndarray | None:
+        """(n, A) for a batch, or None if the agent has none."""
+        return None
+
+    def table_for(self, mdp: MDP) -> np.ndarray | None:
+        """(S, A) probabilities, if the policy is written for the states of this model."""
+        return None
+
+    def q_table_for(self, mdp: MDP) -> np.ndarray | None:
+        return None
+
+    def ties_for(self, mdp: MDP) -> np.ndarray | None:
+        """(S, A): the actions that it holds to be equally good, if it knows that."""
+        return None
+
+    def check_observations(self, seen: Any) -> None:
+        """Refuse an agent that cannot have been trained on such observations. `seen()` gives a batch from play."""
+
+    def act(
+        self,
+        observations: Sequence[Any],
+        masks: Sequence[Any],
+        memories: list[Any],
+        rng: np.random.Generator,
+        is_first: bool,
+    ) -> Any:
+        """An action for each of several episodes. `memories` is updated."""
+        if self.is_pure and self.is_discrete:
+            chances = self.probabilities(batch_of(self.setting.observation_space, observations), _stacked(masks))
+            for at in np.flatnonzero(~chances.any(axis=1)).tolist():
+                raise NoAction(self.place(observations[at]))
+            return (draw_actions(chances, rng) + self.setting.action_space.start).tolist()
+        actions = []
+        for at, (observation, mask) in enumerate(zip(observations, masks, strict=True)):
+            answer, memories[at] = self.answer(observation, mask, memories[at], is_first)
+            actions.append(self.drawn(self.choice(answer, observation), rng) if self.is_discrete else answer)
+        return actions
+
+    def choice(self, answer: Any, observation: Any) -> int | np.ndarray:
+        """An answer as the number of an action, counted from 0, or as probabilities. Raises `NoAction`."""
+        first, count = int(self.setting.action_space.start), self.n_actions
+        if type(answer) is int and first <= answer < first + count:
+            return answer - first
+        array = np.asarray(answer.detach().cpu() if hasattr(answer, "detach") else answer)
+        is_numeric = array.dtype.kind in "biuf"
+        if is_numeric and array.size == 1 and array.item() in range(first, first + count):
+            return int(array.item()) - first
+        if answer is None or (is_numeric and array.size == 1 and (array.item() == -1 or np.isnan(array.item()))):
+            raise NoAction(self.place(observation))
+        if not (is_numeric and array.size == count and (count > 1 or array.shape == (1,))):
+            hint = ". Actions go by number" if isinstance(answer, str) else ""
+            raise WrongAnswer(
+                f"the policy {self.place(observation)} gave {answer!r}, "
+                f"not an action from {first} to {first + count - 1} or {count} probabilities{hint}"
+            )
+        try:
+            row = probability_table(array.reshape(1, count), 1, count)[0]
+        except ValueError as error:
+            raise WrongAnswer(str(error).replace("in state 0", self.place(observation))) from None
+        if not row.any():
+            raise NoAction(self.place(observation))
+        return row
+
+    def place(self, observation: Any) -> str:
+        """For messages."""
+        mdp = self.setting.mdp
+        is_numbered = mdp is not None and isinstance(mdp.observations, StateNumbers)
+        if mdp is not None and is_numbered and (state := mdp.observations.look_of(observation)) is not None:
+            return f"in {mdp.name_of(state)}"
+        return f"at the {shown(observation)}"
+
+    def drawn(self, choice: int | np.ndarray, rng: np.random.Generator) -> int:
+        action = choice if isinstance(choice, int) else int(draw_actions(choice[None], rng)[0])
+        return action + int(self.setting.action_space.start)
+
+
+class WrongAnswer(ValueError):
+    """An answer that is neither an action nor probabilities."""
+
+
+def shown(observation: Any) -> str:
+    text = " ".join(str(observation).split())
+    return f"observation {text[:80]}{'...' * (len(text) > 80)}"
+
+
+def _stacked(masks: Sequence[Any]) -> np.ndarray | None:
+    return None if masks[0] is None else np.array(masks, bool)

@@ -1,0 +1,99 @@
+"""A policy's table over the states of a model. A foreign agent's counts only once real play has borne it out."""
+
+import contextlib
+import math
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from rl_agents.adapters.asking import Asker
+from rl_agents.adapters.borrowing import borrowed_agent
+from rl_agents.adapters.policy import NotATable, Policy
+from rl_agents.adapters.verifying import disagreement
+from rl_agents.planning.policies import check_available, check_complete, first_silent, probability_table
+from rl_envs import MDP
+from rl_envs.extraction.env_model import EnvModel
+from rl_envs.extraction.errors import Refusal
+from rl_envs.model.observations import ListedObservations
+
+BATCH_VALUES = 5_000_000  # network inputs per batch; a one-hot input has one for every state
+SPOT_CHECKS = 300  # states in which an agent's own probabilities are held against its answers
+# Steps of real play: for SB3's own code, for an agent that stays the same as it acts, and for one that may not.
+SHORT_PLAY, PLAY, LONG_PLAY = 20, 300, 3_000
+
+
+def read_policy(policy: Policy, env: Any, model: EnvModel) -> np.ndarray:
+    """The (S, A) probabilities of what the agent chooses, with zeros where it says nothing. Raises `NotATable`."""
+    mdp, table = model.mdp, policy.table_for(model.mdp)
+    if table is None and policy.is_pure:
+        table = _claimed(policy, env, mdp)
+        if not policy.is_ours:
+            with borrowed_agent(policy, 0):
+                table = None if disagreement(policy, env, model, table, SHORT_PLAY) else table
+    if table is None:
+        table = _asked(policy, env, model)
+    if policy.is_written:
+        check_available(mdp, table)
+    check_complete(mdp, table)
+    return table
+
+
+def read_q(policy: Policy, mdp: MDP) -> np.ndarray | None:
+    """The agent's own (S, A) estimate of Q, with -inf for unavailable actions, or None if it has none."""
+    q = policy.q_table_for(mdp)
+    if q is None:
+        with borrowed_agent(policy, 0):
+            q = _in_batches(policy, mdp, lambda seen, _: policy.q_values(seen))
+    return None if q is None else np.where(mdp.action_mask, q, -np.inf)
+
+
+def _asked(policy: Policy, env: Any, model: EnvModel) -> np.ndarray:
+    mdp, steps = model.mdp, PLAY
+    with borrowed_agent(policy, 0) as fresh:
+        claim = None
+        with contextlib.suppress(Exception):  # it only saves time; what counts is how the agent answers
+            claim = _claimed(policy, env, mdp)
+        fresh.restore()
+        asker = Asker(policy, env, model, fresh)
+        try:
+            table = claim if claim is not None and asker.bears_out(claim, SPOT_CHECKS) else asker.table()
+            if changed := fresh.changed_names():
+                asker.check_again(table, changed)
+                steps = LONG_PLAY
+        except Refusal as refusal:
+            if claim is None or fresh.changed_names():
+                raise NotATable(f"its random choices cannot be followed: {refusal}") from None
+            table, steps = claim, LONG_PLAY
+        fresh.restore()
+        if cause := disagreement(policy, env, model, table, steps):
+            raise NotATable(f"it acts on more than the state: {cause}")
+        if steps < LONG_PLAY and (changed := fresh.changed_names()):  # a memory that only play sets off
+            asker.check_again(table, changed)
+    if (state := first_silent(mdp, table)) in asker.errors:
+        raise asker.errors[state]
+    return table
+
+
+def _claimed(policy: Policy, env: Any, mdp: MDP) -> Any:
+    has_masks = policy.gets_masks(env, mdp)
+    found = _in_batches(policy, mdp, lambda seen, masks: policy.probabilities(seen, masks if has_masks else None))
+    return None if found is None else probability_table(found, *mdp.action_mask.shape)
+
+
+def _in_batches(policy: Policy, mdp: MDP, read: Callable[[Any, np.ndarray], Any]) -> np.ndarray | None:
+    """(S, A), or None if `read` gives that. An observation at the end of an episode need not be in the space."""
+    space, table = mdp.observations.space, np.zeros(mdp.action_mask.shape)
+    is_listed = isinstance(mdp.observations, ListedObservations)
+    states = np.flatnonzero(mdp.reachable) if is_listed else np.arange(mdp.n_states)
+    width = (
+        gym.spaces.flatdim(space) if space.is_np_flattenable and not policy.is_ours else math.prod(space.shape or ())
+    )
+    size = max(BATCH_VALUES // width, 1)
+    for batch in (states[first : first + size] for first in range(0, len(states), size)):
+        rows = read(mdp.observations(batch), mdp.action_mask[batch])
+        if rows is None or np.shape(rows) != (len(batch), mdp.n_actions):
+            return None
+        table[batch] = rows
+    return table

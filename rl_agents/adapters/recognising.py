@@ -1,0 +1,88 @@
+"""What kind of thing an agent is."""
+
+import numbers
+from collections.abc import Mapping
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from rl_agents.adapters.agents import OwnAgent, Predictor
+from rl_agents.adapters.greedy import Greedy, GreedyFunction, GreedyTable, is_module
+from rl_agents.adapters.networks import Network
+from rl_agents.adapters.policy import Policy, Setting
+from rl_agents.adapters.written import DictPolicy, FunctionPolicy, TablePolicy
+from rl_agents.planning import Solution
+from rl_envs import MDP
+from rl_envs.env.layers import has_stock_methods
+
+DEFAULT_GAMMA = 0.99
+OWN_METHODS = ("predict", "action_probabilities", "_masked_probabilities", "action_values")
+
+
+def as_policy(agent: Any, setting: Setting) -> Policy:
+    check_is_agent(agent)
+    if isinstance(agent, Greedy):
+        if not isinstance(setting.action_space, gym.spaces.Discrete):
+            raise ValueError(f"Greedy needs Discrete actions, and this env has {setting.action_space}")
+        is_table = not callable(agent.q) and not isinstance(agent.q, Mapping)
+        return (GreedyTable if is_table else GreedyFunction)(agent, setting)
+    if hasattr(agent, "predict"):
+        _check_spaces(agent, setting)
+        if hasattr(agent, "obs_to_tensor") or hasattr(getattr(agent, "policy", None), "obs_to_tensor"):
+            return Network(agent, setting)
+        is_ours = getattr(agent.predict, "__module__", "").startswith("rl_agents.")
+        return (OwnAgent if is_ours and has_stock_methods(agent, *OWN_METHODS) else Predictor)(agent, setting)
+    if isinstance(agent, Mapping):
+        return DictPolicy(agent, setting)
+    if hasattr(agent, "to_dict") and np.ndim(agent) == 1:  # a pandas Series, whose index need not be in order
+        return DictPolicy(agent.to_dict(), setting)
+    return (FunctionPolicy if callable(agent) else TablePolicy)(agent, setting)
+
+
+def check_is_agent(agent: Any) -> None:
+    """Name the usual slips."""
+    is_id = isinstance(agent, str) and agent.rpartition(":")[2] in gym.registry
+    if is_id or isinstance(agent, gym.Env | MDP | gym.vector.VectorEnv) or hasattr(agent, "step_async"):
+        raise ValueError("the agent comes first, and the env second")
+    if isinstance(agent, type):
+        raise ValueError(f"{agent.__name__} is a class; pass an agent, as in {agent.__name__}(env).learn(10_000)")
+    if hasattr(agent, "predict"):
+        return
+    if is_module(agent):
+        raise ValueError(f"{type(agent).__name__} is a torch module; to take its highest output, pass Greedy(module)")
+    is_table = isinstance(agent, Solution | Greedy) or (hasattr(agent, "__len__") and not isinstance(agent, str))
+    if not (is_table or callable(agent)):
+        raise ValueError(f"an agent has a predict method, or is an array, a dict or a function, not {agent!r}")
+
+
+def with_q_values(holder: Any) -> Any:
+    """For reading Q-values, a score or the result of `policy_values` will do as an agent."""
+    is_result = isinstance(getattr(holder, "q", None), np.ndarray) and not hasattr(holder, "predict")
+    return Greedy(holder.q) if is_result and not isinstance(holder, Solution) else holder
+
+
+def gamma_of(agent: Any, gamma: float | None) -> float:
+    """`gamma` if it is given, or else the agent's own, or else the default."""
+    own: Any = getattr(agent, "gamma", None)
+    return gamma if gamma is not None else float(own) if isinstance(own, numbers.Real) else DEFAULT_GAMMA
+
+
+def is_sb3_class(kind: Any) -> bool:
+    return hasattr(kind, "policy_aliases")
+
+
+def _check_spaces(agent: Any, setting: Setting) -> None:
+    for kind, space in (("observation", setting.observation_space), ("action", setting.action_space)):
+        own = getattr(agent, f"{kind}_space", None)
+        if isinstance(own, gym.Space) and not _fits(own, space):
+            raise ValueError(f"the agent's {kind} space is {own}, but the env's is {space}")
+
+
+def _fits(own: Any, space: Any) -> bool:
+    """Boxes need only agree in size, since SB3 reorders images."""
+    if isinstance(own, gym.spaces.Dict) and isinstance(space, gym.spaces.Dict):
+        return own.keys() == space.keys() and all(_fits(own[key], space[key]) for key in own)
+    if isinstance(own, gym.spaces.Box) and isinstance(space, gym.spaces.Box):
+        return sorted(own.shape) == sorted(space.shape)
+    return bool(own == space)

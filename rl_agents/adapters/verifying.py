@@ -1,0 +1,70 @@
+"""Hold a policy table against the agent really playing the env."""
+
+import math
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+
+from rl_agents.adapters.asking import CLOSE
+from rl_agents.adapters.borrowing import borrowed_env
+from rl_agents.adapters.policy import NotATable, Policy, shown
+from rl_envs.env.layers import MaskReader
+from rl_envs.extraction.env_model import EnvModel
+from rl_envs.model.observations import ListedObservations
+
+SURPRISE = 25.0  # in nats: frequencies this unlikely are no chance
+
+
+def disagreement(policy: Policy, env: Any, model: EnvModel, table: np.ndarray, steps: int) -> str | None:
+    """What the agent does in so many steps of play that the table does not say, if anything. It must be borrowed."""
+    mdp, rng, done = model.mdp, np.random.default_rng(0), 0
+    states_of = _states_by_look(model)
+    counts: defaultdict[int, np.ndarray] = defaultdict(lambda: np.zeros(mdp.n_actions))
+    with borrowed_env(env, 0):
+        masks = MaskReader(env, policy.reads_info)
+        while done < steps:
+            observation, info = env.reset(seed=done)
+            for step in range(min(steps - done, max(steps // 3, model.time_limit or 0))):
+                done += 1
+                states = states_of(mdp.observations.look_of(observation))
+                answer, memory = policy.answer(observation, masks(info), None, step == 0)
+                if memory is not None:
+                    raise NotATable("it has a memory, which predict returns as its state")
+                choice = policy.choice(answer, observation)
+                is_action = isinstance(choice, int)
+                if not (
+                    table[states, choice].any()
+                    if is_action
+                    else (abs(table[states] - choice) <= CLOSE).all(axis=1).any()
+                ):
+                    return f"at step {step} it answered {answer!r} to the {shown(observation)}, but not before"
+                if is_action and len(states) == 1:
+                    counts[states[0]][choice] += 1
+                action = policy.drawn(choice, rng)
+                if not model.replaces_actions and not mdp.action_mask[states, action - mdp.first_action].all():
+                    break  # what a masked action does is for another model
+                observation, _, terminated, truncated, info = env.step(action)
+                if terminated or truncated:
+                    break
+    return _wrong_frequencies(table, counts)
+
+
+def _states_by_look(model: EnvModel) -> Any:
+    mdp = model.mdp
+    if not isinstance(getattr(mdp.observations, "inner", mdp.observations), ListedObservations):
+        return lambda look: [] if look is None else [look]
+    states = defaultdict(list)
+    for state in np.flatnonzero(mdp.reachable).tolist():
+        states[int(mdp.observations.looks[state])].append(state)
+    return states.__getitem__
+
+
+def _wrong_frequencies(table: np.ndarray, counts: dict[int, np.ndarray]) -> str | None:
+    """The G-test in each state, against a bound that holds for any count: (n + 1)^(A - 1) e^(-G / 2)."""
+    for state, seen in counts.items():
+        taken, total = seen > 0, seen.sum()
+        surprise = seen[taken] @ np.log(seen[taken] / total / table[state, taken])
+        if surprise > SURPRISE + (np.count_nonzero(table[state]) - 1) * math.log(total + 1):
+            return f"in state {state} it took its actions {seen.astype(int).tolist()} times, unlike its probabilities"
+    return None

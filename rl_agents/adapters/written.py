@@ -1,0 +1,155 @@
+"""Policies that are written out: arrays, solutions, dicts and functions."""
+
+import contextlib
+from collections.abc import Hashable, Mapping
+from functools import cached_property
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from rl_agents.adapters.policy import NoAction, Policy, Setting, shown
+from rl_agents.planning import Solution
+from rl_agents.planning.policies import probability_table
+from rl_envs import MDP
+from rl_envs.model.observations import Observations, StateNumbers
+from rl_envs.model.spaces import unbatch
+
+
+class Rows:
+    """Says which row of a table is meant in each state, or for each observation.
+
+    A table has a row for each `Discrete` observation or, if not that many, for each state of the model.
+    """
+
+    def __init__(self, count: int, setting: Setting, owner: MDP | None = None) -> None:
+        space, mdp = setting.observation_space, setting.mdp
+        self.observations: Observations
+        if owner is not None and owner.observations.space == space:
+            self.mdp, self.observations = owner, owner.observations
+        elif isinstance(space, gym.spaces.Discrete) and (count == space.n or mdp is None or count != mdp.n_states):
+            self.mdp, self.observations = None, StateNumbers(int(space.n), int(space.start))  # type: ignore[assignment]
+        elif mdp is not None:
+            self.mdp, self.observations = mdp, mdp.observations
+        else:
+            raise ValueError(f"a table needs Discrete observations or a finite model, and this env has {space}")
+
+    def are_states_of(self, mdp: MDP) -> bool:
+        if isinstance(self.observations, StateNumbers):
+            return isinstance(mdp.observations, StateNumbers) and len(self.observations) == mdp.n_states
+        return self.mdp.digest == mdp.digest
+
+    def of(self, table: np.ndarray, observations: Any, missing: float) -> np.ndarray:
+        """The rows for a batch of observations."""
+        found = np.full((len(each := unbatch(observations)), table.shape[1]), missing)
+        for row, observation in zip(found, each, strict=True):
+            if (look := self.observations.look_of(observation)) is not None:
+                rows = table[self._states.get(look, look) if self.mdp else look].reshape(-1, table.shape[1])
+                if (rows != rows[0]).any():
+                    raise ValueError(
+                        f"this table differs between states that show the {shown(observation)}, so it can only be "
+                        "scored on its own model, exactly"
+                    )
+                row[:] = rows[0]
+        return found
+
+    @cached_property
+    def _states(self) -> dict[int, list[int]]:
+        states: dict[int, list[int]] = {}
+        for state in np.argsort(~self.mdp.reachable, kind="stable").tolist():
+            alike = states.setdefault(int(self.observations.looks[state]), [])
+            alike += [state] * bool(self.mdp.reachable[state] or not alike)
+        return states
+
+
+class TablePolicy(Policy):
+    is_written = is_pure = is_ours = True
+
+    def __init__(self, agent: Any, setting: Setting) -> None:
+        super().__init__(agent, setting)
+        if not self.is_discrete:
+            raise ValueError(f"a table needs Discrete actions, and this env has {setting.action_space}")
+        self._solution = solution = agent if isinstance(agent, Solution) else None
+        if solution is not None and solution.horizon is not None:
+            raise ValueError("this policy depends on the time; the solution's own `value` is its expected return")
+        given = agent.detach().cpu() if hasattr(agent, "detach") else agent if solution is None else solution.policy
+        self._rows = Rows(len(given), setting, solution.mdp if solution else None)
+        self._table = probability_table(given, len(self._rows.observations), self.n_actions)
+
+    def table_for(self, mdp: MDP) -> np.ndarray | None:
+        return self._table if self._rows.are_states_of(mdp) else None
+
+    def q_table_for(self, mdp: MDP) -> np.ndarray | None:
+        return self._solution.q if self._solution is not None and self._rows.are_states_of(mdp) else None
+
+    def ties_for(self, mdp: MDP) -> np.ndarray | None:
+        return self._solution.shown_actions if self._solution is not None and self._rows.are_states_of(mdp) else None
+
+    def probabilities(self, observations: Any, masks: np.ndarray | None) -> np.ndarray:
+        return self._rows.of(self._table, observations, 0.0)
+
+
+class Lookup:
+    """Finds an observation among a dict's keys, which may be numbers, tuples, bytes or states' labels."""
+
+    def __init__(self, entries: Mapping[Any, Any], setting: Setting) -> None:
+        self._entries, mdp = entries, setting.mdp
+        has_labels = mdp is not None and mdp.state_labels is not None and isinstance(mdp.observations, StateNumbers)
+        by_label = has_labels and not all(isinstance(key, int | np.integer) for key in entries)
+        self._labels = mdp.state_labels if mdp is not None and by_label else None
+
+    def keys(self, observation: Any) -> list[Hashable]:
+        if self._labels is not None:
+            return [self._labels[observation], int(observation)]
+        return [_as_key(observation), *([observation.tobytes()] if isinstance(observation, np.ndarray) else [])]
+
+    def get(self, keys: list[Any]) -> Any:
+        """What the dict gives for the first key that it has, or else its default or None. Nothing is added to it."""
+        for key in keys:
+            if key in self._entries:
+                return self._entries[key]
+        factory = getattr(self._entries, "default_factory", None)
+        return factory and factory()
+
+
+class DictPolicy(Policy):
+    is_written = True
+
+    def __init__(self, agent: Mapping[Any, Any], setting: Setting) -> None:
+        super().__init__(agent, setting)
+        self._lookup = Lookup(agent, setting)
+
+    def answer(self, observation: Any, mask: Any, memory: Any, is_first: bool) -> tuple[Any, Any]:
+        found = self._lookup.get(self._lookup.keys(observation))
+        return by_action(found, self.setting, 0.0) if isinstance(found, Mapping) else found, None
+
+
+class FunctionPolicy(Policy):
+    is_written = True
+
+    def answer(self, observation: Any, mask: Any, memory: Any, is_first: bool) -> tuple[Any, Any]:
+        try:
+            return self.agent(observation), None
+        except KeyError as error:
+            with contextlib.suppress(TypeError):
+                if error.args and _as_key(error.args[0]) == _as_key(observation):
+                    raise NoAction(self.place(observation)) from error
+            raise
+
+
+def by_action(entries: Mapping[Any, Any], setting: Setting, missing: float) -> np.ndarray:
+    """{action: number} as a row."""
+    actions = range(setting.action_space.start, setting.action_space.start + setting.action_space.n)
+    for action in entries:
+        if action not in actions:
+            raise ValueError(f"{action!r} is not an action; they go by number, from {actions[0]} to {actions[-1]}")
+    factory = getattr(entries, "default_factory", lambda: missing)
+    return np.array([entries[action] if action in entries else factory() for action in actions], float)
+
+
+def _as_key(observation: Any) -> Hashable:
+    if isinstance(observation, np.ndarray | np.generic):
+        observation = observation.tolist()
+    if isinstance(observation, Mapping):
+        observation = list(observation.values())
+    return tuple(map(_as_key, observation)) if isinstance(observation, list | tuple) else observation

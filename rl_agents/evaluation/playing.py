@@ -1,0 +1,199 @@
+"""Play episodes of the env that the user has, and leave it and the agent as they were."""
+
+import contextlib
+import copy
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from rl_agents.adapters import Policy
+from rl_agents.adapters.borrowing import borrowed_agent, borrowed_env
+from rl_envs.env.layers import MaskReader, may_react_to_limit, time_limit
+from rl_envs.extraction.borrowing import Borrowed
+from rl_envs.extraction.errors import Refusal
+from rl_envs.extraction.guards import is_write_error
+from rl_envs.extraction.rewinding import Position, Rewinder
+from rl_envs.extraction.snapshot import Saved, Snapshot
+
+SIDE_BY_SIDE = 50  # episodes that share one call of a network
+SMALL_AGENT = 500  # containers; a larger one is searched for changes less and less often
+NEGLIGIBLE = 1e-5  # the discount at which a `value` stops being summed
+
+
+@dataclass
+class Episode:
+    observation: Any
+    mask: Any
+    position: Position | None = None  # where the env is, while it plays the other episodes
+    total: float = 0.0  # within the time limit
+    discounted: float = 0.0
+    replaced_actions: int = 0
+    has_ended: bool = False
+    met_limit: bool = False
+
+
+def value_steps(gamma: float) -> float:
+    """How many steps a `value` needs."""
+    return math.ceil(math.log(NEGLIGIBLE) / math.log(gamma)) if 0 < gamma < 1 else math.inf if gamma else 1
+
+
+def play(policy: Policy, env: Any, gamma: float, count: int, seed: int, max_steps: int) -> list[Episode]:
+    """An episode goes on past the time limit, since `value` knows none. `discounted` is NaN if it was given up."""
+    limit = time_limit(env)
+    steps = max(limit or max_steps, int(min(value_steps(gamma), max_steps)))
+    if not may_react_to_limit(env):
+        return _Player(policy, env, gamma, seed, steps, limit, is_limited=False).episodes(count)
+    episodes = _Player(policy, env, gamma, seed, max(steps, max_steps), None, is_limited=True).episodes(count)
+    if any(episode.met_limit for episode in episodes):
+        unlimited = _Player(policy, env, gamma, seed, steps, 1, is_limited=False).episodes(count)
+        for episode, other in zip(episodes, unlimited, strict=True):
+            episode.discounted = other.discounted
+    return episodes
+
+
+def some_observations(env: Any, count: int = 1_000) -> list[Any]:
+    """From random play."""
+    with borrowed_env(env, 0):
+        seen, masks, has_ended = list[Any](), MaskReader(env), True
+        while len(seen) < count:
+            if has_ended:
+                (observation, info), has_ended = env.reset(seed=len(seen)), False
+            else:
+                mask = masks(info)
+                action = env.action_space.sample(*([] if mask is None else [mask.astype(np.int8)]))
+                observation, _, terminated, truncated, info = env.step(action)
+                has_ended = terminated or truncated
+            seen.append(copy.deepcopy(observation))
+        return seen
+
+
+class _Player:
+    def __init__(
+        self, policy: Policy, env: Any, gamma: float, seed: int, steps: int, limit: int | None, is_limited: bool
+    ) -> None:
+        self._policy, self._env, self._gamma, self._seed = policy, env, gamma, seed
+        self._steps, self._limit, self._is_limited = steps, math.inf if limit is None else limit, is_limited
+        self._masks = MaskReader(env, policy.reads_info)
+        self._choices: dict[Any, int | np.ndarray] = {}
+        # Then the choice for each observation is worked out once.
+        self._is_tabular = (
+            policy.is_pure and policy.is_discrete and isinstance(env.observation_space, gym.spaces.Discrete)
+        )
+
+    def episodes(self, count: int) -> list[Episode]:
+        if self._policy.takes_batches and not self._is_tabular:
+            with self._borrowing() as (loan, can_rewind, _), contextlib.suppress(Refusal):
+                if can_rewind:
+                    rewinder = Rewinder(loan, has_keys=False)
+                    return rewinder.run(lambda first: self._in_groups(count, SIDE_BY_SIDE, rewinder, lambda: None))
+        with self._borrowing() as (_, _, fresh):
+            return self._in_groups(count, 1, None, _forgetter(fresh))
+
+    @contextlib.contextmanager
+    def _borrowing(self) -> Iterator[tuple[Borrowed, bool, Snapshot]]:
+        with (
+            borrowed_agent(self._policy, self._seed) as fresh,
+            borrowed_env(self._env, self._seed) as (loan, can_rewind),
+        ):
+            loan.limit_time(self._is_limited)
+            self._loan = loan
+            yield loan, can_rewind, fresh
+
+    def _in_groups(self, count: int, size: int, rewinder: Rewinder | None, forget: Callable[[], None]) -> list[Episode]:
+        (seeds, rng), episodes = np.random.default_rng(self._seed).spawn(2), list[Episode]()
+        while len(episodes) < count:
+            group = []
+            for _ in range(min(size, count - len(episodes))):
+                observation, info = self._env.reset(seed=int(seeds.integers(2**31)))
+                group.append(Episode(observation, self._masks(info)))
+                if rewinder is not None:
+                    self._pause(group[-1], rewinder)
+            self._finish(group, rng, rewinder)
+            forget()
+            for episode in group:
+                episode.observation = episode.position = None
+            episodes += group
+        return episodes
+
+    def _finish(self, playing: list[Episode], rng: np.random.Generator, rewinder: Rewinder | None) -> None:
+        memories: list[Any] = [None] * len(playing)
+        for step in range(self._steps):
+            try:
+                for episode, action in zip(playing, self._act(playing, memories, rng, step == 0), strict=True):
+                    self._step(episode, action, step, rewinder)
+            except Exception as error:
+                if step < self._limit or is_write_error(error):
+                    raise
+                break  # the agent or the env is not made to outlast the time limit
+            if any(episode.has_ended for episode in playing):
+                memories = [memory for memory, episode in zip(memories, playing, strict=True) if not episode.has_ended]
+                if not (playing := [episode for episode in playing if not episode.has_ended]):
+                    return
+        else:
+            step = self._steps
+        for episode in playing if step < value_steps(self._gamma) else ():
+            episode.discounted = math.nan
+
+    def _act(self, playing: list[Episode], memories: list[Any], rng: np.random.Generator, is_first: bool) -> list[Any]:
+        policy = self._policy
+        if not self._is_tabular:
+            return policy.act(
+                [each.observation for each in playing], [each.mask for each in playing], memories, rng, is_first
+            )
+        observation, mask = playing[0].observation, playing[0].mask
+        key = int(observation), mask is None or mask.tobytes()
+        if key not in self._choices:
+            chances = policy.choice(Policy.answer(policy, observation, mask, None, is_first)[0], observation)
+            self._choices[key] = chances if np.ndim(chances) == 0 or np.max(chances) < 1 else int(np.argmax(chances))
+        return [policy.drawn(self._choices[key], rng)]
+
+    def _step(self, episode: Episode, action: Any, step: int, rewinder: Rewinder | None) -> None:
+        if (
+            self._policy.is_written
+            and episode.mask is not None
+            and not episode.mask[action - self._env.action_space.start]
+        ):
+            raise ValueError(
+                f"the policy takes action {action} {self._policy.place(episode.observation)}, where it is not available"
+            )
+        if rewinder is not None and episode.position is not None:
+            rewinder.restore(episode.position)
+        episode.observation, reward, terminated, truncated, info = self._env.step(action)
+        if step < self._limit:
+            episode.total += float(reward)
+            episode.replaced_actions += bool(info and info.get("action_replaced"))
+        episode.discounted += float(reward) * self._gamma**step
+        if terminated or truncated:
+            episode.has_ended = True
+            episode.met_limit = any(clock._elapsed_steps >= clock._max_episode_steps for clock in self._loan.clocks)
+        else:
+            episode.mask = self._masks(info)
+        if rewinder is not None:
+            self._pause(episode, rewinder)
+
+    def _pause(self, episode: Episode, rewinder: Rewinder) -> None:
+        # An env may write each observation into the same array.
+        seen = episode.observation
+        episode.observation = seen.copy() if type(seen) is np.ndarray else copy.deepcopy(seen)
+        episode.position = rewinder.capture()
+
+
+def _forgetter(fresh: Snapshot) -> Callable[[], None]:
+    """Each episode starts with the agent as it was given, so that the episodes are independent."""
+    changes: list[Saved] = []
+    episodes = 0
+
+    def forget() -> None:
+        nonlocal episodes
+        episodes += 1
+        if len(fresh.saved) <= SMALL_AGENT or episodes & (episodes - 1) == 0:
+            known = {id(each) for each in changes}
+            changes.extend(each for each in fresh.changes(generators=False) if id(each) not in known)
+        for holder, kind, contents, _ in changes:
+            kind.write(holder, contents)
+
+    return forget

@@ -1,0 +1,60 @@
+"""The least and the most that a score can be. A valid interval over a few samples needs them."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from rl_agents.planning.problem import PlanningError
+from rl_agents.planning.solving import optimum
+from rl_envs.model import MDP
+
+MAX_WORK = 100_000_000  # outcomes looked at; the steps beyond that are bounded by the largest reward
+MAX_STEPS = 20_000
+
+
+class Range(NamedTuple):
+    low: float = -math.inf
+    high: float = math.inf
+
+    def joined(self, other: "Range") -> "Range":
+        return Range(min(self.low, other.low), max(self.high, other.high))
+
+
+def policy_range(mdp: MDP, gamma: float, steps: int | None) -> Range:
+    """Of the expected sum of rewards, within so many steps, over all policies."""
+    if steps is not None:
+        return Range(*(sign * _most(mdp, sign, gamma, steps, is_lucky=False) for sign in (-1, 1)))
+    ends = []
+    for sign in (-1, 1):
+        try:
+            ends.append(sign * optimum(mdp if sign > 0 else mdp.replace(rewards=-mdp.rewards), gamma).value + 0.0)
+        except PlanningError:
+            ends.append(sign * math.inf)
+    return Range(*ends)
+
+
+def episode_range(mdp: MDP, gamma: float, steps: int | None) -> Range:
+    """Of the sum of rewards in a single episode."""
+    return Range(*(sign * _most(mdp, sign, gamma, steps or math.inf, is_lucky=True) + 0.0 for sign in (-1, 1)))
+
+
+def _most(mdp: MDP, sign: int, gamma: float, steps: float, is_lucky: bool) -> float:
+    """Backward induction on `sign` times the rewards. One who `is_lucky` chooses the outcome as well as the action."""
+    rewards, weights, v = sign * mdp.rewards, gamma * ~mdp.terminated, np.zeros(mdp.n_states)
+    is_possible, rows = mdp.probabilities > 0, mdp.offsets[:-1]
+    done, rise = 0, max(float(rewards.max()), 0.0)
+    while done < min(steps, MAX_STEPS, max(MAX_WORK // len(rewards), 1)):
+        gains = rewards + weights * v[mdp.next_states]
+        if is_lucky:
+            following = np.maximum.reduceat(np.where(is_possible, gains, -np.inf), rows[:: mdp.n_actions])
+        else:
+            following = np.add.reduceat(mdp.probabilities * gains, rows).reshape(mdp.n_states, -1).max(axis=1)
+        change, v, done = (following - v)[mdp.reachable], following, done + 1
+        rise = max(float(change.max()), 0.0)  # no later step can add more than the last one did
+        if np.abs(change).max() <= 1e-16 * np.abs(v).max():
+            rise = 0.0
+            break
+    rest = rise and rise * (steps - done if gamma == 1 else gamma / (1 - gamma)) if done < steps else 0.0
+    starts = mdp.start > 0
+    return float(v[starts].max() if is_lucky else mdp.start @ v) + rest

@@ -14,7 +14,9 @@ from rl_agents import planning
 from rl_agents.cli.assignments import assigned
 from rl_agents.evaluation.intervals import STATISTICS
 from rl_agents.experiments import Results, RunsFailed, comparing, load_results, spec, tables
-from rl_agents.experiments.registry import known_agents, make_env
+from rl_agents.experiments.making import EnvMaker
+from rl_agents.experiments.registry import find_env, known_agents
+from rl_envs import MDP, get_mdp
 from rl_envs.model.checks import check_name
 from rl_envs.registration import ENVIRONMENTS
 from rl_envs.rendering.text import printable
@@ -26,7 +28,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-Statistic = Annotated[str, typer.Option(metavar="mean|iqm", help="How to sum up the seeds.")]
+Statistic = Annotated[str, typer.Option(metavar="mean|iqm|median", help="How to sum up the seeds.")]
 
 
 def _repeated(flag: str, metavar: str, explanation: str) -> Any:
@@ -38,7 +40,9 @@ def compare(
     file: Annotated[
         Path | None, typer.Argument(help="An experiment in TOML. Flags replace its top-level keys.")
     ] = None,
-    env: Annotated[list[str] | None, _repeated("--env", "ID", "By default the lecture maze and the 4x4 lake.")] = None,
+    env: Annotated[
+        list[str] | None, _repeated("--env", "ID", "Or module:Class. By default the lecture maze and the 4x4 lake.")
+    ] = None,
     agent: Annotated[
         list[str] | None, _repeated("--agent", "NAME", "Or module:Class. By default q-learning, dqn, ppo.")
     ] = None,
@@ -95,29 +99,36 @@ def report(folder: Path, statistic: Statistic = "mean") -> None:
 
 @app.command()
 def solve(
-    env: Annotated[str, typer.Argument(metavar="ID")],
+    env: Annotated[str, typer.Argument(metavar="ID", help="Or module:Class, or a CSV file of transitions.")],
     gamma: Annotated[float | None, typer.Option(help="[default: 0.99, or 1 with a horizon]")] = None,
     tol: Annotated[float | None, typer.Option(help="The largest error allowed.  [default: 1e-8]")] = None,
     method: Annotated[str, typer.Option(help=f"One of {', '.join(planning.METHODS)}.")] = "auto",
     horizon: Annotated[int | None, typer.Option(help="Maximise the return of this many steps.")] = None,
-    option: Annotated[list[str] | None, _repeated("--option", "KEY=VALUE", "An option of the env.")] = None,
+    option: Annotated[
+        list[str] | None, _repeated("--option", "KEY=VALUE", "An option of the env; of a CSV file, start.")
+    ] = None,
+    ignore: Annotated[
+        list[str] | None, _repeated("--ignore", "NAME", "An attribute that is no part of the state.")
+    ] = None,
+    max_states: Annotated[int | None, typer.Option(help="Explore a simulator up to this many states.")] = None,
 ) -> None:
     """Show an env's optimal values, and all its optimal actions."""
+    mdp = _model(env, assigned("--option", option or [], [env])[env], ignore or [], max_states)
     console = Console(stderr=True)
     columns = SpinnerColumn(), TextColumn("{task.description}"), TimeElapsedColumn()
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
-        task = progress.add_task("building the model")
-        with spec.located(env):
-            made = make_env(env, assigned("--option", option or [], [env])[env])
-        progress.update(task, description="solving")
+        task = progress.add_task("solving")
 
         def on_sweep(number: int, residual: float) -> None:
             progress.update(task, description=f"sweep {number:,}, residual {residual:.2g}")
 
-        best = planning.solve(made, gamma, tol, method=method, horizon=horizon, progress=on_sweep)
+        best = planning.solve(mdp, gamma, tol, method=method, horizon=horizon, progress=on_sweep)
     objective = f"gamma {best.gamma:g}" + (f", {horizon:,} steps to go" if horizon else ", no time limit")
     print(f"{printable(env)}: optimal values and actions at {objective}\n\n{best.table()}")
-    print(f"value from the start {best.value:.10g}, error at most {best.error_bound:.2g}")
+    start = f", {printable(mdp.name_of(int(mdp.start.argmax())))}," if _is_csv(env) and mdp.start.max() == 1 else ""
+    print(f"value from the start{start} {best.value:.10g}, error at most {best.error_bound:.2g}")
+    if alike := mdp.look_alikes.sum():
+        print(f"{alike:,} states look like another, so an agent that sees only the observation may not reach this")
 
 
 @app.command(name="list")
@@ -138,6 +149,20 @@ def main() -> None:
         app()
     except (ValueError, ImportError, OSError, MemoryError, RunsFailed) as error:
         sys.exit("\n".join(map(printable, f"error: {error}".splitlines())))
+
+
+def _model(env: str, options: dict[str, Any], ignore: list[str], max_states: int | None) -> MDP:
+    if _is_csv(env):
+        for name in options:
+            check_name("option of a CSV file", name, ["start"])
+        return MDP.from_frame(env, **options)
+    with spec.located(env):
+        made = EnvMaker(find_env(env), options).make()
+    return get_mdp(made, ignore=ignore, max_states=max_states)
+
+
+def _is_csv(env: str) -> bool:
+    return env.lower().endswith((".csv", ".tsv"))
 
 
 def _show(results: Results, statistic: str) -> None:

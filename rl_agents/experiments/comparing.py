@@ -1,6 +1,7 @@
 """`compare`: check an experiment, do the runs that its folder lacks, and write the outputs."""
 
 import contextlib
+import dataclasses
 import os
 import sys
 import tempfile
@@ -16,7 +17,7 @@ from rl_agents.experiments.preparing import Plan, prepare
 from rl_agents.experiments.results import Results
 from rl_agents.experiments.spec import DEFAULTS
 from rl_agents.experiments.store import Store
-from rl_agents.experiments.training import Failure, Run, pack, train
+from rl_agents.experiments.training import Failure, Run, train
 from rl_agents.learning.reporting import progress_console
 from rl_envs.model.files import PathLike
 from rl_envs.rendering.text import printable
@@ -45,6 +46,7 @@ def compare(
     checkpoints: int = DEFAULTS["checkpoints"],
     episodes: int = DEFAULTS["episodes"],
     deterministic: bool = DEFAULTS["deterministic"],
+    wrappers: Any = DEFAULTS["wrappers"],
     out: PathLike | None = None,
     workers: int | None = None,
     executor: Executor | None = None,
@@ -54,18 +56,22 @@ def compare(
     """Train each agent on each env from each seed, with one gamma and one step budget, and score it as it learns.
 
     Args:
-        envs: Ids, `MDP`s, finite envs, or dicts with `id` and any of `label`, `options` and `total_timesteps`.
+        envs: Ids, `module:Class`, env classes, functions that make an env, envs, `MDP`s, or dicts with one of those
+            as `id` and any of `label`, `options`, `wrappers`, `total_timesteps`, `return_range` and `value_range`.
         agents: Names, `module:Class`, classes, or dicts with `name` and any of `label`, `settings`, `sweep`, `preset`.
         seeds: A number of seeds, counted from 0, or a list of them.
         checkpoints: How many times to score after the start, evenly spaced in environment steps.
-        episodes: How many episodes make a score where the env has no finite model.
+        episodes: How many episodes make a score where there is no exact one.
         deterministic: Score the greedy policy or, if False, the one that `predict` samples from.
+        wrappers: For each env that has none of its own, from the inside out: classes, functions of an env, names of
+            Gymnasium's, `module:Class`, or dicts with one of those as `name` and its `options`.
         out: A folder for the runs and the outputs. Runs that it has already are not done again.
         workers, executor, scheduler: A number of local processes (by default one per core), any
             `concurrent.futures` executor, or the address of a Dask scheduler.
     """
     data = {"envs": envs, "agents": agents, "seeds": seeds, "total_timesteps": total_timesteps, "gamma": gamma}
     data |= {"checkpoints": checkpoints, "episodes": episodes, "deterministic": deterministic}
+    data |= {"wrappers": wrappers} if wrappers else {}
     command = f"compare({', '.join(f'{name}={_source(value)}' for name, value in data.items())})"
     return run(
         data, command, out=out, workers=workers, executor=executor, scheduler=scheduler, progress_bar=progress_bar
@@ -95,26 +101,36 @@ def run(
         plan = prepare(spec.parse(data), command)
     scratch = tempfile.TemporaryDirectory(prefix="exact-rl-") if out is None else None
     store = Store(scratch.name if scratch else out or ".")
-    missing = [
-        (folder, seed) for seed in plan.manifest["seeds"] for folder in plan.setups if not store.has(folder, seed)
-    ]
-    with pools.opened(workers, executor, scheduler) as pool:
+    with pools.opened(workers, executor, scheduler) as pool, store.locked():
+        plan, missing = _placed(plan, store)
         store.begin(plan.manifest, plan.models)
         failures = _do_runs(plan, missing, store, pool, progress_bar)
-    results = Results(store, plan.manifest, scratch)
-    if out is not None:
-        results.write_outputs(statistic)
+        results = Results(store, plan.manifest, scratch)
+        if out is not None:
+            results.write_outputs(statistic)
     if failures:
         titled = {_title(plan, *name): failures[name] for name in missing if name in failures}
         raise RunsFailed(results, titled, out)
     return results
 
 
+def _placed(plan: Plan, store: Store) -> tuple[Plan, list[RunName]]:
+    """The plan with the folders that the store gives it, and the runs that those lack, seed by seed."""
+    seeds = plan.manifest["seeds"]
+    places = {folder: store.place(folder, seeds) for folder in plan.parcels}
+    for entry in (entry for env in plan.manifest["envs"].values() for entry in env["agents"].values()):
+        entry["folder"] = places[entry["folder"]][0]
+    lacking = {name: set(each) for name, each in places.values()}
+    missing = [(name, seed) for seed in seeds for name in lacking if seed in lacking[name]]
+    return dataclasses.replace(
+        plan, parcels={places[folder][0]: each for folder, each in plan.parcels.items()}
+    ), missing
+
+
 def _do_runs(
     plan: Plan, missing: list[RunName], store: Store, pool: Executor, is_shown: bool
 ) -> dict[RunName, Failure]:
-    packed = {folder: pack(setup, plan.sources[folder]) for folder, setup in plan.setups.items()}
-    total, failures = len(plan.setups) * len(plan.manifest["seeds"]), {}
+    total, failures = len(plan.parcels) * len(plan.manifest["seeds"]), {}
     pending: dict[Future[Any], RunName] = {}
     if is_shown and len(missing) < total:
         print(f"Reusing {total - len(missing):,} finished runs from {printable(store.path)}", file=sys.stderr)
@@ -123,27 +139,30 @@ def _do_runs(
         task = progress.add_task("", total=total, completed=total - len(missing))
         try:
             for folder, seed in missing:
-                pending[pool.submit(train, packed[folder], seed)] = folder, seed
+                pending[pool.submit(train, plan.parcels[folder], seed)] = folder, seed
             for future in as_completed(list(pending)):
-                name, outcome = pending.pop(future), _outcome(future)
-                if isinstance(outcome, Run):
-                    store.add(*name, outcome)
-                else:
-                    failures[name] = outcome
-                    store.note_failure(*name, outcome)
+                name = pending.pop(future)
+                if failure := _keep(future, name, store):
+                    failures[name] = failure
+                    store.note_failure(*name, failure)
                 progress.advance(task)
         finally:
             for future, name in pending.items():
-                if not future.cancel() and future.done() and isinstance(outcome := _outcome(future), Run):
-                    store.add(*name, outcome)
+                if not future.cancel() and future.done():
+                    _keep(future, name, store)
     return failures
 
 
-def _outcome(future: Future[Any]) -> Run | Failure:
+def _keep(future: Future[Run | Failure], name: RunName, store: Store) -> Failure | None:
+    """Store a run. One that cannot be stored has failed too."""
     try:
-        return future.result()
+        outcome = future.result()
+        if isinstance(outcome, Failure):
+            return outcome
+        store.add(*name, outcome)
     except Exception as error:
         return Failure(str(error) or type(error).__name__)
+    return None
 
 
 def _title(plan: Plan, folder: str, seed: int) -> str:

@@ -66,8 +66,11 @@ def _curves(results: Results, envs: list[str], statistic: str) -> Figure:
         lines |= {line.get_label(): line for line in ax.lines if not str(line.get_label()).startswith("_child")}
     if lines:
         shown = list(lines.values())[: MAX_PICTURED_AGENTS + 1]
-        spread = "its 95% interval" if any(ax.collections for ax in figure.axes) else "each run"
-        title = f"{statistic} over seeds, with {spread}"
+        has_runs = any(str(line.get_label()).startswith("_child") for ax in figure.axes for line in ax.lines)
+        spreads = ["band: its 95% interval"] * any(ax.collections for ax in figure.axes) + [
+            "thin lines: the runs"
+        ] * has_runs
+        title = "; ".join([f"{statistic} over seeds", *spreads])
         figure.legend(
             handles=shown,
             loc="outside lower center",
@@ -109,6 +112,8 @@ def _cards(results: Results, env: str, mdp: MDP) -> list[dict[str, Any]]:
     for agent, runs in list(exact.groupby("agent", sort=False))[:MAX_PICTURED_AGENTS]:
         median = runs.sort_values("regret", kind="stable").iloc[len(runs) // 2]
         stored = results.tables(env, agent, int(median["seed"]))
+        if "policy" not in stored:  # it was scored on another model, with the masked actions
+            continue
         card = {
             "title": agent,
             "note": f"The median run, seed {median['seed']}: regret {tables.number(median['regret'])}.",

@@ -1,12 +1,8 @@
-"""From an experiment to its setups. Every env and agent is built once here, so that mistakes show before any run."""
+"""From an experiment to its setups. Every env and agent is built here first, so that mistakes show before any run."""
 
-import functools
-import hashlib
-import os
-import re
-from collections.abc import Callable
+import contextlib
+import dataclasses
 from dataclasses import dataclass
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -14,128 +10,194 @@ import gymnasium as gym
 import numpy as np
 
 from rl_agents.evaluation import Scorer
-from rl_agents.evaluation.generators import global_generators
-from rl_agents.evaluation.policies import check_stochastic
-from rl_agents.experiments.fingerprint import fingerprint
+from rl_agents.experiments.identity import identify
+from rl_agents.experiments.making import EnvMaker, frozen
 from rl_agents.experiments.presets import preset
-from rl_agents.experiments.registry import env_class, find_agent, find_env, make_env
+from rl_agents.experiments.registry import find_agent, find_env
+from rl_agents.experiments.results import score_ranges
 from rl_agents.experiments.setups import Setup
-from rl_agents.experiments.sources import source_hashes
+from rl_agents.experiments.shipping import pack
 from rl_agents.experiments.spec import AgentChoice, EnvChoice, Experiment, located, shown
 from rl_agents.learning import Planner, TabularAgent
 from rl_agents.planning import PlanningError, optimum, policy_values
 from rl_agents.planning.policies import uniform_policy
-from rl_envs import MDP, NoExactModel, TabularEnv
-from rl_envs.env.access import EnvModel, env_model, time_limit, warn_of_traps
+from rl_envs import MDP, TabularEnv
+from rl_envs.env.layers import changes_nothing, time_limit, wrappers
+from rl_envs.extraction.access import warn_of_traps
+from rl_envs.extraction.finding import remembered
+from rl_envs.extraction.fingerprint import Fingerprint
+from rl_envs.extraction.generators import global_generators
+from rl_envs.extraction.known import known_model
+from rl_envs.extraction.snapshot import Snapshot
 from rl_envs.model.files import read_text
+from rl_envs.model.observations import StateNumbers
 from rl_envs.problems.maps import MAX_MAP_BYTES
 
 
 @dataclass(frozen=True)
 class Plan:
     manifest: dict[str, Any]  # plain data: what the experiment is, and where its runs are kept
-    setups: dict[str, Setup]  # by folder
-    sources: dict[str, dict[str, str]]  # by folder: the hash of each module that the run depends on
+    parcels: dict[str, bytes]  # by folder: a setup, packed for a worker
     models: dict[str, MDP]  # by file name
 
 
 def prepare(experiment: Experiment, command: str) -> Plan:
     manifest = {"command": command, "gamma": experiment.gamma, "deterministic": experiment.deterministic}
-    plan = Plan({**manifest, "seeds": experiment.seeds, "envs": {}}, {}, {}, {})
-    hashes_of = functools.cache(source_hashes)  # the points of a sweep share their files
-    kinds = {}
+    plan = Plan({**manifest, "seeds": experiment.seeds, "envs": {}}, {}, {})
+    kinds, makers = {}, {}
     for agent in experiment.agents:
         with located(agent.key):
             kinds[agent.label] = find_agent(agent.name)
     for choice in experiment.envs:
         with located(choice.key):
-            env = make_env(choice.id, choice.options)
-            options, model = _without_files(choice.options, env), _model_or_none(env)
-            entry = plan.manifest["envs"][choice.label] = {
-                "id": choice.id,
-                "options": {name: shown(value) for name, value in choice.options.items()},
-                "total_timesteps": choice.total_timesteps,
-                "time_limit": time_limit(env),
-                "agents": {},
-                **_references(model, experiment.gamma),
-            }
-        if model is not None:
-            plan.models[entry["model"]] = model.mdp
-            warn_of_traps(model)
-        for agent in experiment.agents:
-            with located(f"{agent.key} ({agent.label}) on {choice.label}"):
-                setup = _setup(experiment, choice, options, agent, kinds[agent.label], is_exact=model is not None)
-                folder, sources = _identity(setup, entry["model"], hashes_of)
-                with global_generators():
-                    check_stochastic(setup.make_agent(seed=0), setup.deterministic or setup.episodes is not None)
-            plan.setups[folder], plan.sources[folder] = setup, sources
-            settings = {name: shown(value) for name, value in setup.settings.items()}
-            entry["agents"][agent.label] = {
-                "name": shown(agent.name).strip('"'),
-                "settings": settings,
-                "folder": folder,
-            }
+            makers[choice.label] = _maker(choice)
+    # Whatever these trials do to users' globals would count as a change to their code.
+    with Snapshot([*kinds.values(), *(maker.creator for maker in makers.values())]).restoring():
+        trials = [
+            each
+            for choice in experiment.envs
+            for each in _add_env(plan, experiment, choice, makers[choice.label], kinds)
+        ]
+        for place, setup in trials:
+            with located(place), global_generators():
+                setup.make_agent(0, setup.env.make)
     return plan
 
 
+def _add_env(
+    plan: Plan, experiment: Experiment, choice: EnvChoice, maker: EnvMaker, kinds: dict[str, Any]
+) -> list[tuple[str, Setup]]:
+    with located(choice.key):
+        env, scorer = _made(maker, experiment, choice)
+        maker, model = _without_files(maker, env), scorer.model
+        env_id = choice.source if isinstance(choice.source, str) else getattr(env.unwrapped.spec, "id", None)
+        entry = plan.manifest["envs"][choice.label] = {
+            "id": env_id or type(env.unwrapped).__name__,
+            "options": {name: shown(value) for name, value in choice.options.items()},
+            "wrappers": [type(each).__name__ for each in wrappers(env) if not changes_nothing(each)][::-1],
+            "total_timesteps": choice.total_timesteps,
+            "time_limit": time_limit(env),
+            "agents": {},
+            "ranges": score_ranges(scorer),
+            "reason": scorer.reason,
+            **_references(scorer, plan),
+        }
+        explored = remembered(env)
+    if model is not None:
+        warn_of_traps(model)
+    trials = []
+    for agent in experiment.agents:
+        with located(place := f"{agent.key} ({agent.label}) on {choice.label}"):
+            setup = _setup(experiment, choice, maker, scorer, agent, kinds[agent.label], env_id)
+            folder, walk = identify(setup, env, entry["id"].removeprefix("rl_envs/"))
+            plan.parcels[folder] = pack(setup, walk, explored)
+        settings = {name: shown(value) for name, value in setup.settings.items()}
+        entry["agents"][agent.label] = {"name": shown(agent.name).strip('"'), "settings": settings, "folder": folder}
+        trials.append((place, setup))
+    return trials
+
+
+def _maker(choice: EnvChoice) -> EnvMaker:
+    source, options = (
+        choice.source,
+        {name: value for name, value in choice.options.items() if name != "render_mode" or value != "human"},
+    )
+    if not isinstance(source, gym.Env):
+        return EnvMaker(find_env(source) if isinstance(source, str) else source, options, choice.wrappers)
+    # Where its id and options give the same problem again, more options can be given.
+    spec, model = source.unwrapped.spec, known_model(source)
+    if spec is not None and model is not None and all(map(changes_nothing, wrappers(source))):
+        own = {name: value for name, value in spec.kwargs.items() if name != "render_mode"}
+        own["max_episode_steps"] = model.time_limit or -1
+        with contextlib.suppress(Exception):
+            again = known_model(EnvMaker(find_env(spec.id), own).make())
+            if again is not None and again.mdp.digest == model.mdp.digest:
+                return EnvMaker(find_env(spec.id), own | options, choice.wrappers)
+    return EnvMaker(frozen(source), options, choice.wrappers)
+
+
+def _made(maker: EnvMaker, experiment: Experiment, choice: EnvChoice) -> tuple[Any, Scorer]:
+    """The env and its scorer, once it is sure that each run will get the same problem."""
+    with global_generators(0):
+        env = maker.make()
+    scorer = Scorer(env, experiment.gamma, **choice.ranges)
+    if scorer.model is not None:
+        with global_generators(1):
+            other = maker.make()
+        if other.unwrapped is env.unwrapped:
+            raise ValueError(
+                "this function returns the same env each time; pass that env itself, or make a new one in it"
+            )
+        again = Scorer(other, experiment.gamma).model
+        if again is None or again.mdp.digest != scorer.model.mdp.digest:
+            raise ValueError(
+                "this env is another problem each time that it is made, so its runs cannot be compared. Fix what is "
+                "random by an option, or make the env once and pass that"
+            )
+    return env, scorer
+
+
 def _setup(
-    experiment: Experiment, env: EnvChoice, options: dict[str, Any], agent: AgentChoice, kind: Any, is_exact: bool
+    experiment: Experiment,
+    env: EnvChoice,
+    maker: EnvMaker,
+    scorer: Scorer,
+    agent: AgentChoice,
+    kind: Any,
+    env_id: str | None,
 ) -> Setup:
-    if isinstance(kind, type) and issubclass(kind, TabularAgent | Planner) and is_exact:
-        options = {name: value for name, value in options.items() if name != "observation"}  # a table needs the state
-    settings = preset(kind if agent.preset is True else agent.preset, env.id) if agent.preset else {}
+    model = scorer.model
+    is_table = isinstance(kind, type) and issubclass(kind, TabularAgent | Planner)
+    if (
+        is_table
+        and model is not None
+        and model.variant is None
+        and isinstance(scorer.subject.env.unwrapped, TabularEnv)
+    ):
+        options = {name: value for name, value in maker.options.items() if name != "observation"}  # it needs the state
+        maker = dataclasses.replace(maker, options=options)
+    settings = preset(kind if agent.preset is True else agent.preset, env_id) if agent.preset else {}
     if any(name.startswith(("exploration_", "temperature")) for name in agent.settings):
         settings.pop("epsilon", None)  # the user has said in other words how to explore
     settings |= agent.settings
     steps = sorted({at * env.total_timesteps // experiment.checkpoints for at in range(experiment.checkpoints + 1)})
-    is_recurrent = any("Lstm" in policy for policy in getattr(kind, "policy_aliases", ()))
-    episodes = None if is_exact and not is_recurrent else experiment.episodes
-    return Setup(find_env(env.id), options, kind, settings, experiment.gamma, steps, episodes, experiment.deterministic)
+    expected = (model.mdp.digest, model.time_limit) if model else None
+    return Setup(
+        maker,
+        expected,
+        kind,
+        settings,
+        experiment.gamma,
+        steps,
+        experiment.episodes,
+        experiment.deterministic,
+        env.ranges,
+    )
 
 
-def _without_files(options: dict[str, Any], env: gym.Env[Any, Any]) -> dict[str, Any]:
+def _without_files(maker: EnvMaker, env: gym.Env[Any, Any]) -> EnvMaker:
     """Put each file's content in place of its path: a worker may not see the file, and it may be edited meanwhile."""
-    options = {name: value for name, value in options.items() if name != "render_mode"}
+    options = dict(maker.options)
     if isinstance(env.unwrapped, TabularEnv):
         if options.get("map_file") is not None:
             options["map"] = read_text(options.pop("map_file"), MAX_MAP_BYTES)
         if isinstance(options.get("mdp"), str | Path):
             options["mdp"] = env.unwrapped.mdp
-    return options
+    return dataclasses.replace(maker, options=options)
 
 
-def _model_or_none(env: gym.Env[Any, Any]) -> EnvModel | None:
-    try:
-        return env_model(env)
-    except NoExactModel:
-        return None
-
-
-def _references(model: EnvModel | None, gamma: float) -> dict[str, Any]:
+def _references(scorer: Scorer, plan: Plan) -> dict[str, Any]:
     """The scores of the optimal and the uniform policy, between which others are normalised."""
-    if model is None:
+    if scorer.model is None:
         return {"model": None, "optimal_value": np.nan, "optimal_episode_return": np.nan, "uniform_value": np.nan}
-    mdp, best = model.mdp, optimum(model.mdp, gamma)
-    try:
-        uniform = policy_values(mdp, uniform_policy(mdp.action_mask), gamma).value
-    except PlanningError:
-        uniform = np.nan
-    episode_return = Scorer(model, gamma)(best).figures()["episode_return"]
+    mdp, best = scorer.model.mdp, optimum(scorer.model.mdp, scorer.gamma)
+    uniform = episode_return = np.nan
+    with contextlib.suppress(PlanningError):
+        uniform = policy_values(mdp, uniform_policy(mdp.action_mask), scorer.gamma).value
+    with contextlib.suppress(ValueError):  # it may need the state, where the time limit needs another model
+        episode_return = scorer(best).figures()["episode_return"]
+    stored = mdp.seen_as(StateNumbers(mdp.n_states))  # the report needs no observations, and not all can be saved
+    name = Fingerprint().of(stored)
+    plan.models[name] = stored
     references = {"optimal_value": best.value, "optimal_episode_return": episode_return, "uniform_value": uniform}
-    return {"model": fingerprint(mdp)[0], **references}
-
-
-def _identity(setup: Setup, model: str | None, hashes_of: Callable[..., dict[str, str]]) -> tuple[str, dict[str, str]]:
-    """The folder, named by the env, the class and a hash of all that decides the result; and the source hashes."""
-    named = (each for given in (setup.env.kwargs, setup.options, setup.settings) for each in given.values())
-    files = [_file_hash(each) for each in named if isinstance(each, str | Path) and os.path.isfile(each)]
-    in_memory, modules = fingerprint([vars(setup), env_class(setup.env), model, files, version("exact-rl")])
-    sources = hashes_of(frozenset({*modules, __name__}))
-    key = fingerprint([in_memory, sources])[0]
-    name = f"{setup.env.id}-{getattr(setup.kind, '__name__', 'agent')}"
-    return f"{re.sub(r'[^A-Za-z0-9-]+', '_', name)[:80]}-{key}", sources
-
-
-def _file_hash(path: str | Path) -> str:
-    with open(path, "rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    return {"model": name, "notes": list(scorer.notes(scorer.model)), **references}

@@ -12,9 +12,9 @@ RELATIVES = {"maskable-ppo": "ppo", "qrdqn": "dqn"} | dict.fromkeys(
 )
 
 
-def preset(agent: Any, env_id: str) -> dict[str, Any]:
+def preset(agent: Any, env_id: str | None) -> dict[str, Any]:
     """The settings that `compare` gives an agent, a name or a class, on an env. They may be empty."""
-    kind, env_name = find_agent(agent), find_env(env_id).name
+    kind, env_name = find_agent(agent), env_id and getattr(find_env(env_id), "name", None)
     # A subclass that has not changed the constructor takes the same settings.
     alike = [each for each in getattr(kind, "__mro__", ()) if each.__init__ is kind.__init__]
     names = {target: name for name, target in AGENTS.items()}

@@ -1,16 +1,14 @@
 """Agents and envs by name."""
 
 import importlib
-import inspect
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
-from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from rl_agents.extras import import_extra
-from rl_envs.model.checks import check_flag, check_name
+from rl_envs.model.checks import check_name
 from rl_envs.registration import ENVIRONMENTS
 
 PLUGIN_GROUP = "rl_agents.agents"
@@ -54,46 +52,47 @@ def find_agent(name: Any) -> Any:
     if ":" not in name:
         known = known_agents()
         check_name("agent", name, known)
-    module, _, attribute = (name if ":" in name else known[name]).partition(":")
+    return _imported(name if ":" in name else known[name], name)
+
+
+def find_env(env_id: str) -> Any:
+    """The spec of an id or a `module:id`, or what `module:Class` or `module:function` names.
+
+    Unlike an id, a spec works in a process that has not registered it.
+    """
+    module, _, name = env_id.rpartition(":")
+    if module and not module.endswith(".py"):
+        importlib.import_module(module)
+    if name in gym.registry:
+        return gym.registry[name]
+    if Path(env_id).is_file():
+        raise ValueError(f"{env_id} is a file. Use GridWorld-v0 with the option map_file, or Tabular-v0 with mdp")
+    if not (module and name.replace(".", "").isidentifier()):
+        check_name("env", name, {**ENVIRONMENTS, **gym.registry})
+    return _imported(env_id, env_id)
+
+
+def find_wrapper(name: Any) -> Any:
+    """One of Gymnasium's by its name, or any as `module:Class`."""
+    if callable(name):
+        return name
+    if not isinstance(name, str):
+        raise ValueError(f"a wrapper is given by name, as module:Class or as a class, not as {name!r}")
+    name = name.removeprefix("gymnasium.wrappers.")
+    if ":" not in name:
+        check_name("wrapper", name, gym.wrappers.__all__)
+    return _imported(name if ":" in name else f"gymnasium.wrappers:{name}", name)
+
+
+def _imported(target: str, needed_by: str) -> Any:
+    module, _, attribute = target.partition(":")
     if module.endswith(".py"):
         raise ValueError(f"write module:Class without the .py, as in {Path(module).stem}:{attribute}")
-    found: Any = import_extra(module, name)
+    found: Any = import_extra(module, needed_by)
     for part in attribute.split("."):
-        check_name(f"name in {module}", part, dir(found) if hasattr(found, part) else _public(found))
+        if not hasattr(found, part):
+            check_name(f"name in {module}", part, [name for name in dir(found) if not name.startswith("_")])
         found = getattr(found, part)
     if not callable(found):
-        raise ValueError(f"{name} is not a class")
+        raise ValueError(f"{needed_by} is not a class")
     return found
-
-
-def find_env(env_id: str) -> EnvSpec:
-    """The spec of an id or a `module:id`. Unlike an id, it works in a process that has not registered it."""
-    module, _, name = env_id.rpartition(":")
-    if module:
-        importlib.import_module(module)
-    if name not in gym.registry and Path(env_id).is_file():
-        raise ValueError(f"{env_id} is a file. Use GridWorld-v0 with the option map_file, or Tabular-v0 with mdp")
-    check_name("env", name, {**ENVIRONMENTS, **gym.registry})
-    return gym.registry[name]
-
-
-def make_env(env_id: str, options: dict[str, Any]) -> gym.Env[Any, Any]:
-    """`gym.make`, but text is refused for a yes-or-no option, where other people's envs would take "no" as true."""
-    spec = find_env(env_id)
-    parameters = inspect.signature(env_class(spec)).parameters
-    for name, value in options.items():
-        if name in parameters and isinstance(parameters[name].default, bool) and isinstance(value, str):
-            check_flag(name, value)
-    return gym.make(spec, **options)
-
-
-def env_class(spec: EnvSpec) -> Any:
-    return load_env_creator(spec.entry_point) if isinstance(spec.entry_point, str) else spec.entry_point
-
-
-def is_sb3_class(kind: Any) -> bool:
-    return hasattr(kind, "policy_aliases")
-
-
-def _public(holder: Any) -> list[str]:
-    return [name for name in dir(holder) if not name.startswith("_")]

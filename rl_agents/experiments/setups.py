@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import gymnasium as gym
-from gymnasium.envs.registration import EnvSpec
 
-from rl_agents.experiments.registry import is_sb3_class
+from rl_agents.adapters import is_sb3_class
+from rl_agents.experiments.making import EnvMaker
 from rl_agents.learning import Agent, Linear
 from rl_agents.learning.settings import from_data
 from rl_envs.model.checks import check_count, check_name
@@ -18,28 +18,26 @@ MAX_ENVS = 1_024
 
 @dataclass(frozen=True)
 class Setup:
-    env: EnvSpec
-    options: dict[str, Any]
+    env: EnvMaker
+    model: tuple[str, int | None] | None  # its digest and time limit, if the env has one
     kind: Any
     settings: dict[str, Any]
     gamma: float
     checkpoints: list[int]  # steps; the last is the budget
-    episodes: int | None  # None where the score is exact
+    episodes: int  # for a score that has to be sampled
     deterministic: bool
+    ranges: dict[str, Any]
 
     @property
     def is_ours(self) -> bool:
         return inspect.isclass(self.kind) and issubclass(self.kind, Agent)
 
-    def make_env(self) -> gym.Env[Any, Any]:
-        return gym.make(self.env, **self.options)
-
-    def make_agent(self, seed: int, wrap: Callable[[Any], Any] = lambda env: env) -> Any:
+    def make_agent(self, seed: int, make_env: Callable[[], Any]) -> Any:
         if is_sb3_class(self.kind):
-            return self._make_sb3(seed, lambda: wrap(self.make_env()))
+            return self._make_sb3(seed, make_env)
         if inspect.isfunction(self.kind) and list(inspect.signature(self.kind).parameters)[:2] == ["q", "step"]:
             raise ValueError(f"{self.kind.__name__} is a rule; pass make_agent({self.kind.__name__})")
-        return self.kind(wrap(self.make_env()), gamma=self.gamma, seed=seed, **self.settings)
+        return self.kind(make_env(), gamma=self.gamma, seed=seed, **self.settings)
 
     def _make_sb3(self, seed: int, make_env: Callable[[], Any]) -> Any:
         from stable_baselines3.common.vec_env import DummyVecEnv

@@ -14,9 +14,11 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from rl_agents.experiments.registry import AGENTS, find_env
-from rl_envs import MDP, NoExactModel, get_mdp
-from rl_envs.env.access import time_limit
+from rl_agents.evaluation.sampling import check_range
+from rl_agents.experiments.making import Wrapping
+from rl_agents.experiments.registry import AGENTS, find_wrapper
+from rl_envs import MDP
+from rl_envs.extraction.unwrapping import single_env
 from rl_envs.model.checks import check_count, check_flag, check_name, check_number
 from rl_envs.model.files import PathLike, read_text
 from rl_envs.rendering.text import printable
@@ -30,19 +32,23 @@ DEFAULTS: dict[str, Any] = {
     "checkpoints": 20,
     "episodes": 100,
     "deterministic": True,
+    "wrappers": (),
 }
 MAX_RUNS, MAX_ROWS, MAX_CHECKPOINTS = 200_000, 10_000_000, 10_000
 MAX_FILE_BYTES = 10_000_000
 FILE_OPTIONS = ("map_file", "mdp")
+RANGES = ("return_range", "value_range")
 
 
 @dataclass(frozen=True)
 class EnvChoice:
     key: str  # where it was given, for messages
     label: str
-    id: str
+    source: Any  # an id, `module:Class`, a class, a function or an env
     options: dict[str, Any]
+    wrappers: tuple[Wrapping, ...]
     total_timesteps: int
+    ranges: dict[str, Any]  # `return_range` and `value_range`, if given
 
 
 @dataclass(frozen=True)
@@ -100,7 +106,7 @@ def parse(data: Mapping[str, Any]) -> Experiment:
         check_name("key", key, DEFAULTS)
     data = DEFAULTS | dict(data)
     steps, seeds = check_count("total_timesteps", data["total_timesteps"]), _seeds(data["seeds"])
-    envs = [_env(f"envs[{at}]", entry, steps) for at, entry in enumerate(listed(data["envs"]))]
+    envs = [_env(f"envs[{at}]", entry, steps, data["wrappers"]) for at, entry in enumerate(listed(data["envs"]))]
     agents = [each for at, entry in enumerate(listed(data["agents"])) for each in _agents(f"agents[{at}]", entry)]
     _check_labels("envs", envs)
     _check_labels("agents", agents)
@@ -146,30 +152,31 @@ def _seeds(seeds: Any) -> list[int]:
     return checked
 
 
-def _env(key: str, entry: Any, steps: int) -> EnvChoice:
+def _env(key: str, entry: Any, steps: int, wrappers: Any) -> EnvChoice:
     with located(key):
-        entry = _table(entry, "id", ("label", "options", "total_timesteps"))
-        env_id, options = _id_and_options(entry["id"])
-        options |= _mapping("options", entry)
-        label = _text("label", entry.get("label", env_id))
+        entry = _table(entry, "id", ("label", "options", "wrappers", "total_timesteps", *RANGES))
+        source, options = entry["id"], _mapping("options", entry)
+        if isinstance(source, MDP):
+            source, options = "rl_envs/Tabular-v0", {"mdp": source, **options}
+        elif hasattr(source, "num_envs") and not isinstance(source, gym.Env):
+            source = single_env(source)
+        if isinstance(source, gym.Env):
+            name = source.unwrapped.spec.id if source.unwrapped.spec else type(source.unwrapped).__name__
+        else:
+            name = (
+                getattr(getattr(source, "func", source), "__name__", "env") if callable(source) else _text("id", source)
+            )
+        label = _text("label", entry.get("label", name.removeprefix("rl_envs/").strip("<>")))
         steps = check_count("total_timesteps", entry.get("total_timesteps", steps))
-        return EnvChoice(key, printable(label), env_id, options, steps)
+        ranges = {name: check_range(name, entry[name]) for name in RANGES if name in entry}
+        wrappers = tuple(_wrapping(at, each) for at, each in enumerate(listed(entry.get("wrappers", wrappers))))
+        return EnvChoice(key, printable(label), source, options, wrappers, steps, ranges)
 
 
-def _id_and_options(env: Any) -> tuple[str, dict[str, Any]]:
-    """Each run makes its own env, so a made one serves only if its id and options give the same problem again."""
-    if isinstance(env, MDP):
-        return "Tabular-v0", {"mdp": env}
-    if not isinstance(env, gym.Env):
-        return _text("id", env), {}
-    with contextlib.suppress(NoExactModel):
-        if env.spec is not None:
-            options = {**env.spec.kwargs, "max_episode_steps": time_limit(env) or -1}
-            if get_mdp(env).digest == get_mdp(gym.make(find_env(env.spec.id), **options)).digest:
-                return env.spec.id, options
-    raise ValueError(
-        "each run makes its own env, and this one cannot be made again; pass an id with options, or an MDP"
-    )
+def _wrapping(at: int, entry: Any) -> Wrapping:
+    with located(f"wrappers[{at}]"):
+        entry = _table(entry, "name", ("options",))
+        return find_wrapper(entry["name"]), _mapping("options", entry)
 
 
 def _agents(key: str, entry: Any) -> list[AgentChoice]:

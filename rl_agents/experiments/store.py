@@ -1,15 +1,20 @@
-"""A results folder. `docs/formats.md` describes it. A finished run is never changed or removed."""
+"""A results folder. `docs/formats.md` describes it. A run is never changed or removed, unless it is damaged."""
 
+import contextlib
 import itertools
 import json
+import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import filelock
 import numpy as np
 
+from rl_agents.experiments.inputs import content_hash
 from rl_agents.experiments.training import Failure, Run
 from rl_envs import MDP
-from rl_envs.model.archive import FORMAT_VERSION, check_format, read_archive, write_archive
+from rl_envs.model.archive import FORMAT_VERSION, DamagedFile, check_format, read_archive, write_archive
 from rl_envs.model.files import PathLike, atomic_write
 
 MANIFEST, EARLIER = "experiment.json", "earlier"
@@ -23,6 +28,22 @@ class Store:
         is_earlier = absolute.parent.name == EARLIER and (absolute.parent.parent / MANIFEST).is_file()
         self._root = absolute.parent.parent if is_earlier else self.path
 
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        """One writer at a time. The system lets go of the lock if the process dies."""
+        self._root.mkdir(parents=True, exist_ok=True)
+        lock = filelock.FileLock(self._root.resolve() / ".lock", is_singleton=True)
+        try:
+            lock.acquire(timeout=0)
+        except filelock.Timeout:
+            raise ValueError(
+                f"another comparison is writing to {self.path}; wait for it, or choose another folder"
+            ) from None
+        try:
+            yield
+        finally:
+            lock.release()
+
     def manifest(self) -> dict[str, Any]:
         path = self.path / MANIFEST
         if not path.is_file():
@@ -30,21 +51,35 @@ class Store:
         try:
             manifest = json.loads(path.read_bytes())
             found, version = manifest["format"], int(manifest["version"])
-        except (ValueError, KeyError, TypeError) as error:
-            raise ValueError(f"{path} is not an exact-rl experiment file, or it is damaged ({error})") from None
+            if version <= FORMAT_VERSION:
+                _runs_of(manifest)
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            raise DamagedFile(f"{path} is not an exact-rl experiment file, or it is damaged ({error})") from None
         check_format(path, "experiment", found, version)
         return manifest
+
+    def place(self, folder: str, seeds: list[int]) -> tuple[str, list[int]]:
+        """The folder for a setup's runs, and the seeds that it lacks. One whose runs read other data is left."""
+        for count in itertools.count(1):
+            name = folder if count == 1 else f"{folder}-{count}"
+            records = {seed: self.record(name, seed) for seed in seeds}
+            inputs = {each for record in records.values() if record for each in record.get("inputs", {}).items()}
+            if all(content_hash(path) == digest for path, digest in inputs):
+                break
+        return name, [seed for seed, record in records.items() if not record or not self._has_agent(name, seed, record)]
 
     def begin(self, manifest: dict[str, Any], models: dict[str, MDP]) -> None:
         """Make this the folder's experiment. Outputs that show runs which it does not include are set aside."""
         present = [name for name in (*OUTPUTS, MANIFEST) if (self.path / name).exists()]
-        if present and not (MANIFEST in present and _runs_of(self.manifest()) <= _runs_of(manifest)):
+        if present and not self._is_part_of(manifest):
             aside = next(path for at in itertools.count(1) if not (path := self.path / EARLIER / str(at)).exists())
             aside.mkdir(parents=True)
             for name in present:
                 (self.path / name).rename(aside / name)
         for name, mdp in models.items():
-            if not self._model_path(name).exists():
+            try:
+                read_archive(self._model_path(name), "model")
+            except (FileNotFoundError, DamagedFile):
                 mdp.save(self._model_path(name))
         text = json.dumps({"format": "exact-rl experiment", "version": FORMAT_VERSION, **manifest}, indent=1)
         with atomic_write(self.path / MANIFEST) as file:
@@ -55,26 +90,46 @@ class Store:
 
     def add(self, folder: str, seed: int, run: Run) -> None:
         """The record is written last, so a run that has one is whole."""
-        agent_name = None
+        # A worker's own files say nothing of this machine's.
+        inputs = {path: digest for path, digest in run.record["inputs"].items() if os.path.exists(path)}
+        record = run.record | {"inputs": inputs, "agent_file": None}
         if run.agent_file is not None:
-            agent_name = f"seed-{seed}-agent{run.agent_file[0]}"
-            with atomic_write(self.run_path(folder, seed).with_name(agent_name)) as file:
+            path = self.run_path(folder, seed).with_name(f"seed-{seed}-agent{run.agent_file[0]}")
+            with atomic_write(path) as file:
                 file.write(run.agent_file[1])
-        write_archive(self.run_path(folder, seed), "run", {**run.record, "agent_file": agent_name}, run.tables)
+            record |= {"agent_file": path.name, "agent_hash": content_hash(path)}
+        write_archive(self.run_path(folder, seed), "run", record, run.tables)
         self._failure_path(folder, seed).unlink(missing_ok=True)
 
     def note_failure(self, folder: str, seed: int, failure: Failure) -> None:
-        with atomic_write(self._failure_path(folder, seed)) as file:
+        with (
+            contextlib.suppress(OSError),
+            atomic_write(self._failure_path(folder, seed)) as file,
+        ):  # the disk may be full
             file.write((failure.details or failure.message).encode(errors="replace"))
 
-    def has(self, folder: str, seed: int) -> bool:
-        return self.run_path(folder, seed).is_file()
+    def record(self, folder: str, seed: int) -> dict[str, Any] | None:
+        """A run's header, or None if it is missing or damaged."""
+        try:
+            return self.read(folder, seed)[0]
+        except (FileNotFoundError, DamagedFile):
+            return None
 
     def read(self, folder: str, seed: int) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         return read_archive(self.run_path(folder, seed), "run")
 
     def run_path(self, folder: str, seed: int) -> Path:
         return self._root / "runs" / folder / f"seed-{seed}.zip"
+
+    def _has_agent(self, folder: str, seed: int, record: dict[str, Any]) -> bool:
+        name = record["agent_file"]
+        return name is None or content_hash(self.run_path(folder, seed).with_name(name)) == record.get("agent_hash")
+
+    def _is_part_of(self, manifest: dict[str, Any]) -> bool:
+        try:
+            return (self.path / MANIFEST).is_file() and _runs_of(self.manifest()) <= _runs_of(manifest)
+        except DamagedFile:
+            return False
 
     def _failure_path(self, folder: str, seed: int) -> Path:
         return self.run_path(folder, seed).with_name(f"seed-{seed}-failure.txt")

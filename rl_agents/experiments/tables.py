@@ -9,7 +9,6 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from rl_agents.evaluation.intervals import MIN_SAMPLES
 from rl_envs.rendering.text import printable
 
 if TYPE_CHECKING:
@@ -19,7 +18,19 @@ OBJECTIVES = (
     "value: discounted return from the start, with no time limit. regret: optimal value minus value. "
     "episode return: undiscounted, within the time limit."
 )
-TWO_LINES = ("episode return", "train (s)", "score (s)")  # so that a table fits in 80 columns
+TWO_LINES = (
+    "episode return",
+    "median regret",
+    "median return",
+    "within 5%",
+    "to 5%",
+    "train (s)",
+)  # so that a table fits in 80 columns
+ONLY_EXACT = ("regret", "median regret", "within 5%", "to 5%")
+ENDINGS = {
+    "cut short": "cut short: learn went beyond the budget and was stopped, so what it does at its end is missing.",
+    "over budget": "over budget: the policy was unchanged at the budget, so learn was left to finish. See steps.",
+}
 
 
 class Section(NamedTuple):
@@ -38,39 +49,48 @@ def sections(results: "Results", statistic: str = "mean") -> list[Section]:
         _env_section(results, env, rows, statistic)
         for env, rows in results.summary(statistic).groupby("env", sort=False)
     ]
-    if len(results.envs) > 1 and not results.missing and results.frame["normalised"].notna().all():
-        baseline, scores, rows = results.agents[0], results.to_rliable(), []
-        for agent, centre, low, high in results.overall(statistic).itertuples(index=False):
-            chance = "" if agent == baseline else f"{results.probability_of_improvement(agent, baseline):.2f}"
-            rows.append([agent, _with_spread(centre, low, high, scores[agent].mean(axis=1)), chance])
-        subtitle = "value normalised: 0 is the uniform policy, 1 the optimal one"
-        found.append(Section("All envs", subtitle, ["agent", "normalised", f"P(better than {baseline})"], rows))
+    if len(results.envs) > 1 and not results.missing and results.final["regret"].notna().all():
+        baseline, rows = results.agents[0], []
+        for row in (
+            results.overall(statistic).sort_values("near_optimal", ascending=False, kind="stable").to_dict("records")
+        ):
+            chance = (
+                "" if row["agent"] == baseline else f"{results.probability_of_improvement(row['agent'], baseline):.2f}"
+            )
+            low, high = np.floor(100 * row["near_optimal_low"]), np.ceil(100 * row["near_optimal_high"])
+            near = f"{row['near_optimal']:.0%} [{low:.0f}%, {high:.0f}%]"
+            rows.append([row["agent"] + _marks(results.final[results.final["agent"] == row["agent"]]), near, chance])
+        subtitle = "ranked by the share of runs that end within 5% of the optimum"
+        found.append(Section("All envs", subtitle, ["agent", "share of runs", f"P(better than {baseline})"], rows))
     return found
 
 
 def notes(results: "Results", statistic: str = "mean") -> list[str]:
-    count = len(results.manifest["seeds"])
-    spread = (
-        "[95% t interval; too narrow if bad runs are rare]"
-        if count >= MIN_SAMPLES
-        else f"(each run; an interval needs {MIN_SAMPLES} seeds)"
-    )
+    count, final = len(results.manifest["seeds"]), results.final
     policy = "greedy" if results.manifest["deterministic"] else "stochastic"
     lines = [
-        f"Final {policy} policies, {statistic} over {count} seed{'s' * (count > 1)} {spread}. "
-        "Steps and seconds are medians. to 5%: steps until regret is first within 5% of the optimal value.",
+        f"Final {policy} policies, {statistic} over {count} seed{'s' * (count > 1)} [95% interval]. "
+        "within 5%: the runs whose regret ends within 5% of the optimal value. to 5%: steps until it first is. "
+        "Steps and seconds are medians.",
         OBJECTIVES,
     ]
-    lines += [printable(f"{agent} could not be saved: {error}") for agent, error in results.save_errors.items()]
-    if len(results.envs) > 1 and results.frame["normalised"].isna().any():
-        lines.append("There is no score over all envs, since some have no normalised value.")
-    for agent in results.final["agent"][results.final["timesteps"] == 0].unique():
-        lines.append(printable(f"{agent} took no steps in the env that it was given, so the budget does not bind it."))
+    if any(
+        entry["model"] is None and np.isinf(_return_range(results, env)).all()
+        for env, entry in results.manifest["envs"].items()
+    ):
+        lines.append("SE: the standard error of the mean. For an interval, give the env a return_range.")
+    lines += [f"{agent} is sampled on {env}, since {reason}." for (env, agent), reason in results.reasons.items()]
+    lines += [f"{agent} could not be saved: {error}" for agent, error in results.save_errors.items()]
+    lines += [ENDINGS[ending] for ending in ENDINGS if "ending" in final and (final["ending"] == ending).any()]
+    if len(results.envs) > 1 and final["regret"].isna().any():
+        lines.append("There is no ranking over all envs, since some scores are sampled.")
+    for agent in final["agent"][final["timesteps"] == 0].unique():
+        lines.append(f"{agent} took no steps in the env that it was given, so the budget does not bind it.")
     if results.missing:
-        lines.append(f"{len(results.missing)} runs have not finished, and are left out.")
-    if "unfinished" in results.final and results.final["unfinished"].any():
+        lines.append(f"{len(results.missing)} runs have not finished or are damaged, and are left out.")
+    if "unfinished" in final and final["unfinished"].any():
         lines.append("Some sampled episodes never ended; their returns are cut short. See the column `unfinished`.")
-    return lines
+    return list(map(printable, lines))
 
 
 def show(results: "Results", console: Console, statistic: str = "mean") -> None:
@@ -85,7 +105,7 @@ def show(results: "Results", console: Console, statistic: str = "mean") -> None:
             )
         for row in section.rows:
             table.add_row(*(Text(printable(cell)) for cell in row))
-        console.print(Text(printable(section.title), "bold"), Text(section.subtitle), table, "", sep="\n")
+        console.print(Text(printable(section.title), "bold"), Text(printable(section.subtitle)), table, "", sep="\n")
     for line in notes(results, statistic):
         console.print(Text(line, "dim"))
 
@@ -104,39 +124,54 @@ def number(figure: float) -> str:
 
 def _env_section(results: "Results", env: str, summary: Any, statistic: str) -> Section:
     entry = results.manifest["envs"][env]
-    is_exact = entry["model"] is not None
-    header = ["agent", "value", "regret", "episode return", "to 5%", "steps", "train (s)", "score (s)"]
-    rows = []
+    terms = f"gamma {results.manifest['gamma']:g}, {entry['total_timesteps']:,} steps"
+    is_exact, rows = entry["model"] is not None, []
     for row in summary.to_dict("records"):
         runs = results.final[(results.final["env"] == env) & (results.final["agent"] == row["agent"])]
-        cells = {metric: number(row[metric]) for metric in ("value", "regret", "episode_return")}
-        main = "regret" if row["scoring"] == "exact" else "episode_return"
-        cells[main] = _with_spread(row[main], row[f"{main}_low"], row[f"{main}_high"], runs[main])
-        marks = [" (sampled)"] * (is_exact and row["scoring"] == "sampled")
-        marks += [f" ({len(runs)} seeds)"] * (len(runs) < len(results.manifest["seeds"]))
-        reach = "never" if row["steps_to_optimum"] == np.inf else number(row["steps_to_optimum"])
-        seconds = (number(float(f"{row[name]:.2g}")) for name in ("train_seconds", "scoring_seconds"))
-        rows.append([row["agent"] + "".join(marks), *cells.values(), reach, number(row["timesteps"]), *seconds])
-    gamma = f"gamma {results.manifest['gamma']:g}"
-    if is_exact:
-        rows.append(
-            ["(optimal)", number(entry["optimal_value"]), "0", number(entry["optimal_episode_return"]), *[""] * 4]
+        marks = " (sampled)" * (is_exact and row["scoring"] == "sampled") + _marks(runs)
+        marks += f" ({len(runs)} seeds)" * (len(runs) < len(results.manifest["seeds"]))
+        cells = {"agent": row["agent"] + marks, "value": number(row["value"]), "regret": _with_spread(row, "regret")}
+        cells["median regret"] = number(_short(row["regret_median"]))
+        cells["within 5%"] = (
+            "-" if np.isnan(row["near_optimal"]) else f"{row['near_optimal'] * len(runs):.0f}/{len(runs)}"
         )
-        return Section(env, f"exact scores, {gamma}", header, rows, env)
-    kept = [at for at, name in enumerate(header) if name not in ("regret", "to 5%")]
-    subtitle = f"sampled scores, {gamma}: this env has no exact finite model"
-    return Section(env, subtitle, [header[at] for at in kept], [[row[at] for at in kept] for row in rows], env)
+        is_sampled = row["scoring"] == "sampled"
+        cells["episode return"] = _with_spread(row, "episode_return") if is_sampled else number(row["episode_return"])
+        cells["median return"] = number(row["episode_return_median"])
+        cells["to 5%"] = "never" if row["steps_to_optimum"] == np.inf else number(row["steps_to_optimum"])
+        rows.append(
+            cells | {"steps": number(row["timesteps"]), "train (s)": number(float(f"{row['train_seconds']:.2g}"))}
+        )
+    header = [name for name in rows[0] if name not in (("median return",) if is_exact else ONLY_EXACT)]
+    if (summary["timesteps"] == entry["total_timesteps"]).all():
+        header.remove("steps")
+    subtitle = f"sampled scores, {terms}: {entry['reason']}"
+    if is_exact:
+        subtitle = "; ".join([f"exact scores, {terms}", *entry.get("notes", ())])
+        best = {"value": number(entry["optimal_value"]), "episode return": number(entry["optimal_episode_return"])}
+        rows.append({"agent": "(optimal)", "regret": "0", **best})
+    return Section(env, subtitle, header, [[row.get(name, "") for name in header] for row in rows], env)
 
 
-def _with_spread(centre: float, low: float, high: float, runs: Any) -> str:
-    def short(figure: float) -> str:
-        return number(float(f"{figure:.3g}"))
+def _marks(runs: Any) -> str:
+    endings = runs["ending"].dropna().unique() if "ending" in runs else ()
+    return "".join(f" ({ending})" for ending in endings)
 
-    if np.isnan(centre):
-        return "-"
-    if len(runs) >= MIN_SAMPLES and not high - low > 1e-9 * abs(centre):  # an interval of no width would claim too much
-        least, most = short(np.min(runs)), short(np.max(runs))
-        return f"{short(centre)} ({'all runs' if least == most else f'runs {least} to {most}'})"
-    if not np.isnan(low):
-        return f"{short(centre)} [{short(low)}, {short(high)}]"
-    return f"{short(centre)} ({', '.join(map(short, runs))})" if 1 < len(runs) < MIN_SAMPLES else number(centre)
+
+def _return_range(results: "Results", env: str) -> Any:
+    return results.frame.attrs["ranges"][env]["sampled"].get("episode_return", (-np.inf, np.inf))
+
+
+def _with_spread(row: dict[str, Any], metric: str) -> str:
+    centre, low, high, error = (row[metric + end] for end in ("", "_low", "_high", "_standard_error"))
+    if np.isnan(low):
+        return number(centre) if np.isnan(error) else f"{number(centre)} (SE {number(_short(error))})"
+    # The ends are rounded outwards, so that the interval still covers, and to about a hundredth of its width.
+    if 0 < high - low < np.inf:
+        unit = 10.0 ** np.floor(np.log10(high - low) - 1.5)
+        low, high = np.floor(round(low / unit, 9)) * unit + 0.0, np.ceil(round(high / unit, 9)) * unit + 0.0
+    return f"{number(centre if metric != 'regret' else _short(centre))} [{low:.12g}, {high:.12g}]"
+
+
+def _short(figure: float) -> float:
+    return float(f"{figure:.3g}")

@@ -2,8 +2,6 @@
 
 import contextlib
 import functools
-import os
-import pickle
 import platform
 import shutil
 import sys
@@ -16,24 +14,24 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import cloudpickle
 import gymnasium as gym
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from rl_agents.evaluation import Score, Scorer
-from rl_agents.evaluation.generators import global_generators
-from rl_agents.evaluation.policies import read_q
-from rl_agents.experiments.registry import is_sb3_class
-from rl_agents.experiments.setups import Setup
-from rl_agents.experiments.sources import source_hash
+from rl_agents.adapters import is_sb3_class, read_q
+from rl_agents.evaluation import SampledScore, Score, Scorer
+from rl_agents.experiments.inputs import recording_inputs
+from rl_agents.experiments.setups import MAX_ENVS, Setup
+from rl_agents.experiments.shipping import unpack
+from rl_envs.extraction.generators import global_generators
 
+GRACE = 10_000  # steps; or the budget again, if that is more
 PACKAGES = ("gymnasium", "numpy", "scipy", "numba", "stable_baselines3", "sb3_contrib", "torch", "sklearn")
 _one_at_a_time = threading.Lock()  # SB3 draws on global generators, which threads would share
 
 
 class Run(NamedTuple):
-    record: dict[str, Any]  # the rows, and the package versions
+    record: dict[str, Any]  # the rows, the package versions, and the files that were read
     tables: dict[str, np.ndarray]  # the final policy and Q, where there is a model
     agent_file: tuple[str, bytes] | None  # suffix and content
 
@@ -47,66 +45,95 @@ class BudgetSpent(BaseException):
     """Stops an agent that asks for a step beyond the budget. No `except Exception` of the agent's can catch it."""
 
 
-def pack(setup: Setup, sources: dict[str, str]) -> bytes:
-    """Packed by cloudpickle, so that classes from a script or a notebook reach the workers of any executor."""
-    return cloudpickle.dumps((setup, sources, _this_process()))
-
-
 def train(packed_setup: bytes, seed: int) -> Run | Failure:
     """A failure is returned as text, since an exception might not survive the way back."""
     try:
         with _one_at_a_time:
-            setup = _unpacked(packed_setup)
-            with _one_thread(), global_generators(seed):
-                return _Training(setup, seed).run()
+            setup = unpack(packed_setup)
+            with _one_thread(), global_generators(seed), recording_inputs() as inputs:
+                run = _Training(setup, seed).run()
+            return run._replace(record=run.record | {"inputs": inputs})
     except (Exception, SystemExit) as error:
         return Failure(f"{type(error).__name__}: {error}", traceback.format_exc())
 
 
 class _Training:
     def __init__(self, setup: Setup, seed: int) -> None:
-        self.setup, self.seed = setup, seed
-        options: dict[str, Any] = {"deterministic": setup.deterministic, "episodes": setup.episodes, "seed": seed}
-        self.scorer = Scorer(setup.make_env(), setup.gamma, **options)
+        self.setup, self.seed, self.budget = setup, seed, setup.checkpoints[-1]
+        self.scorers: list[Scorer] = []
         self.rows: list[dict[str, Any]] = []
+        self.reason = self.ending = ""
         self.steps, self.scoring_seconds, self.began = 0, 0.0, time.perf_counter()
 
     def run(self) -> Run:
-        setup, budget = self.setup, self.setup.checkpoints[-1]
-        if setup.is_ours:  # a counting wrapper would keep it off the compiled driver
-            self.agent = setup.make_agent(self.seed)
+        setup = self.setup
+        self.agent = setup.make_agent(self.seed, self._make_env)
+        if setup.is_ours:
             self.agent.learn(
-                budget, pause_at=setup.checkpoints, on_pause=lambda agent: self._score(agent.num_timesteps)
+                self.budget, pause_at=setup.checkpoints, on_pause=lambda agent: self._score(agent.num_timesteps)
             )
         else:
-            self.agent = setup.make_agent(self.seed, lambda env: _Counted(env, lambda: self._before_step()))
-            with contextlib.suppress(BudgetSpent):
-                self.agent.learn(budget)
+            try:
+                self.agent.learn(self.budget)
+            except (
+                BudgetSpent
+            ):  # SB3's models act on all that they have learnt so far, so for them it is the normal end
+                self.ending = "" if is_sb3_class(setup.kind) else "cut short"
         while len(self.rows) < len(setup.checkpoints):
             self._score(self.agent.num_timesteps if setup.is_ours else self.steps)
-        record = {"seed": self.seed, "rows": self.rows, "versions": _versions(setup.kind)}
-        tables, agent_file = self._tables(), None
+        if self.ending == "cut short" and self.steps > self.budget and _are_alike(self.score, self.first_score):
+            self.rows[-1]["timesteps"] = self.budget  # the steps of grace have changed nothing
+        rows = [row | {"ending": self.ending} for row in self.rows] if self.ending else self.rows
+        record = {"seed": self.seed, "rows": rows, "versions": _versions(setup.kind), "reason": self.reason}
         try:
             agent_file = self._saved()
-        except Exception as error:  # the scores are worth keeping all the same
-            record["save_error"] = f"{type(error).__name__}: {error}"
-        return Run(record, tables, agent_file)
+        except Exception as error:
+            raise RuntimeError(f"the agent could not be saved: {type(error).__name__}: {error}") from error
+        return Run(record, self._tables(), agent_file)
+
+    def _make_env(self) -> Any:
+        """The agent is scored on the first env that it trains on, so that the two cannot differ."""
+        setup, began = self.setup, time.perf_counter()
+        env = setup.env.make(self.seed * MAX_ENVS + len(self.scorers))
+        options: dict[str, Any] = {"deterministic": setup.deterministic, "seed": self.seed, **setup.ranges}
+        options["episodes" if setup.model is None else "fallback_episodes"] = setup.episodes
+        self.scorers.append(scorer := Scorer(env, setup.gamma, **options))
+        if setup.model is not None and setup.model != (
+            scorer.model and (scorer.model.mdp.digest, scorer.model.time_limit)
+        ):
+            raise RuntimeError("the env that was made for this run is another problem than the experiment's")
+        self.scoring_seconds += time.perf_counter() - began
+        return env if setup.is_ours else _Counted(env, self._before_step)  # ours count, and stay on the compiled driver
 
     def _before_step(self) -> bool:
         """A checkpoint is scored just before the next step, when the agent has learnt all it will from those so far.
 
         Returns whether to cut the episode off, so that a loop over whole episodes can end by itself at the budget.
         """
-        if self.steps == self.setup.checkpoints[-1]:
+        if self.steps == self.budget:
+            self._at_budget()
+        elif self.steps > self.budget + max(self.budget, GRACE):
             raise BudgetSpent
-        if self.steps == self.setup.checkpoints[len(self.rows)]:
+        elif self.steps == self.setup.checkpoints[len(self.rows)]:
             self._score(self.steps)
         self.steps += 1
-        return self.steps == self.setup.checkpoints[-1] and not is_sb3_class(self.setup.kind)
+        return self.steps == self.budget and not is_sb3_class(self.setup.kind)
+
+    def _at_budget(self) -> None:
+        """An agent that still acts as at the start may keep its policy only as `learn` ends, so it goes on."""
+        self._score(self.steps)
+        if is_sb3_class(self.setup.kind) or not _are_alike(self.score, self.first_score):
+            raise BudgetSpent
+        self.rows.pop()
+        self.ending = "over budget"
 
     def _score(self, steps: int) -> None:
         paused = time.perf_counter()
-        self.score = self.scorer(self.agent)
+        self.score = self.scorers[0](self.agent)
+        if not self.rows:
+            self.first_score = self.score
+        if isinstance(self.score, SampledScore) and self.setup.model is not None:
+            self.reason = self.score.reason
         row = {"checkpoint": self.setup.checkpoints[len(self.rows)], "timesteps": steps, **self.score.figures()}
         train_seconds = paused - self.began - self.scoring_seconds
         self.scoring_seconds += time.perf_counter() - paused
@@ -114,9 +141,10 @@ class _Training:
         self.rows.append({**row, "scoring": "exact" if self.score.exact else "sampled", **times})
 
     def _tables(self) -> dict[str, np.ndarray]:
-        if not isinstance(self.score, Score) or self.scorer.model is None:
+        scorer = self.scorers[0]
+        if not isinstance(self.score, Score) or scorer.model is None or self.score.values.mdp is not scorer.model.mdp:
             return {}
-        q = read_q(self.agent, self.scorer.model)
+        q = read_q(scorer.policy(self.agent), scorer.model.mdp)
         return {"policy": self.score.policy} | ({} if q is None else {"q": q})
 
     def _saved(self) -> tuple[str, bytes] | None:
@@ -149,21 +177,9 @@ class _Counted(gym.Wrapper[Any, Any, Any, Any]):
         return observation, reward, terminated, truncated or is_last, info
 
 
-@functools.lru_cache(maxsize=4)
-def _unpacked(packed_setup: bytes) -> Setup:
-    """Kept between runs, so that a user's rule is compiled once."""
-    setup, sources, sender = pickle.loads(packed_setup)
-    for module, expected in sources.items() if sender != _this_process() else ():
-        if _first_hash(module) != expected:
-            raise RuntimeError(f"the worker's {module} is not the code that this experiment began with; restart it")
-    return setup
-
-
-_first_hash = functools.cache(source_hash)  # a worker keeps running the code that it first imported
-
-
-def _this_process() -> tuple[str, int]:
-    return platform.node(), os.getpid()
+def _are_alike(one: Score | SampledScore, other: Score | SampledScore) -> bool:
+    first, second = (each.policy if isinstance(each, Score) else each.discounted_returns for each in (one, other))
+    return np.array_equal(first, second, equal_nan=True)
 
 
 @contextlib.contextmanager

@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from multiprocessing.util import Finalize
 from typing import Any
 
 import loky
@@ -46,18 +47,19 @@ class LocalWorkers(Executor):
     def __init__(self, count: int) -> None:
         self._threads = ThreadPoolExecutor(count)
         self._pools: dict[int, Any] = {}
+        self._busy: set[int] = set()
         self._lock, self._is_closed = threading.Lock(), False
 
     def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
         return self._threads.submit(self._call, fn, *args, **kwargs)
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
-        """Ends the processes at once: by now each result is stored, or the user has asked to stop."""
+        """By now each result is stored, or the user has asked to stop. A worker that is still busy is killed."""
         self._threads.shutdown(wait=False, cancel_futures=True)
         with self._lock:
             self._is_closed = True
-            for pool in self._pools.values():
-                pool.shutdown(kill_workers=True)
+            for own, pool in self._pools.items():
+                pool.shutdown(kill_workers=own in self._busy)
 
     def _call(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         own = threading.get_ident()
@@ -69,12 +71,15 @@ class LocalWorkers(Executor):
                     1, initializer=_follow, initargs=(os.getpid(),), env=ONE_THREAD
                 )
             future = self._pools[own].submit(function, *args, **kwargs)
+            self._busy.add(own)
         try:
             return future.result()
         except loky.BrokenProcessPool:
             with self._lock:
                 del self._pools[own]
             raise RuntimeError("its worker process died, by a crash, a kill or a lack of memory") from None
+        finally:
+            self._busy.discard(own)
 
 
 def _follow(parent: int) -> None:
@@ -86,4 +91,5 @@ def _follow(parent: int) -> None:
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    Finalize(None, os._exit, (0,), exitpriority=-1_000)  # at its end, wait for no thread that an agent has left running
     threading.Thread(target=watch, daemon=True).start()

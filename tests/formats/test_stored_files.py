@@ -41,3 +41,18 @@ def test_the_results(folder, tmp_path):
     assert (tmp_path / "results" / "results.csv").read_text() == (folder / "results" / "results.csv").read_text()
     agent = rl_agents.QLearning.load(results.agent_file(MAZE, "q-learning", 0))
     assert rl_agents.evaluate(agent, MAZE).value == results.final["value"].item() == pytest.approx(0.5033947226)
+
+
+def test_a_model_with_observations():
+    mdp = MDP.load(HERE / "2" / "blackjack.zip")
+    assert (mdp.digest, list(mdp.observations)) == (
+        get_mdp("Blackjack-v1").digest,
+        list(get_mdp("Blackjack-v1").observations),
+    )
+
+
+@pytest.mark.parametrize("folder", VERSIONS)
+def test_stored_results_get_intervals_that_cover(folder):
+    summary = rl_agents.load_results(folder / "results").summary()
+    assert 0 < summary["value_low"].item() <= 0.025 * 0.5033947226  # Markov's bound is the best for one run
+    assert summary["value_high"].item() == pytest.approx(0.5033947226)

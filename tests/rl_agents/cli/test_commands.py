@@ -7,9 +7,10 @@ import pandas as pd
 import psutil
 import pytest
 
-from rl_agents import load_results
+from rl_agents import load_results, solve
 from rl_agents.cli import main
 from tests.helpers import command, quick_compare, scores, wait_until
+from tests.simulators import shop_by_hand
 
 PLUGIN = """
 import numpy as np
@@ -53,6 +54,17 @@ def test_solve_and_list(run):
     assert (status, "0.6905 ↑" in output, "0.5033947226" in output) == (0, True, True)
     assert "0.531441," in run("solve LectureMaze-v0 --gamma 0.9 --option is_slippery=False")[1]
     assert {"Garnet-v0", "q-learning", "ppo"} <= set(run("list")[1].split())
+
+
+def test_solve_a_simulator_and_a_csv_file(run, tmp_path):
+    assert f"{solve(shop_by_hand(room=2)).value:.10g}" in run("solve tests.simulators:Shop --option room=2")[1]
+    (tmp_path / "walk.csv").write_text("state,action,next_state,probability,reward\na,go,b,1,1\nb,go,end,1,2\n")
+    assert "state 0 ('a'), 2," in run("solve walk.csv --gamma 0.5")[1]
+    assert "state 1 ('b'), 2," in run("solve walk.csv --option start=b")[1]
+
+
+def test_a_missing_argument_is_named():
+    assert "Missing argument" in subprocess.run(command("solve"), capture_output=True, text=True).stderr
 
 
 def test_compare_and_report(run, tmp_path):

@@ -62,7 +62,8 @@ def test_a_table_and_a_network_share_an_env_with_a_view():
 
 
 def test_an_env_with_no_model_is_sampled_and_labelled_so():
-    results = quick_compare("CartPole-v1", "random", seeds=1, total_timesteps=10)
+    assert "SE" in repr(quick_compare("CartPole-v1", "random", seeds=2, total_timesteps=10))
+    results = quick_compare({"id": "CartPole-v1", "return_range": [0, 500]}, "random", seeds=1, total_timesteps=10)
     row = results.final.iloc[0]
     assert row["episode_return_low"] < 22.2 < row["episode_return_high"]
     assert (row["scoring"], np.isnan(row["regret"]), "sampled" in repr(results)) == ("sampled", True, True)
@@ -149,10 +150,38 @@ def test_an_agent_that_plays_whole_episodes_and_then_fits():
             for number in range(self.files):
                 Path(f"{path}.{number}").write_text("part")
 
-    results = quick_compare(LAKE, {"name": Late, "sweep": {"files": [2, "broken"]}}, seeds=1, total_timesteps=150)
-    assert results.final["episode_return"].tolist() == pytest.approx([0.031501832] * 2)
+    with pytest.raises(RunsFailed, match="files=broken.*could not be saved") as caught:
+        quick_compare(LAKE, {"name": Late, "sweep": {"files": [2, "broken"]}}, seeds=1, total_timesteps=150)
+    results = caught.value.results
+    assert results.final["episode_return"].tolist() == pytest.approx([0.031501832])
     assert sorted(zipfile.ZipFile(results.agent_file(LAKE, "Late files=2", 0)).namelist()) == ["agent.0", "agent.1"]
-    assert "Late files=broken could not be saved" in repr(results)
+
+
+@pytest.mark.parametrize(
+    ("extra", "learns_as_it_goes", "expected"),
+    [
+        (1, False, [0.031501832, 101, "over budget"]),
+        (10**9, False, [0, 100, "cut short"]),
+        (1, True, [0.031501832, 100, "cut short"]),
+    ],
+)
+def test_a_script_that_outruns_the_budget_is_never_shown_as_normal(extra, learns_as_it_goes, expected):
+    class Script:
+        def __init__(self, env, gamma, seed):
+            self.env, self.action = env, 0
+
+        def learn(self, total_timesteps):
+            for _ in range(total_timesteps + extra):
+                self.env.reset(), self.env.step(0)
+                self.action = 2 * learns_as_it_goes
+            self.action = 2
+
+        def predict(self, observation, deterministic):
+            return self.action, None
+
+    results = quick_compare(LAKE, Script, seeds=1, total_timesteps=100)
+    assert results.final[["episode_return", "timesteps", "ending"]].values[0].tolist() == pytest.approx(expected)
+    assert f"Script ({expected[2]})" in repr(results)
 
 
 def test_two_models_with_labels():

@@ -3,9 +3,11 @@ import html.parser
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from scipy import stats
 
 from rl_agents import evaluate, load_results
+from rl_agents.plots import plot_learning_curves
 from tests.helpers import quick_compare
 
 ENVS = ["ExactFrozenLake-v0", "CliffWalking-v1"]
@@ -24,13 +26,19 @@ def test_normalised_scores(results):
     expected = (results.to_rliable("value")["q-learning"][:, 0] - uniform) / (0.542025932 - uniform)
     np.testing.assert_allclose(table["q-learning"][:, 0], expected)
     assert results.overall()["normalised"][0] == pytest.approx(table["q-learning"].mean())
+    assert results.overall("iqm")["normalised"][0] == pytest.approx(
+        stats.trim_mean(table["q-learning"], 0.25, axis=None)
+    )
 
 
 def test_summary(results):
     returns, row = results.to_rliable("episode_return")["q-learning"][:, 0], results.summary().iloc[0]
-    assert (row["episode_return_low"], row["episode_return_high"]) == pytest.approx(
-        stats.ttest_1samp(returns, 0).confidence_interval()
+    assert 0 <= row["episode_return_low"] < returns.mean() < row["episode_return_high"] <= 0.744190289
+    assert (row["episode_return_median"], row["episode_return_standard_error"]) == pytest.approx(
+        (np.median(returns), stats.sem(returns))
     )
+    assert results.summary()["near_optimal"][1:3].tolist() == [1, 0]
+    assert results.summary()["near_optimal_low"][1] == pytest.approx(0.025 ** (1 / 6))
     assert results.summary("iqm")["episode_return"][0] == pytest.approx(stats.trim_mean(returns, 0.25))
     assert results.summary()["steps_to_optimum"][1:3].tolist() == [0, np.inf]
 
@@ -49,10 +57,20 @@ def test_probability_of_improvement(results):
     assert results.probability_of_improvement("q-learning", "q-learning") == 0.5
 
 
-def test_few_seeds_show_the_runs():
-    results = quick_compare(ENVS[0], "q-learning", seeds=3, total_timesteps=2_000)
-    assert results.summary()["regret_low"].isna().all()
-    assert ", ".join(f"{regret:.3g}" for regret in results.final["regret"]) in repr(results)
+def test_never_arriving_on_the_cliff_does_not_rank_high():
+    untrained = quick_compare(
+        ["CliffWalking-v1", "CliffWalkingSlippery-v1"], ["q-learning", "planner"], seeds=2, total_timesteps=1
+    )
+    assert untrained.overall()["near_optimal"].tolist() == [0, 1]
+    ranking = repr(untrained).partition("All envs")[2]
+    assert ranking.index("\nplanner") < ranking.index("\nq-learning")
+
+
+def test_bands_stay_within_what_is_possible():
+    results = quick_compare("LectureMaze-v0", "q-learning", seeds=5, total_timesteps=300, checkpoints=10)
+    (band,) = plot_learning_curves(results, ax=Figure().add_subplot()).collections
+    heights = band.get_paths()[0].vertices[:, 1]
+    assert 0 <= heights.min() < heights.max() <= results.frame["optimal_value"][0]
 
 
 def test_labels_stay_text(tmp_path):

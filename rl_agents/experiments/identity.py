@@ -1,0 +1,78 @@
+"""What decides a run's result: its setup, the users' code that this reaches, the files that it names, and our code."""
+
+import ast
+import functools
+import hashlib
+import os
+import re
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import rl_envs
+from rl_agents.adapters import is_sb3_class
+from rl_agents.experiments.inputs import content_hash
+from rl_agents.experiments.setups import Setup
+from rl_envs.env.layers import layers_of
+from rl_envs.extraction.finding import env_fingerprint
+from rl_envs.extraction.fingerprint import Fingerprint
+
+ROOT = Path(rl_envs.__file__).parents[1]
+# The code that trains or scores. Pictures, reports, the command and the bookkeeping of experiments are not.
+OWN_CODE = (
+    *(f"rl_envs/{folder}/*.py" for folder in ("model", "env", "extraction", "problems")),
+    *(f"rl_agents/{folder}/*.py" for folder in ("planning", "adapters", "evaluation", "learning")),
+    *(f"rl_agents/experiments/{name}.py" for name in ("making", "setups", "training")),
+    "rl_agents/compiling.py",
+    "rl_envs/rendering/pixels.py",  # for image observations
+)
+ONLY_EXPLAINS = ("checking.py", "diagnosis.py")
+LIBRARIES = ("gymnasium", "numpy", "scipy", "numba")
+
+
+def identify(setup: Setup, env: Any, name: str) -> tuple[str, Fingerprint]:
+    """The runs' folder, named by the env, the agent and a hash; and the walk that has met the users' code."""
+    maker, walk = setup.env, Fingerprint()
+    given = [sorted(each.items()) for each in (setup.settings, maker.options, getattr(maker.source, "kwargs", {}))]
+    # A pickle's bytes differ from one process to the next, and hold all that the env's last episode left behind.
+    made = env_fingerprint(env, walk) if isinstance(maker.source, bytes) else (maker.source, maker.creator)
+    rest = {name: value for name, value in vars(setup).items() if name not in ("env", "settings")}
+    files = Fingerprint(lambda path: content_hash(path) if os.path.isfile(path) else None).shallow(
+        [given, maker.wrappers]
+    )
+    libraries = library_versions(is_sb3_class(setup.kind))
+    key = walk.of(
+        [made, [type(layer) for layer in layers_of(env)], maker.wrappers, given, rest, files, own_code(), libraries]
+    )
+    title = f"{name}-{getattr(setup.kind, '__name__', 'agent')}"
+    return f"{re.sub(r'[^A-Za-z0-9-]+', '_', title)[:80]}-{key}", walk
+
+
+@functools.cache
+def own_code() -> str:
+    """A hash of our code that trains and scores, without its comments, docstrings and layout."""
+    hashed = hashlib.sha256()
+    for path in _own_files():
+        tree = ast.parse(path.read_bytes())
+        for node in ast.walk(tree):
+            if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef) and ast.get_docstring(node, clean=False):
+                del node.body[0]
+        hashed.update(ast.dump(tree).encode())
+    return hashed.hexdigest()
+
+
+@functools.cache
+def own_files_hash() -> str:
+    """Quicker than `own_code`, to see whether a worker has the same. A process keeps the code that it imported."""
+    return hashlib.sha256(
+        b"\n".join(line for path in _own_files() for line in path.read_bytes().splitlines())
+    ).hexdigest()
+
+
+@functools.cache
+def library_versions(with_torch: bool) -> dict[str, str]:
+    return {name: version(name) for name in (*LIBRARIES, *["torch"] * with_torch)}
+
+
+def _own_files() -> list[Path]:
+    return sorted(path for pattern in OWN_CODE for path in ROOT.glob(pattern) if path.name not in ONLY_EXPLAINS)

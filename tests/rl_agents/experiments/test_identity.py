@@ -1,0 +1,161 @@
+"""A run is reused exactly when nothing that decides it has changed, and it runs the code that is in memory."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from types import MappingProxyType
+
+import pytest
+
+import rl_agents
+from rl_envs.extraction.fingerprint import Fingerprint
+from tests.helpers import quick_compare
+
+FILES = {
+    "lab/__init__.py": "",
+    "lab/agent.py": """
+import helper
+from rl_agents import QLearning
+
+class Mine(QLearning):
+    def bonus(self):
+        return helper.BONUS
+
+def unused():
+    return 1
+""",
+    "lab/late.py": "def factor(): return 1",
+    "helper.py": "BONUS, OTHER = 1, 1",
+    "table.txt": "1",
+    "script.py": """
+import functools
+from lab.agent import Mine
+from rl_agents.experiments import preparing, spec
+from rl_envs import MDP
+
+SIZE, SEEDS = 1, 1
+
+@functools.cache
+def size():
+    return SIZE
+
+class Agent(Mine):
+    def __init__(self, env, data, **options):
+        from lab import late
+        super().__init__(env, initial_q=size() * late.factor() * self.bonus(), **options)
+
+mdp = MDP.from_function(lambda state, action: [(1, state, 0, True)], frozenset("abcdef"), 1)
+experiment = {"envs": mdp, "agents": {"name": Agent, "settings": {"data": {"files": ["table.txt"]}}}, "seeds": SEEDS}
+print(*preparing.prepare(spec.parse(experiment), "").parcels)
+""",
+}
+MINE = """
+ACTION = 0
+
+class Agent:
+    SPARE = 0
+
+    def __init__(self, env, gamma, seed): ...
+    def learn(self, total_timesteps): ...
+    def predict(self, observation, deterministic):
+        return ACTION + self.SPARE, None
+"""
+
+
+def python(folder, code, **variables):
+    done = subprocess.run(
+        [sys.executable, "-B", "-c", code], cwd=folder, env=os.environ | variables, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.mark.slow
+def test_edits(tmp_path):
+    for package in ("rl_agents", "rl_envs"):  # a copy, whose code can be edited too
+        shutil.copytree(Path(rl_agents.__file__).parents[1] / package, tmp_path / package)
+
+    def folder(*edits, hash_seed="1"):
+        for name, text in FILES.items():
+            (tmp_path / name).parent.mkdir(exist_ok=True)
+            (tmp_path / name).write_text(text)
+        for name, old, new in edits:
+            text = (tmp_path / name).read_text()
+            assert old in text
+            (tmp_path / name).write_text(text.replace(old, new))
+        return python(tmp_path, (tmp_path / "script.py").read_text(), PYTHONHASHSEED=hash_seed)
+
+    first = folder()
+    harmless = [
+        ("script.py", "1, 1", "1, 9  # more seeds\n"),
+        ("helper.py", "1, 1", "1, 2"),
+        ("lab/agent.py", "return 1", "return 2"),
+        ("lab/agent.py", "(self):", '(self):\n        "A docstring."'),
+        ("rl_agents/plots/style.py", "#222222", "#333333"),
+        ("rl_agents/learning/rules.py", "The one-step", "The simple"),
+        ("rl_agents/learning/rules.py", "import numpy", "# a comment\nimport numpy"),
+    ]
+    assert folder(*harmless, hash_seed="2") == first
+    for edit in (
+        ("helper.py", "1, 1", "2, 1"),
+        ("lab/late.py", "1", "2"),
+        ("table.txt", "1", "2"),
+        ("script.py", "1, 1", "2, 1"),
+        ("rl_agents/learning/rules.py", "< 0.5", "< 0.6"),
+    ):
+        assert folder(edit) != first, edit
+
+
+def test_workers_run_what_is_in_memory_or_refuse(tmp_path):
+    (tmp_path / "mine.py").write_text(MINE)
+    code = """
+import mine, pathlib
+from rl_agents import RunsFailed, compare
+
+def run():
+    return compare("RiverSwim-v0", mine.Agent, seeds=1, checkpoints=1, out="out", workers=1).final["episode_return"][0]
+
+found = [run()]
+mine.ACTION = 1
+found.append(run())
+mine.Agent.SPARE = -1
+found.append(run())
+mine.Agent.SPARE = 0.0
+pathlib.Path("mine.py").write_text(pathlib.Path("mine.py").read_text().replace("ACTION + ", "1 - ACTION + "))
+try:
+    run()
+except RunsFailed as error:
+    assert "Agent.predict differs" in str(error)
+    print([float(each) for each in found])
+"""
+    assert json.loads(python(tmp_path, code)) == pytest.approx([0.1, 3.397, 0.1], abs=1e-3)
+
+
+def test_a_file_that_no_setting_names(tmp_path):
+    class Reading:
+        def __init__(self, env, gamma, seed, folder):
+            self.action = sum(int(path.read_text()) for path in Path(folder).glob("*.txt"))
+            with open(Path(folder).parent / "log", "a") as log:
+                log.write("made\n")
+
+        def learn(self, total_timesteps): ...
+
+        def predict(self, observation, deterministic):
+            return self.action, None
+
+    def run(name, text):
+        (tmp_path / "data").mkdir(exist_ok=True)
+        (tmp_path / "data" / name).write_text(text)
+        agent = {"name": Reading, "settings": {"folder": str(tmp_path / "data")}}
+        found = quick_compare("RiverSwim-v0", agent, seeds=1, out=tmp_path / "out").final["episode_return"][0]
+        return round(found, 3), len(list(tmp_path.glob("out/runs/*/*")))
+
+    edits = [("a.txt", "0"), ("a.txt", "0"), ("a.txt", "1"), ("a.txt", "0"), ("b.txt", "1")]
+    assert [run(*edit) for edit in edits] == [(0.1, 1), (0.1, 1), (3.397, 2), (0.1, 2), (3.397, 3)]
+
+
+def test_what_cannot_be_pickled_still_counts():
+    assert Fingerprint().of(MappingProxyType({"a": 1})) != Fingerprint().of(MappingProxyType({"a": 2}))

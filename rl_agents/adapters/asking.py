@@ -1,6 +1,7 @@
 """Ask a foreign agent what it does in each state. Its own draws are followed, so the answer is a distribution."""
 
 import contextlib
+import itertools
 from collections.abc import Hashable, Iterable, Iterator
 from typing import Any
 
@@ -8,14 +9,19 @@ import numpy as np
 
 from rl_agents.adapters.borrowing import borrowed_env, envs_in, snapshot_of
 from rl_agents.adapters.policy import NotATable, Policy, shown
-from rl_envs.env.layers import layers_of
+from rl_envs.env.layers import count_names, layers_of
 from rl_envs.extraction.access import visit_states
-from rl_envs.extraction.branching import Branching
+from rl_envs.extraction.branching import Branching, Way
 from rl_envs.extraction.env_model import EnvModel
 from rl_envs.extraction.errors import Refusal
 from rl_envs.extraction.following import following
+from rl_envs.extraction.guards import is_write_error
+from rl_envs.extraction.holders import GENERATOR
+from rl_envs.extraction.rewinding import Position, Rewinder
 from rl_envs.extraction.snapshot import Snapshot
 
+# How many are looked at: of the first states, of all states, and of the pairs of a state and an agent's memory.
+STARTS, STATES, HISTORIES = 50, 300, 3_000
 CLOSE = 1e-5  # a float32 network answers a little differently for a batch
 
 
@@ -26,48 +32,93 @@ class Asker:
         self._policy, self._env, self._model, self._mdp, self._fresh = policy, env, model, model.mdp, fresh
         self._has_masks = policy.gets_masks(env, model.mdp)
         self._envs = envs_in(fresh)
+        self._hidden = {
+            *model.moving,
+            "_elapsed_steps",
+            *(name for layer in layers_of(env) for name in count_names(layer)),
+        }
         self._reads_env = False
         self.errors: dict[Any, Exception] = {}
 
     def table(self) -> np.ndarray:
         table = self._rows(range(self._mdp.n_states))
-        if any(map(self._is_hidden_attribute, self.errors.values())):
-            self._reads_env = True
-            table = self._rows_in_place()
-        elif not self._agrees(table, np.flatnonzero(self._mdp.start).tolist(), is_first=True):
-            raise NotATable(self._memory() or "it acts differently at the start of an episode")
-        return table
+        self._reads_env = any(map(self._is_hidden_attribute, self.errors.values()))
+        return self._rows_in_place() if self._reads_env else table
 
-    def bears_out(self, claim: np.ndarray, count: int) -> bool:
-        """Whether the agent answers as claimed, in up to `count` of the states that the claim leads to."""
-        reached = np.flatnonzero(self._mdp.reached_by(claim))
-        return self._agrees(claim, np.random.default_rng(0).permutation(reached)[:count].tolist())
+    def bears_out(self, claim: np.ndarray) -> bool:
+        """Whether the agent answers as claimed, in some of the states that the claim leads to."""
+        states = np.random.default_rng(0).permutation(np.flatnonzero(self._mdp.reached_by(claim)))[:STATES]
+        return bool(np.allclose(self._rows(states.tolist())[states], claim[states], rtol=0, atol=CLOSE))
 
-    def check_again(self, table: np.ndarray, changed: list[str]) -> None:
-        """The agent changes as it acts. That is harmless, as for a cache, only if its answers stay the same."""
-        states = np.flatnonzero(self._mdp.reachable & table.any(axis=1))
-        for order in (states[::-1], np.random.default_rng(0).permutation(states)):
-            again = (self._rows_in_place() if self._reads_env else self._rows(order.tolist()))[states]
-            if not np.allclose(again, table[states], rtol=0, atol=CLOSE):
+    def check_histories(self, table: np.ndarray) -> bool:
+        """Follow the agent's own changes through every history, the shortest first. Returns whether it changes at all.
+
+        A cache passes. A memory is found however unlikely the history that sets it off, if that is short enough.
+        """
+        if self._reads_env:
+            return bool(self._fresh.changed_names())
+        self._fresh.restore()
+        rewinder = Rewinder(lambda: snapshot_of(self._policy))
+        try:
+            with self._following() as branching, self._hiding(self._envs):
+                agrees = rewinder.run(lambda first: self._histories_agree(table, rewinder, first, branching))
+        except Refusal:  # its state cannot be told apart, so it is left to play
+            return True
+        if not agrees:
+            names = sorted(place.name for place in rewinder.places)
+            raise NotATable(f"it has a memory, in {names[0]}" if names else "it acts on more than the state")
+        return bool(rewinder.places)
+
+    def check_aged(self, table: np.ndarray) -> None:
+        """After play, it must answer as before, also with the numbers that play has moved far advanced."""
+        states, changed = np.flatnonzero(self._mdp.reachable & table.any(axis=1)), self._fresh.changed_names()
+        for _ in range(2 if changed else 0):
+            errors, again = self.errors, self._rows_in_place() if self._reads_env else self._rows(states[::-1].tolist())
+            if not np.allclose(again[states], table[states], rtol=0, atol=CLOSE):
                 raise NotATable(f"it has a memory, in {changed[0]}")
+            self.errors = errors
             self._fresh.age()
 
-    def _memory(self) -> str:
-        return next((f"it has a memory, in {name}" for name in self._fresh.changed_names()), "")
+    def _histories_agree(self, table: np.ndarray, rewinder: Rewinder, first: Position, branching: Branching) -> bool:
+        mdp = self._mdp
+        waiting = [(first, state, True) for state in np.flatnonzero(mdp.start)[:STARTS].tolist()]
+        met = set[Hashable]()
+        for position, state, is_first in itertools.islice(waiting, HISTORIES if rewinder.places else STATES):
+            if not table[state].any():
+                continue
+            after: dict[Hashable, Position] = {}
 
-    def _agrees(self, table: np.ndarray, states: list[int], is_first: bool = False) -> bool:
-        errors, found = self.errors, self._rows(states, is_first)
-        self.errors = errors
-        return bool(np.allclose(found[states], table[states], rtol=0, atol=CLOSE))
+            def ask() -> Hashable:
+                rewinder.restore(position)  # noqa: B023
+                choice = self._choice(state, is_first)  # noqa: B023
+                now = rewinder.capture()
+                return choice, after.setdefault(now.key, now).key  # noqa: B023
 
-    def _rows(self, states: Iterable[int], is_first: bool = False) -> np.ndarray:
+            try:
+                ways = branching.ways(ask)
+            except NotATable:
+                raise
+            except Exception as error:
+                if is_write_error(error):
+                    raise
+                return False
+            if not np.allclose(self._row((chance, way[0]) for chance, way in ways), table[state], rtol=0, atol=CLOSE):
+                return False
+            for choice, key in (way for _, way in ways):
+                for action in [choice] if isinstance(choice, int) else np.flatnonzero(choice).tolist():
+                    following = {each[1] for each in mdp.outcomes(state, action) if each[0] and not each[3]}
+                    waiting += [(after[key], each, False) for each in sorted(following) if (key, each) not in met]
+                    met.update((key, each) for each in following)
+        return True
+
+    def _rows(self, states: Iterable[int]) -> np.ndarray:
         mdp, table, first_of = self._mdp, np.zeros(self._mdp.action_mask.shape), dict[Hashable, int]()
         self.errors = {}
         with self._following() as branching, self._hiding(self._envs):
             for state in states:
                 first = first_of.setdefault((mdp.observations.looks[state], mdp.action_mask[state].tobytes()), state)
                 if first == state:
-                    self._fill(table[state], state, branching, is_first)
+                    self._fill(table[state], state, branching)
                 else:
                     table[state] = table[first]
                     self.errors |= {state: self.errors[first]} if first in self.errors else {}
@@ -76,11 +127,12 @@ class Asker:
     def _rows_in_place(self) -> np.ndarray:
         """With the env in each state in turn, for an agent that looks at it."""
         table, self.errors = np.zeros(self._mdp.action_mask.shape), {}
+        branching = Branching()  # while a simulator is explored, the generators are its own
         others = [each for each in self._envs if each.unwrapped is not self._env.unwrapped]
 
         def visit(state: int) -> None:
             row = np.zeros(self._mdp.n_actions)
-            self._fill(row, state, branching, False)
+            self._fill(row, state, branching)
             if table[state].any() and (row != table[state]).any():
                 raise Refusal("it reads what makes no difference to the env")
             table[state] = row
@@ -90,9 +142,11 @@ class Asker:
                 if self._model.variant is None:
                     stack.enter_context(borrowed_env(self._env, 0))
                     stack.enter_context(self._hiding([self._env], but="s"))
-                branching = stack.enter_context(self._following())
+                    branching = stack.enter_context(self._following())
                 stack.enter_context(self._hiding(others))
                 visit_states(self._env, self._model, visit)
+            if any(each.kind is GENERATOR for each in self._fresh.changes()):
+                raise Refusal("it also draws random numbers")
         except Refusal as refusal:
             raise NotATable(f"it reads the env itself, and {refusal}") from None
         for error in self.errors.values():
@@ -102,24 +156,28 @@ class Asker:
                 raise NotATable(f"it reads the env's {error.name or 'clock'}, which is no part of the state")
         return table
 
-    def _fill(self, row: np.ndarray, state: int, branching: Branching, is_first: bool) -> None:
+    def _choice(self, state: int, is_first: bool) -> Hashable:
         policy, mdp = self._policy, self._mdp
+        observation, mask = mdp.observations[state], mdp.action_mask[state].copy() if self._has_masks else None
+        answer, memory = policy.answer(observation, mask, None, is_first)
+        if memory is not None:
+            raise NotATable("it has a memory, which predict returns as its state")
+        choice = policy.choice(answer, observation)
+        return choice if isinstance(choice, int) else tuple(choice.tolist())
 
-        def ask() -> Hashable:
-            observation, mask = mdp.observations[state], mdp.action_mask[state].copy() if self._has_masks else None
-            answer, memory = policy.answer(observation, mask, None, is_first)
-            if memory is not None:
-                raise NotATable("it has a memory, which predict returns as its state")
-            choice = policy.choice(answer, observation)
-            return choice if isinstance(choice, int) else tuple(choice.tolist())
+    def _row(self, ways: Iterable[Way]) -> np.ndarray:
+        row = np.zeros(self._mdp.n_actions)
+        for probability, choice in ways:
+            if isinstance(choice, int):
+                row[choice] += probability
+            else:
+                row += probability * np.array(choice)
+        return row / row.sum()
 
+    def _fill(self, row: np.ndarray, state: int, branching: Branching) -> None:
+        mdp = self._mdp
         try:
-            for probability, choice in branching.ways(ask):
-                if isinstance(choice, int):
-                    row[choice] += probability
-                else:
-                    row += probability * np.array(choice)
-            row /= row.sum()
+            row[:] = self._row(branching.ways(lambda: self._choice(state, False)))
         except NotATable:
             raise
         except Exception as error:
@@ -129,8 +187,7 @@ class Asker:
     @contextlib.contextmanager
     def _following(self) -> Iterator[Branching]:
         """The stand-ins go again afterwards, but what the agent changes in itself stays."""
-        snapshot = snapshot_of(self._policy)
-        with following(snapshot) as follower:
+        with following(self._fresh) as follower:
             try:
                 yield follower.branching
             finally:
@@ -139,7 +196,7 @@ class Asker:
     @contextlib.contextmanager
     def _hiding(self, envs: list[Any], but: str = "") -> Iterator[None]:
         """Take away the attributes that move, so that an agent which reads them is found out."""
-        names = {*self._model.moving, "_elapsed_steps"} - {but}
+        names = self._hidden - {but}
         kinds = {type(layer) for layer in layers_of(self._env)}
         scopes = {id(layer): vars(layer) for env in envs for layer in layers_of(env) if type(layer) in kinds}
         hidden = [(scope, dict(scope)) for scope in scopes.values()]
@@ -154,5 +211,4 @@ class Asker:
                 scope.update(contents)
 
     def _is_hidden_attribute(self, error: Exception) -> bool:
-        names = {*self._model.moving, "_elapsed_steps"}
-        return isinstance(error, AttributeError) and any(f"'{name}'" in str(error) for name in names)
+        return isinstance(error, AttributeError) and any(f"'{name}'" in str(error) for name in self._hidden)

@@ -2,10 +2,13 @@
 
 import contextlib
 import copy
+from collections import deque
 from collections.abc import Iterator
+from types import FunctionType
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 
 from rl_agents.adapters.policy import Policy
 from rl_envs import TabularEnv
@@ -14,8 +17,11 @@ from rl_envs.env.tabular import Cache
 from rl_envs.extraction.borrowing import Borrowed, borrowed, seed_generators, swap_sealed
 from rl_envs.extraction.generators import global_generators
 from rl_envs.extraction.known import follows_its_table
-from rl_envs.extraction.snapshot import Snapshot
+from rl_envs.extraction.snapshot import Place, Snapshot
+from rl_envs.extraction.variables import names_in
 
+ACTING_NAMES = ("predict", "_predict", "action_probabilities", "action_values", "forward", "q", "<lambda>")
+LARGE = 1_000  # entries
 TRAINING_ONLY = ("stable_baselines3.common.buffers", "stable_baselines3.common.logger", "torch.optim")
 
 
@@ -49,9 +55,39 @@ def snapshot_of(policy: Policy) -> Snapshot:
         return Snapshot([])
     if policy.is_pure:  # DQN explores by sampling its action space
         return Snapshot([getattr(policy.agent, "action_space", None)])
-    snapshot = Snapshot([policy.agent], _stops)
-    spaces = [env.action_space for env in envs_in(snapshot)]
-    return Snapshot([policy.agent, *spaces], _stops) if spaces else snapshot
+    snapshot = Snapshot([policy.agent], lambda value, place: _stops(value, place) or _is_large(value))
+    roots = [policy.agent, *(env.action_space for env in envs_in(snapshot))]
+    if len(roots) == 1 and not any(map(_is_large, snapshot.stopped)):
+        return snapshot
+    names = _names_used_in_acting(policy.agent, snapshot.functions)
+
+    def is_unused(value: Any, place: Place) -> bool:  # such as a replay buffer
+        return _is_large(value) and names is not None and bool(place.attribute) and place.attribute not in names
+
+    return Snapshot(roots, lambda value, place: _stops(value, place) or is_unused(value, place))
+
+
+def _is_large(value: Any) -> bool:
+    return (isinstance(value, list | deque | dict | set) and len(value) > LARGE) or (
+        type(value) is np.ndarray and value.size > 100 * LARGE
+    )
+
+
+def _names_used_in_acting(agent: Any, functions: list[FunctionType]) -> set[str] | None:
+    """Each name in the code that acting may call, going by the functions' names. None if that can get at any name."""
+    names = {*ACTING_NAMES, getattr(agent, "__name__", "")}
+    names |= {each.__name__ for each in functions if each.__name__.startswith("__") and each.__name__ != "__init__"}
+    # A function that is not a method may be held under any name.
+    waiting = [each for each in functions if each.__name__ in names or not _is_method(each)]
+    while waiting:
+        new = {name for function in waiting for name in names_in(function.__code__)} - names
+        names |= new
+        waiting = [each for each in functions if each.__name__ in new]
+    return None if names & {"getattr", "vars", "__dict__", "globals"} else names
+
+
+def _is_method(function: FunctionType) -> bool:
+    return "." in function.__qualname__.rpartition("<locals>.")[2]
 
 
 def envs_in(snapshot: Snapshot) -> list[Any]:
@@ -59,10 +95,10 @@ def envs_in(snapshot: Snapshot) -> list[Any]:
 
 
 def envs_held_by(policy: Policy) -> list[Any]:
-    return envs_in(Snapshot([policy.agent], _stops))
+    return envs_in(Snapshot([policy.agent], lambda value, place: _stops(value, place) or _is_large(value)))
 
 
-def _stops(value: Any) -> bool:
+def _stops(value: Any, place: Place) -> bool:
     return isinstance(value, gym.Env) or str(type(value).__module__).startswith(TRAINING_ONLY)
 
 
@@ -70,6 +106,9 @@ def _stops(value: Any) -> bool:
 def borrowed_agent(policy: Policy, seed: int) -> Iterator[Snapshot]:
     """Yields a snapshot from which to start each episode. The agent's generators are fixed by `seed`."""
     with snapshot_of(policy).restoring() as snapshot, global_generators(seed):
+        for value, place in snapshot.objects.values():
+            if type(value).__name__ == "UninitializedParameter":
+                raise ValueError(f"scoring would draw the weights of the lazy layer in {place.top}; call it once first")
         snapshot.replace(
             {id(each): _Rewindable(each, place.name) for each, place in snapshot.sealed if hasattr(each, "__next__")}
         )
@@ -78,10 +117,10 @@ def borrowed_agent(policy: Policy, seed: int) -> Iterator[Snapshot]:
 
 
 @contextlib.contextmanager
-def borrowed_env(env: Any, seed: int) -> Iterator[tuple[Borrowed, bool]]:
+def borrowed_env(env: Any, seed: int, counts: bool = True) -> Iterator[tuple[Borrowed, bool]]:
     """Yields the loan, and whether all of the env's state can be saved."""
     is_known = follows_its_table(env.unwrapped) and all(map(changes_nothing, wrappers(env)))
     table = (env.unwrapped.P,) if is_known and not isinstance(env.unwrapped, TabularEnv) else ()
-    with borrowed(env, seed, table) as (loan, snapshot):
+    with borrowed(env, seed, table, counts) as (loan, snapshot):
         swap_sealed(snapshot, snapshot.sealed, loan.layers)
         yield loan, not snapshot.sealed

@@ -66,7 +66,8 @@ class GreedyFunction(Policy):
         q = agent.q
         self._row_of: Callable[[Any], Any] = q
         if isinstance(q, Mapping):
-            self._row_of = _dict_reader(q, setting)
+            self.lookups = [Lookup(q, setting)]
+            self._row_of = _dict_reader(q, self.lookups[0], setting)
         elif is_module(q):
             self._row_of = _module_reader(q, setting)
 
@@ -78,6 +79,13 @@ class GreedyFunction(Policy):
         return np.array(
             [self._row(each.item() if isinstance(each, np.generic) else each) for each in unbatch(observations)]
         )
+
+    def q_table_for(self, mdp: MDP) -> np.ndarray:
+        """A batch would change the observations' types, and with that their keys."""
+        table = np.full(mdp.action_mask.shape, np.nan)
+        for state in np.flatnonzero(mdp.reachable).tolist():
+            table[state] = self._row(mdp.observations[state])
+        return table
 
     def _row(self, observation: Any) -> np.ndarray:
         try:
@@ -123,13 +131,13 @@ def _sizes(space: Any) -> list[int] | None:
     return [int(each.n) for each in space] if is_digits else None
 
 
-def _dict_reader(q: Mapping[Any, Any], setting: Setting) -> Callable[[Any], Any]:
+def _dict_reader(q: Mapping[Any, Any], entries: Lookup, setting: Setting) -> Callable[[Any], Any]:
     sample = next(iter(q.values())) if q else getattr(q, "default_factory", list)()
     by_pair = np.ndim(sample) == 0 and not isinstance(sample, Mapping)
     if by_pair and not all(isinstance(key, tuple) and len(key) == 2 for key in q):
         raise ValueError("Greedy takes a dict of rows by observation, or of numbers by (observation, action)")
     states = Lookup(dict.fromkeys(key[0] for key in q) if by_pair else q, setting)
-    entries, space = Lookup(q, setting), setting.action_space
+    space = setting.action_space
 
     def row_of(observation: Any) -> Any:
         keys = states.keys(observation)

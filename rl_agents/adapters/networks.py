@@ -99,7 +99,10 @@ class Network(Predictor):
         space.seed(0)
         packages = {type(each).__module__.partition(".")[0] for each in self._policy.modules()}
         roots = [] if packages <= {"torch", *STOCK_PACKAGES} else [self._policy, shared_generators()]
-        with global_generators(), Snapshot(roots, lambda value: isinstance(value, gym.Env)).restoring() as snapshot:
+        with (
+            global_generators(),
+            Snapshot(roots, lambda value, place: isinstance(value, gym.Env)).restoring() as snapshot,
+        ):
             _, memory = self.predict(self.seen(batch_of(space, [space.sample()] * 2)), None, None, None, True)
             changes = [each for each in snapshot.changes() if not each.place.name.startswith("action_dist")]
             self.takes_batches = not changes and not snapshot.stopped

@@ -47,6 +47,7 @@ class Policy:
 
     def __init__(self, agent: Any, setting: Setting) -> None:
         self.agent, self.setting = agent, setting
+        self.lookups: list[Any] = []
         self.is_discrete = isinstance(setting.action_space, gym.spaces.Discrete)
 
     @property
@@ -79,6 +80,11 @@ class Policy:
         """(S, A): the actions that it holds to be equally good, if it knows that."""
         return None
 
+    def check_was_consulted(self) -> None:
+        """After it has acted: refuse a dict that has only given its default, since no key was an observation."""
+        for lookup in self.lookups:
+            lookup.check_hits()
+
     def check_observations(self, seen: Any) -> None:
         """Refuse an agent that cannot have been trained on such observations. `seen()` gives a batch from play."""
 
@@ -95,7 +101,7 @@ class Policy:
             chances = self.probabilities(batch_of(self.setting.observation_space, observations), _stacked(masks))
             for at in np.flatnonzero(~chances.any(axis=1)).tolist():
                 raise NoAction(self.place(observations[at]))
-            return (draw_actions(chances, rng) + self.setting.action_space.start).tolist()
+            return list(draw_actions(chances, rng) + self.setting.action_space.start)
         actions = []
         for at, (observation, mask) in enumerate(zip(observations, masks, strict=True)):
             answer, memories[at] = self.answer(observation, mask, memories[at], is_first)
@@ -135,9 +141,10 @@ class Policy:
             return f"in {mdp.name_of(state)}"
         return f"at the {shown(observation)}"
 
-    def drawn(self, choice: int | np.ndarray, rng: np.random.Generator) -> int:
+    def drawn(self, choice: int | np.ndarray, rng: np.random.Generator) -> Any:
+        """An action as SB3 would hand it to an env."""
         action = choice if isinstance(choice, int) else int(draw_actions(choice[None], rng)[0])
-        return action + int(self.setting.action_space.start)
+        return np.int64(action + self.setting.action_space.start)
 
 
 class WrongAnswer(ValueError):

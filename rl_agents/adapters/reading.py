@@ -19,7 +19,6 @@ from rl_envs.extraction.errors import Refusal
 from rl_envs.model.observations import ListedObservations
 
 BATCH_VALUES = 5_000_000  # network inputs per batch; a one-hot input has one for every state
-SPOT_CHECKS = 300  # states in which an agent's own probabilities are held against its answers
 # Steps of real play: for SB3's own code, for an agent that stays the same as it acts, and for one that may not.
 SHORT_PLAY, PLAY, LONG_PLAY = 20, 300, 3_000
 
@@ -34,6 +33,7 @@ def read_policy(policy: Policy, env: Any, model: EnvModel) -> np.ndarray:
                 table = None if disagreement(policy, env, model, table, SHORT_PLAY) else table
     if table is None:
         table = _asked(policy, env, model)
+    policy.check_was_consulted()
     if policy.is_written:
         check_available(mdp, table)
     check_complete(mdp, table)
@@ -42,15 +42,14 @@ def read_policy(policy: Policy, env: Any, model: EnvModel) -> np.ndarray:
 
 def read_q(policy: Policy, mdp: MDP) -> np.ndarray | None:
     """The agent's own (S, A) estimate of Q, with -inf for unavailable actions, or None if it has none."""
-    q = policy.q_table_for(mdp)
-    if q is None:
-        with borrowed_agent(policy, 0):
+    with borrowed_agent(policy, 0):
+        if (q := policy.q_table_for(mdp)) is None:
             q = _in_batches(policy, mdp, lambda seen, _: policy.q_values(seen))
     return None if q is None else np.where(mdp.action_mask, q, -np.inf)
 
 
 def _asked(policy: Policy, env: Any, model: EnvModel) -> np.ndarray:
-    mdp, steps = model.mdp, PLAY
+    mdp = model.mdp
     with borrowed_agent(policy, 0) as fresh:
         claim = None
         with contextlib.suppress(Exception):  # it only saves time; what counts is how the agent answers
@@ -58,19 +57,20 @@ def _asked(policy: Policy, env: Any, model: EnvModel) -> np.ndarray:
         fresh.restore()
         asker = Asker(policy, env, model, fresh)
         try:
-            table = claim if claim is not None and asker.bears_out(claim, SPOT_CHECKS) else asker.table()
-            if changed := fresh.changed_names():
-                asker.check_again(table, changed)
-                steps = LONG_PLAY
+            table = claim if claim is not None and asker.bears_out(claim) else asker.table()
+            is_followed, steps = True, LONG_PLAY if asker.check_histories(table) else PLAY
         except Refusal as refusal:
             if claim is None or fresh.changed_names():
                 raise NotATable(f"its random choices cannot be followed: {refusal}") from None
-            table, steps = claim, LONG_PLAY
+            table, is_followed, steps = claim, False, LONG_PLAY
         fresh.restore()
         if cause := disagreement(policy, env, model, table, steps):
             raise NotATable(f"it acts on more than the state: {cause}")
-        if steps < LONG_PLAY and (changed := fresh.changed_names()):  # a memory that only play sets off
-            asker.check_again(table, changed)
+        try:
+            if is_followed:
+                asker.check_aged(table)
+        except Refusal as refusal:
+            raise NotATable(f"after some play, its random choices cannot be followed: {refusal}") from None
     if (state := first_silent(mdp, table)) in asker.errors:
         raise asker.errors[state]
     return table

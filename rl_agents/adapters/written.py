@@ -94,6 +94,7 @@ class Lookup:
 
     def __init__(self, entries: Mapping[Any, Any], setting: Setting) -> None:
         self._entries, mdp = entries, setting.mdp
+        self._has_hit, self._missed = False, list[Any]()
         has_labels = mdp is not None and mdp.state_labels is not None and isinstance(mdp.observations, StateNumbers)
         by_label = has_labels and not all(isinstance(key, int | np.integer) for key in entries)
         self._labels = mdp.state_labels if mdp is not None and by_label else None
@@ -107,9 +108,18 @@ class Lookup:
         """What the dict gives for the first key that it has, or else its default or None. Nothing is added to it."""
         for key in keys:
             if key in self._entries:
+                self._has_hit = True
                 return self._entries[key]
+        self._missed = keys
         factory = getattr(self._entries, "default_factory", None)
         return factory and factory()
+
+    def check_hits(self) -> None:
+        if self._entries and self._missed and not self._has_hit:
+            raise ValueError(
+                f"the dict's keys, such as {next(iter(self._entries))!r}, are not the observations, such as "
+                f"{self._missed[0]!r}; pass a function that makes the key"
+            )
 
 
 class DictPolicy(Policy):
@@ -118,6 +128,7 @@ class DictPolicy(Policy):
     def __init__(self, agent: Mapping[Any, Any], setting: Setting) -> None:
         super().__init__(agent, setting)
         self._lookup = Lookup(agent, setting)
+        self.lookups = [self._lookup]
 
     def answer(self, observation: Any, mask: Any, memory: Any, is_first: bool) -> tuple[Any, Any]:
         found = self._lookup.get(self._lookup.keys(observation))

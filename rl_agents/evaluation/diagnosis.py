@@ -104,7 +104,7 @@ def diagnose_tables(mdp: MDP, gamma: float, policy: np.ndarray, q: np.ndarray | 
     with np.errstate(invalid="ignore"):
         gaps = average(policy, np.where(best.optimal_actions, 0.0, best.v[:, None] - best.q))
         counted = np.isfinite(best.q) & ~mdp.absorbing[:, None] & policy.any(axis=1, keepdims=True)
-        q_errors = None if q is None else np.where(counted, q - best.q, 0.0)
+        q_errors = None if q is None else np.where(counted & np.isfinite(q), q - best.q, 0.0)
     regret = max(best.value - policy_values(mdp, policy, gamma).value, 0.0) if gaps[occupancy > 0].any() else 0.0
     return Diagnosis(best, policy, regret, occupancy, gaps, q_errors)
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from rl_agents.adapters import Policy
 from rl_agents.adapters.borrowing import borrowed_agent, borrowed_env
-from rl_envs.env.layers import MaskReader, may_react_to_limit, time_limit
+from rl_envs.env.layers import MaskReader, may_react_to_limit, may_read_counts, time_limit
 from rl_envs.extraction.borrowing import Borrowed
 from rl_envs.extraction.errors import Refusal
 from rl_envs.extraction.guards import is_write_error
@@ -85,19 +85,19 @@ class _Player:
         )
 
     def episodes(self, count: int) -> list[Episode]:
-        if self._policy.takes_batches and not self._is_tabular:
-            with self._borrowing() as (loan, can_rewind, _), contextlib.suppress(Refusal):
+        if self._policy.takes_batches and not self._is_tabular and not may_read_counts(self._env):
+            with self._borrowing(counts=False) as (loan, can_rewind, _), contextlib.suppress(Refusal):
                 if can_rewind:
-                    rewinder = Rewinder(loan, has_keys=False)
+                    rewinder = Rewinder(loan.snapshot, has_keys=False)
                     return rewinder.run(lambda first: self._in_groups(count, SIDE_BY_SIDE, rewinder, lambda: None))
-        with self._borrowing() as (_, _, fresh):
+        with self._borrowing(counts=True) as (_, _, fresh):
             return self._in_groups(count, 1, None, _forgetter(fresh))
 
     @contextlib.contextmanager
-    def _borrowing(self) -> Iterator[tuple[Borrowed, bool, Snapshot]]:
+    def _borrowing(self, counts: bool) -> Iterator[tuple[Borrowed, bool, Snapshot]]:
         with (
             borrowed_agent(self._policy, self._seed) as fresh,
-            borrowed_env(self._env, self._seed) as (loan, can_rewind),
+            borrowed_env(self._env, self._seed, counts) as (loan, can_rewind),
         ):
             loan.limit_time(self._is_limited)
             self._loan = loan

@@ -74,6 +74,7 @@ class Scorer:
                 reason = f"the agent has no policy table: {cause}"
         env = self.subject.env
         episodes = play(policy, env, self.gamma, self.episodes, self.seed, self.max_steps)
+        policy.check_was_consulted()
         ranges = self.ranges(per_episode=True)
         largest = max(map(abs, ranges[1]))
         if self.model is not None and self.gamma < 1:

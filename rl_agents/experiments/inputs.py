@@ -12,13 +12,15 @@ from typing import Any
 from rl_envs.extraction.variables import INSTALLED, is_users
 
 SYSTEM = (*INSTALLED, "/proc/", "/sys/", "/dev/", "/etc/", "/usr/lib", "/usr/share/", "/lib/")
-CODE = (".py", ".pyc", ".nbi", ".nbc")  # a run's identity has the code already
+# These read code, which is in a run's identity already.
+CODE_READERS = ("importlib", "_frozen_importlib", "tokenize", "linecache", "numba")
+MISSING = "missing"
 _run = threading.local()
 
 
 @contextlib.contextmanager
 def recording_inputs() -> Iterator[dict[str, str]]:
-    """After the block, the dict has a hash for each file and folder that this thread has read, and not written to."""
+    """After the block, the dict has a hash for each path that this thread has tried to read, and not written to."""
     _listen()
     inputs: dict[str, str] = {}
     read: dict[str, Any] = {}
@@ -33,7 +35,9 @@ def recording_inputs() -> Iterator[dict[str, str]]:
             read[path] = _stamp(path)
     for path, stamp in read.items():
         inside = os.path.join(os.path.abspath(path), "")
-        if stamp is not None and not any(os.path.join(each, "").startswith(inside) for each in written):
+        if not any(
+            os.path.join(each, "").startswith(inside) or inside.startswith(os.path.join(each, "")) for each in written
+        ):
             inputs[path] = content_hash(path) if _stamp(path) == stamp else "changed during the run"
 
 
@@ -49,8 +53,8 @@ def _content_hash(path: str, stamp: Any) -> str:
             return hashlib.sha256(repr(sorted(os.listdir(path))).encode()).hexdigest()[:16]
         with open(path, "rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()[:16]
-    except OSError:
-        return "unreadable"
+    except (OSError, ValueError):
+        return MISSING
 
 
 def _stamp(path: Any) -> tuple[int, ...] | None:
@@ -67,13 +71,11 @@ def _listen() -> None:
 
 def _note(event: str, arguments: tuple[Any, ...]) -> None:
     if event in ("open", "os.listdir", "os.scandir", "os.mkdir") and getattr(_run, "files", None):
-        if isinstance(arguments[0], int) or str(sys._getframe(1).f_globals.get("__name__")).startswith(
-            ("importlib", "_frozen_importlib")
-        ):
+        if isinstance(arguments[0], int) or str(sys._getframe(1).f_globals.get("__name__")).startswith(CODE_READERS):
             return
         path = os.fsdecode(arguments[0] or ".")
         (read, written), whole = _run.files, os.path.abspath(path)
         if event == "os.mkdir" or (event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR)):
             written.add(whole)
-        elif not whole.startswith(SYSTEM) and not path.endswith(CODE) and "-info" + os.sep not in whole:
+        elif not whole.startswith(SYSTEM) and "-info" + os.sep not in whole:
             read.setdefault(path, _stamp(path))

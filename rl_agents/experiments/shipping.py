@@ -73,7 +73,6 @@ def _opened(packed: bytes) -> Parcel:
 
 
 def _adopt(sent: Sent) -> None:
-    """This is done before each run, so that none inherits what an earlier one has left in a global."""
     owner = vars(importlib.import_module(sent.owner)) if isinstance(sent.owner, str) else sent.owner
     variable = Variable(owner, sent.name, sent.label)
     if Fingerprint().shallow(variable.get()) == sent.digest:

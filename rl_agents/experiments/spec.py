@@ -4,7 +4,9 @@ import contextlib
 import itertools
 import json
 import math
+import os
 import re
+import sys
 import tomllib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -37,6 +39,7 @@ DEFAULTS: dict[str, Any] = {
 MAX_RUNS, MAX_ROWS, MAX_CHECKPOINTS = 200_000, 10_000_000, 10_000
 MAX_FILE_BYTES = 10_000_000
 FILE_OPTIONS = ("map_file", "mdp")
+OPTIONS = ("options", "settings", "sweep")
 RANGES = ("return_range", "value_range")
 
 
@@ -85,7 +88,7 @@ def located(place: str) -> Iterator[None]:
 
 
 def read_file(path: PathLike) -> tuple[dict[str, Any], str]:
-    """The data and the text of a TOML file. Paths in it are relative to the file."""
+    """The data and the text of a TOML file. Paths in it are relative to the file, and modules may lie beside it."""
     text = read_text(path, MAX_FILE_BYTES)
     with located(str(path)):
         data = _toml(text)
@@ -93,12 +96,22 @@ def read_file(path: PathLike) -> tuple[dict[str, Any], str]:
             check_name("key", key, DEFAULTS)
         if missing := [key for key in ("envs", "agents") if key not in data]:
             raise ValueError(f"the key {missing[0]} is missing")
-    for entry in listed(data["envs"]):
-        options = entry.get("options") if isinstance(entry, dict) else None
-        for name in FILE_OPTIONS:
-            if isinstance(options, dict) and isinstance(options.get(name), str):
-                options[name] = str(Path(path).parent / Path(options[name]).expanduser())
-    return data, text
+    folder = Path(path).parent
+    sys.path += [str(folder.resolve())] * (str(folder.resolve()) not in sys.path)
+    return _with_paths(data, folder, False), text
+
+
+def _with_paths(value: Any, folder: Path, is_option: bool, key: str = "") -> Any:
+    """A text in an option or a setting is a path if there is such a file beside the experiment's."""
+    if isinstance(value, dict):
+        return {name: _with_paths(each, folder, is_option or name in OPTIONS, name) for name, each in value.items()}
+    if isinstance(value, list):
+        return [_with_paths(each, folder, is_option, key) for each in value]
+    if not (is_option and isinstance(value, str) and value):
+        return value
+    path = os.path.join(folder, os.path.expanduser(value))
+    is_path = key in FILE_OPTIONS or os.path.isfile(path) or ("/" in value and os.path.isdir(path))
+    return os.path.normpath(path) if is_path else value
 
 
 def parse(data: Mapping[str, Any]) -> Experiment:

@@ -11,7 +11,7 @@ from typing import Any
 import filelock
 import numpy as np
 
-from rl_agents.experiments.inputs import content_hash
+from rl_agents.experiments.inputs import MISSING, content_hash
 from rl_agents.experiments.training import Failure, Run
 from rl_envs import MDP
 from rl_envs.model.archive import FORMAT_VERSION, DamagedFile, check_format, read_archive, write_archive
@@ -91,7 +91,9 @@ class Store:
     def add(self, folder: str, seed: int, run: Run) -> None:
         """The record is written last, so a run that has one is whole."""
         # A worker's own files say nothing of this machine's.
-        inputs = {path: digest for path, digest in run.record["inputs"].items() if os.path.exists(path)}
+        inputs = {
+            path: digest for path, digest in run.record["inputs"].items() if os.path.exists(path) != (digest == MISSING)
+        }
         record = run.record | {"inputs": inputs, "agent_file": None}
         if run.agent_file is not None:
             path = self.run_path(folder, seed).with_name(f"seed-{seed}-agent{run.agent_file[0]}")

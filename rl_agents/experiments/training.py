@@ -24,6 +24,7 @@ from rl_agents.experiments.inputs import recording_inputs
 from rl_agents.experiments.setups import MAX_ENVS, Setup
 from rl_agents.experiments.shipping import unpack
 from rl_envs.extraction.generators import global_generators
+from rl_envs.extraction.snapshot import Snapshot
 
 GRACE = 10_000  # steps; or the budget again, if that is more
 PACKAGES = ("gymnasium", "numpy", "scipy", "numba", "stable_baselines3", "sb3_contrib", "torch", "sklearn")
@@ -50,7 +51,7 @@ def train(packed_setup: bytes, seed: int) -> Run | Failure:
     try:
         with _one_at_a_time:
             setup = unpack(packed_setup)
-            with _one_thread(), global_generators(seed), recording_inputs() as inputs:
+            with _as_it_was(setup), _one_thread(), global_generators(seed), recording_inputs() as inputs:
                 run = _Training(setup, seed).run()
             return run._replace(record=run.record | {"inputs": inputs})
     except (Exception, SystemExit) as error:
@@ -180,6 +181,15 @@ class _Counted(gym.Wrapper[Any, Any, Any, Any]):
 def _are_alike(one: Score | SampledScore, other: Score | SampledScore) -> bool:
     first, second = (each.policy if isinstance(each, Score) else each.discounted_returns for each in (one, other))
     return np.array_equal(first, second, equal_nan=True)
+
+
+@contextlib.contextmanager
+def _as_it_was(setup: Setup) -> Iterator[None]:
+    """No run may inherit what an earlier one has left in a setting, a global or a cache."""
+    with Snapshot([setup, setup.env.creator]).restoring() as snapshot:
+        for cache in snapshot.caches:
+            cache.cache_clear()
+        yield
 
 
 @contextlib.contextmanager

@@ -9,6 +9,7 @@ from stable_baselines3.common.callbacks import BaseCallback, EventCallback
 from rl_agents.adapters import gamma_of
 from rl_agents.evaluation import SampledScore, Scorer
 from rl_envs import NoExactModel
+from rl_envs.extraction.unwrapping import single_env
 from rl_envs.model.checks import check_count
 from rl_envs.model.files import PathLike, atomic_write
 
@@ -47,6 +48,8 @@ class ExactEvalCallback(EventCallback):
 
     def _init_callback(self) -> None:
         env = self.training_env if self.eval_env is None else self.eval_env
+        if self.model.get_vec_normalize_env() is not None:  # its statistics are the current ones, as in `EvalCallback`
+            env = single_env(env)
         self._score = Scorer(env, gamma_of(self.model, self.gamma), deterministic=self.deterministic)
         if self._score.reason:
             raise NoExactModel(self._score.reason)

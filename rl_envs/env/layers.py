@@ -1,5 +1,6 @@
 """An env as a stack of layers: wrappers around a base. What is known about the stock ones."""
 
+import itertools
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,12 +10,12 @@ import numpy as np
 # Classes are matched exactly, as "package.Name": a subclass may do anything, and SB3 need not be imported.
 CHECKING_WRAPPERS = {"gymnasium.OrderEnforcing", "gymnasium.PassiveEnvChecker"}
 INERT_WRAPPERS = {*CHECKING_WRAPPERS, "gymnasium.TimeLimit"}
+COUNTING_WRAPPERS = {"gymnasium.RecordEpisodeStatistics", "stable_baselines3.Monitor"}
 WATCHING_WRAPPERS = {
-    "gymnasium.RecordEpisodeStatistics",
+    *COUNTING_WRAPPERS,
     "gymnasium.RecordVideo",
     "gymnasium.RenderCollection",
     "gymnasium.HumanRendering",
-    "stable_baselines3.Monitor",
 }
 STOCK_PACKAGES = ("gymnasium", "stable_baselines3", "sb3_contrib", "rl_envs", "rl_agents")
 
@@ -81,6 +82,18 @@ def may_react_to_limit(env: Any) -> bool:
         if not (changes_nothing(wrapper) or (passes_on and has_stock_methods(wrapper, "step", "reset"))):
             return True
     return False
+
+
+def may_read_counts(env: Any) -> bool:
+    """Whether some wrapper is around one that counts episodes, and so could act on its `info["episode"]`."""
+    inside = itertools.dropwhile(changes_nothing, wrappers(env))
+    return any(is_one_of(each, COUNTING_WRAPPERS) for each in inside)
+
+
+def count_names(layer: Any) -> list[str]:
+    """The attributes in which a stock wrapper keeps its counts of episodes."""
+    names = vars(layer) if class_name(type(layer)) in COUNTING_WRAPPERS else ()
+    return [name for name in names if name.startswith(("episode_", "total_", "rewards")) or name.endswith("_queue")]
 
 
 def has_mask_method(env: Any) -> bool:

@@ -2,16 +2,28 @@
 
 import contextlib
 import copy
+import functools
 import io
-import itertools
 import sys
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NoReturn
 
 import gymnasium as gym
 import numpy as np
 
-from rl_envs.env.layers import CHECKING_WRAPPERS, WATCHING_WRAPPERS, clocks, is_one_of, layers_of, may_react_to_limit
+from rl_envs.env.layers import (
+    CHECKING_WRAPPERS,
+    COUNTING_WRAPPERS,
+    WATCHING_WRAPPERS,
+    clocks,
+    count_names,
+    is_one_of,
+    layers_of,
+    may_react_to_limit,
+    may_read_counts,
+)
+from rl_envs.env.tabular import Cache
+from rl_envs.extraction.errors import refuse
 from rl_envs.extraction.generators import global_generators, makes_own_generator, reseed
 from rl_envs.extraction.snapshot import Place, Snapshot
 from rl_envs.extraction.variables import MISSING, Variable
@@ -26,29 +38,50 @@ class Sink(io.TextIOBase):
         return len(data)
 
 
-class Borrowed:
-    """An env while it is borrowed. Wrappers that only check or record are bypassed."""
+class _Uncounted(Cache):
+    """Stands in for `info["episode"]` where the wrapper that would count is bypassed."""
 
-    def __init__(self, env: Any, constants: tuple[Any, ...] = ()) -> None:
-        self.layers, self.clocks = layers_of(env), clocks(env)
+    def _refuse(self, *_: Any) -> NoReturn:
+        refuse('reads info["episode"], which depends on the whole episode')
+
+    __getitem__ = __iter__ = __contains__ = __len__ = get = items = keys = values = _refuse
+
+
+class Borrowed:
+    """An env while it is borrowed. Wrappers that only check or record are bypassed.
+
+    If it `counts`, those that count episodes still do, since an agent or a wrapper may read them. They write no file.
+    """
+
+    def __init__(self, env: Any, constants: tuple[Any, ...] = (), counts: bool = False) -> None:
+        self.env, self.layers, self.clocks = env, layers_of(env), clocks(env)
         self._limits = [clock._max_episode_steps for clock in self.clocks]
         self.may_react_to_limit = may_react_to_limit(env)
-        self.onlookers = [each for each in self.layers if is_one_of(each, CHECKING_WRAPPERS | WATCHING_WRAPPERS)]
-        records = (value for each in self.onlookers for name, value in vars(each).items() if name != "env")
-        self._skipped = {id(value) for value in itertools.chain(records, constants)}
-        self.env = env
+        self._counters = [each for each in self.layers if is_one_of(each, COUNTING_WRAPPERS)]
+        self._hides_counts = may_read_counts(env) and not counts
+        bypassed = CHECKING_WRAPPERS | (WATCHING_WRAPPERS - COUNTING_WRAPPERS if counts else WATCHING_WRAPPERS)
+        self.onlookers = [each for each in self.layers if is_one_of(each, bypassed)]
+        records = [value for each in self.onlookers for name, value in vars(each).items() if name != "env"]
+        records += [getattr(each, "results_writer", None) for each in self._counters]
+        self._skipped = {id(value) for value in (*records, *constants)}
 
     def snapshot(self) -> Snapshot:
-        return Snapshot(self.layers, lambda value: id(value) in self._skipped)
+        return Snapshot(self.layers, lambda value, place: id(value) in self._skipped)
 
     def prepare(self, snapshot: Snapshot) -> None:
         """Turn off what would show, log or record our episodes."""
         self._bypass_onlookers()
+        for counter in self._counters:
+            vars(counter).update(results_writer=None, allow_early_resets=True)
+            for name in count_names(counter) if self._hides_counts else ():
+                delattr(counter, name)
         if self.env.unwrapped.render_mode == "human":
             self.env.unwrapped.render_mode = None
         files = (value for value, _ in snapshot.objects.values() if isinstance(value, io.IOBase))
         logs = [file for file in files if not file.closed and file.writable() and file not in (sys.stdout, sys.stderr)]
         snapshot.replace({id(file): Sink() for file in logs})
+        # One that is in use may hold what the env has drawn for good.
+        snapshot.replace({id(each): new_cache(each) for each in snapshot.caches if not each.cache_info().currsize})
 
     def limit_time(self, is_limited: bool) -> None:
         for clock, limit in zip(self.clocks, self._limits, strict=True):
@@ -66,12 +99,26 @@ class Borrowed:
     def _bypass_onlookers(self) -> None:
         for each in reversed(self.onlookers):
             vars(each).update(step=each.env.step, reset=each.env.reset)
+            if self._hides_counts and each in self._counters:
+                each.step = functools.partial(_step_uncounted, each.env.step, getattr(each, "_stats_key", "episode"))
+
+
+def new_cache(cache: Any, around: Callable[[Any], Any] = lambda function: function) -> Any:
+    """An empty stand-in for a function under `lru_cache`, so that ours are not among the entries that it keeps."""
+    return functools.lru_cache(**cache.cache_parameters())(around(cache.__wrapped__))
+
+
+def _step_uncounted(step: Callable[[Any], Any], key: str, action: Any) -> Any:
+    *result, info = step(action)
+    return *result, {**info, key: _Uncounted()} if result[2] or result[3] else info
 
 
 @contextlib.contextmanager
-def borrowed(env: Any, seed: int = 0, constants: tuple[Any, ...] = ()) -> Iterator[tuple[Borrowed, Snapshot]]:
+def borrowed(
+    env: Any, seed: int = 0, constants: tuple[Any, ...] = (), counts: bool = False
+) -> Iterator[tuple[Borrowed, Snapshot]]:
     """The env to play, with all its generators fixed by `seed`. `constants` are parts that are known not to change."""
-    loan = Borrowed(env, constants)
+    loan = Borrowed(env, constants, counts)
     with loan.snapshot().restoring() as snapshot, global_generators(seed):
         loan.prepare(snapshot)
         seed_generators(snapshot, seed)
@@ -106,7 +153,7 @@ def swap_sealed(snapshot: Snapshot, sealed: list[tuple[Any, Place]], layers: lis
     if uncopied and isinstance(base, gym.utils.EzPickle) and uncopied.keys() <= vars(base).keys():
         fresh = vars(copy.deepcopy(base))
         for name, value in list(vars(base).items()):
-            if Snapshot([value], lambda each: id(each) in map(id, layers)).sealed:
+            if Snapshot([value], lambda each, place: id(each) in map(id, layers)).sealed:
                 Variable(vars(base), name, name).set(fresh.get(name, MISSING))
     elif uncopied:
         name, kind = next(iter(uncopied.items()))

@@ -4,7 +4,7 @@ import math
 import random
 import statistics
 import sys
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from rl_envs.extraction.errors import Refusal
@@ -29,12 +29,17 @@ class Branching:
     """Stand-in generators call `pick`. Each call of the function repeats the picks of the last, up to a changed one."""
 
     def __init__(self) -> None:
-        self.calls = 0
+        self.calls = self.uniforms = 0
         self._picks: list[int] = []
         self._chances: list[Sequence[float]] = []
         self._depth = 0
         self._beyond: Callable[[Sequence[float]], int] = self._first_option
         self._looping: set[Hashable] = set()
+
+    @property
+    def draws(self) -> int:
+        """Grows with each draw of a call."""
+        return self._depth + self.uniforms
 
     def pick(self, chances: Sequence[float]) -> int:
         """The number of one of the options, whose `chances` are all above 0."""
@@ -140,6 +145,7 @@ class _Tree:
             ]:
                 self._accepted.update(wrong)
             elif traced := [head for head in heads if not self._is_traceless(head, rejections[head], inside[head])]:
+                self._check_rounds(traced[0], rejections[traced[0]], inside[traced[0]])
                 self._traced.add(rejections[traced[0]][0].sites[len(traced[0])])
                 self.check_size()
             else:
@@ -178,7 +184,7 @@ class _Tree:
                     rejections.setdefault(node.picks[:head], []).append(node)
                 elif not children:
                     results.append((node, result))
-                _check_count(count := count + 1)
+                _check_count((count := count + len(node.picks)) / DEEP)
             if not waiting and sum(each.probability for each in unlikely) > TAIL / 10:
                 waiting, unlikely, floor = unlikely, [], floor / 16
         return results, rejections
@@ -215,6 +221,16 @@ class _Tree:
             self._samples[head] = [self._branching.sample(self._function, self._rng, head) for _ in range(3)]
         return all(self._gives(head + picks + way[len(head) :], result) for result, way in self._samples[head])
 
+    def _check_rounds(self, head: Picks, rejected: list[_Node], inside: list[tuple[_Node, Any]]) -> None:
+        """A loop with a limit on its tries has to be followed round by round, each with all its rejected values."""
+        if len(rejected) > 1 and inside:
+            rounds = math.ceil(math.log(MAX_WAYS / 10, len(rejected)))
+            node, result = inside[0]
+            if self._gives(head + rejected[0].picks[len(head) :] * rounds + node.picks[len(head) :], result):
+                raise Refusal(
+                    "a loop draws until it likes the result, and does something else after many tries; let it go on"
+                )
+
     def _is_skipped(self, rejected: _Node, head: Picks, inside: list[tuple[_Node, Any]]) -> bool:
         ways = inside[:: max(len(inside) // DEEP, 1)]
         return all(self._gives(rejected.picks + node.picks[len(head) :], result) for node, result in ways)
@@ -242,6 +258,14 @@ class _Tree:
             return bool(self._branching.call(self._function, picks, stop) == (result, picks))
         except (_Stop, Exception):  # such as an error after too many tries
             return False
+
+
+def summed(ways: Iterable[Way]) -> dict[Any, float]:
+    """The probability of each distinct result."""
+    totals: dict[Any, float] = {}
+    for probability, result in ways:
+        totals[result] = totals.get(result, 0.0) + probability
+    return totals
 
 
 def _without_rejections(

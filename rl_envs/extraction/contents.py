@@ -1,10 +1,12 @@
 """What the mutable objects of an env hold at one moment: to put back, and as a key that equal moments share."""
 
 import contextlib
+import operator
 from collections.abc import Collection, Hashable, Iterator
-from types import FunctionType, ModuleType
+from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 
 from rl_envs.extraction import holders
@@ -20,28 +22,60 @@ Held = tuple[Any, Kind, Any]  # a holder, its kind and its contents
 class Contents:
     """Positions share one of these for as long as none of its objects changes."""
 
-    __slots__ = ("_containers", "_copies", "_others", "held", "keys", "number", "roots")
+    __slots__ = ("_watch", "held", "keys", "number", "roots")
 
     def __init__(self, held: list[Held], roots: list[Any], keys: tuple[Any, ...] = (), number: int = 0) -> None:
         self.held, self.roots, self.keys, self.number = held, roots, keys, number
-        self._containers: list[Any] = []
-        self._copies: list[Any] = []
-        self._others: list[Held] = []
-        for each in held:
-            if (kind := each[1]) is DICT or kind is LIST or kind is SET or kind is DEQUE:
-                self._containers.append(each[0])
-                self._copies.append(each[2])
-            else:
-                self._others.append(each)
+        self._watch: Watch | None = None
 
     def are_unchanged(self) -> bool:
+        self._watch = self._watch or Watch(self.held)
+        return self._watch.is_unchanged()
+
+
+class Watch:
+    """Tells quickly whether holders still have their contents: by `==` on all at once, and by what that overlooks.
+
+    It overlooks the order of a dict, and a value that has given way to an equal one. The order of
+    attributes, in the dicts whose ids are `scopes`, does not count; nor do the entries in `moving`.
+    """
+
+    def __init__(
+        self, held: list[Held], scopes: Collection[int] = (), moving: Collection[tuple[int, str]] = ()
+    ) -> None:
+        direct = [each for each in held if each[1] in (DICT, LIST, SET, DEQUE)]
+        self._others = [each for each in held if each[1] not in (DICT, LIST, SET, DEQUE)]
+        self._containers, self._copies = [each[0] for each in direct], [each[2] for each in direct]
+        ordered = [each for each in direct if each[1] is DICT and len(each[2]) > 1 and id(each[0]) not in scopes]
+        self._dicts, self._orders = [each[0] for each in ordered], [list(each[2]) for each in ordered]
+        entries = [
+            (holder, key, value)
+            for holder, kind, contents in direct
+            for key, value in (contents.items() if kind is DICT else () if kind is SET else enumerate(contents))
+            if type(value) not in ATOMS and _has_equals(value) and (id(holder), key) not in moving
+        ]
+        self._owners: list[Any]
+        self._owners, self._keys, self._values = ([each[at] for each in entries] for at in range(3))
+
+    def is_unchanged(self) -> bool:
         try:
-            for holder, kind, contents in self._others:
-                if kind.read(holder) != contents:
-                    return False
-            return self._containers == self._copies  # at the speed of C, and by identity first
-        except ValueError:  # an array has been replaced by another
+            if self._containers != self._copies or (self._dicts and list(map(list, self._dicts)) != self._orders):
+                return False
+        except (ValueError, RuntimeError):  # an array or a tensor has given way to another
             return False
+        if self._values and not all(map(operator.is_, map(operator.getitem, self._owners, self._keys), self._values)):
+            return False
+        return not self._others or all(
+            holders.is_unchanged(kind, holder, saved) for holder, kind, saved in self._others
+        )
+
+
+def _has_equals(value: Any) -> bool:
+    """Whether another object could be equal to this one, and yet make a difference."""
+    if type(value) is tuple:
+        return any(type(each) not in ATOMS and _has_equals(each) for each in value)
+    is_harmless = isinstance(value, gym.Space | MethodType) or holders.makeup_of(value).is_constant
+    return type(value).__eq__ is not object.__eq__ and not is_harmless
 
 
 class Describer:
@@ -67,7 +101,10 @@ class Describer:
             return Contents, self._met[address]
         self._met[address] = len(self._met)
         if kind is np.ndarray and not value.dtype.hasobject:
-            return self.holder_key(value, ARRAY)
+            key = self.holder_key(value, ARRAY)
+            if isinstance(base := value.base, np.ndarray):  # a write to a view also changes what it shows
+                return key, self.key(base), value.ctypes.data - base.ctypes.data, value.strides
+            return key
         return (list, self.holder_key(value, LIST)) if kind is list else self._object_key(value)
 
     def holder_key(self, holder: Any, kind: Kind) -> Hashable:

@@ -8,7 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from rl_envs.env.layers import may_read_counts
 from rl_envs.extraction.borrowing import borrowed
+from rl_envs.extraction.branching import summed
 from rl_envs.extraction.errors import Refusal
 from rl_envs.extraction.rewinding import Position, Rewinder
 from rl_envs.model import MDP
@@ -59,7 +61,7 @@ def first_difference(written: MDP, true: MDP, *, by_outcome: bool) -> str | None
         return matches[state]
 
     starts = np.flatnonzero(true.start).tolist()
-    seen = _summed((match(state), true.start[state]) for state in starts)
+    seen = summed((true.start[state], match(state)) for state in starts)
     if cause := _unequal(written, seen, dict(enumerate(written.start.tolist()))):
         return f"reset gives {cause}"
     waiting, met = deque(starts), set(starts)
@@ -75,7 +77,7 @@ def first_difference(written: MDP, true: MDP, *, by_outcome: bool) -> str | None
             if not is_listed:  # an env without masks forbids nothing, but its model may leave an action out
                 continue
             outcomes = true.outcomes(state, action)
-            seen = _summed((_event(END if ends else match(s), r, by_outcome), p) for p, s, r, ends in outcomes)
+            seen = summed((p, _event(END if ends else match(s), r, by_outcome)) for p, s, r, ends in outcomes)
             if cause := _unequal(written, seen, _expected(written, own, action, by_outcome)):
                 return f"{place} leads to {cause}"
             paid, promised = true.expected_rewards[state, action], written.expected_rewards[own, action]
@@ -89,11 +91,11 @@ def first_difference(written: MDP, true: MDP, *, by_outcome: bool) -> str | None
 
 def sampled_difference(written: MDP, env: Any, *, by_outcome: bool) -> tuple[str | None, str]:
     """(the first difference that samples show, how they were taken). Raises `Refusal` if the env cannot be rewound."""
-    with borrowed(env) as (loan, snapshot):
+    with borrowed(env, counts=may_read_counts(env)) as (loan, snapshot):
         if snapshot.sealed:
             raise Refusal(f"{snapshot.sealed[0][1].name} cannot be saved and restored")
         loan.limit_time(False)
-        rewinder = Rewinder(loan, has_keys=False)
+        rewinder = Rewinder(loan.snapshot, has_keys=False)
         sampler = _Sampler(written, env, rewinder, by_outcome)
         return rewinder.run(sampler.difference), sampler.method()
 
@@ -145,7 +147,7 @@ class _Sampler:
     def _step(self, position: Position | None, action: int) -> tuple[Any, float]:
         if position is not None:
             self._rewinder.restore(position)
-        observation, reward, terminated, truncated, _ = self._env.step(action + self._written.first_action)
+        observation, reward, terminated, truncated, _ = self._env.step(np.int64(action + self._written.first_action))
         if terminated or truncated:
             self._rewinder.capture()
             return END, float(reward)
@@ -177,14 +179,7 @@ def _event(following: Hashable, reward: float, by_outcome: bool) -> Hashable:
 
 
 def _expected(written: MDP, state: int, action: int, by_outcome: bool) -> dict[Hashable, float]:
-    return _summed((_event(END if ends else s, r, by_outcome), p) for p, s, r, ends in written.outcomes(state, action))
-
-
-def _summed(pairs: Any) -> dict[Hashable, float]:
-    totals: dict[Hashable, float] = {}
-    for event, probability in pairs:
-        totals[event] = totals.get(event, 0.0) + probability
-    return totals
+    return summed((p, _event(END if ends else s, r, by_outcome)) for p, s, r, ends in written.outcomes(state, action))
 
 
 def _unequal(written: MDP, seen: dict[Any, float], expected: dict[Any, float]) -> str | None:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from rl_envs.env.layers import time_limit
-from rl_envs.extraction import audits
+from rl_envs.extraction import audits, leftovers
 from rl_envs.extraction.env_model import EnvModel
 from rl_envs.extraction.errors import Refusal
 from rl_envs.extraction.growth import Growing
@@ -15,7 +15,6 @@ from rl_envs.extraction.merging import merged_states
 from rl_envs.extraction.rewinding import Position
 from rl_envs.extraction.search import Limits, Search, progress_line
 from rl_envs.extraction.simulator import ENDED, Simulator, Variant, simulate
-from rl_envs.extraction.snapshot import Place
 from rl_envs.model import MDP, ModelError
 from rl_envs.model.checks import MAX_STATES
 from rl_envs.model.numbering import numbered_by_observation, renumbered
@@ -58,7 +57,7 @@ def visit_explored(env: Any, model: EnvModel, visit: Callable[[int], Any]) -> No
 
 
 def _explored(env: Any, variant: Variant, limits: Limits, show: Callable[[int, int], None]) -> EnvModel:
-    def work(simulator: Simulator, first: Position) -> tuple[Search, dict[int, float], dict[str, Any], bool]:
+    def work(simulator: Simulator, first: Position) -> tuple[Search, dict[int, float], list[Any], bool]:
         search, rewinder = Search(simulator, limits, show), simulator.rewinder
         try:
             if limits.is_wary:
@@ -66,13 +65,15 @@ def _explored(env: Any, variant: Variant, limits: Limits, show: Callable[[int, i
             start = search.start_from(first)
             search.finish()
         except Growing as growing:
-            if Place(growing.name, is_outside=True) in rewinder.places:
+            if any(place.is_outside and place.name == growing.name for place in rewinder.places):
                 raise _Bookkeeping(growing.name) from None
             raise
         if variant.ignore:
-            audits.check_ignored(search)
-        later = audits.later_starts(search, first)
+            leftovers.check_ignored(search, start)
+        later = leftovers.later_starts(search, first)
         search.finish()
+        if later:
+            leftovers.check_uncleared(search, start, {name for names, _ in later for name in names})
         may_react = simulator.loan.may_react_to_limit and not variant.keeps_limit
         return search, start, later, may_react and audits.reacts_to_limit(search, first)
 
@@ -82,13 +83,13 @@ def _explored(env: Any, variant: Variant, limits: Limits, show: Callable[[int, i
         mdp = MDP(**arguments, first_action=search.simulator.first_action)
     except ModelError as error:
         raise Refusal(str(error)) from None
-    audits.check_play(env, mdp, variant.keeps_limit)
     limit = None if variant.keeps_limit else time_limit(env)
     moving = frozenset(place.top for place in search.simulator.rewinder.places if not place.is_outside)
+    audits.check_play(env, mdp, variant.keeps_limit, moving)
     return EnvModel(mdp, limit, moving, "", variant, numbers, reacts)
 
 
-def _merged(search: Search, start: dict[int, float], later: dict[str, Any]) -> tuple[dict[str, Any], np.ndarray]:
+def _merged(search: Search, start: dict[int, float], later: list[Any]) -> tuple[dict[str, Any], np.ndarray]:
     """`MDP`'s arguments, and the final number of each state that was found."""
     model, simulator = search.model(), search.simulator
     acts = np.array([state[0] is not ENDED for state in search.states])
@@ -99,9 +100,9 @@ def _merged(search: Search, start: dict[int, float], later: dict[str, Any]) -> t
     def merged(chances: dict[int, float]) -> np.ndarray:
         return np.bincount(blocks[list(chances)], list(chances.values()), count)
 
-    for names, chances in later.items():
+    for names, chances in later:
         if not np.allclose(merged(chances), merged(start), rtol=1e-9, atol=1e-14):
-            raise Refusal(f"its episodes depend on earlier ones: reset does not clear {names.partition(':')[0]}")
+            raise Refusal(f"its episodes depend on earlier ones, since reset does not clear {' or '.join(names)}")
     first = np.unique(blocks, return_index=True)[1]
     shown, looks = np.unique(looks[first], return_inverse=True)
     distinct = [simulator.observations[look] for look in shown]

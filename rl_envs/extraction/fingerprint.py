@@ -7,6 +7,7 @@ import contextlib
 import dis
 import functools
 import hashlib
+import os
 import pickle
 import re
 import sys
@@ -141,6 +142,10 @@ class Fingerprint:
             (name, self._code(argument) if isinstance(argument, CodeType) else self._describe(argument))
             for name, argument in _instructions(code)
         ]
+        if {"environ", "getenv"} & set(code.co_names):
+            steps += [
+                (name, os.environ.get(name)) for name in code.co_consts if isinstance(name, str) and name.isidentifier()
+            ]
         return steps, code.co_varnames, code.co_argcount, code.co_kwonlyargcount, code.co_exceptiontable
 
     def _class(self, kind: type) -> Any:

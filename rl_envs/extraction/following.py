@@ -1,6 +1,7 @@
 """Put branching stand-ins in the place of every source of randomness, or refuse those that have none."""
 
 import contextlib
+import functools
 import os
 import random
 import sys
@@ -35,6 +36,7 @@ class Following:
             random.Random: BranchingRandom(self.branching),
         }
         watched = {f"the global generator of {name}": each for name, each in shared_generators().items()}
+        watched["the bits of a generator"] = self.generator.bit_generator
         places = (each for each in snapshot.saved if each.kind is GENERATOR)
         watched |= {f"the generator in {each.place.name}": each.holder for each in places}
         self._watched = [(name, each, GENERATOR.read(each)) for name, each in watched.items()]
@@ -58,6 +60,19 @@ class Following:
             if GENERATOR.read(generator) != state:
                 raise Refusal(f"it draws from {name} in a way that cannot be followed; draw from self.np_random")
 
+    def without_draws(self, function: Any) -> Callable[..., Any]:
+        """For a function whose results are kept: a draw in it would hold for every later episode."""
+        generator = self.generator
+
+        @functools.wraps(function)
+        def checked(*args: Any, **kwargs: Any) -> Any:
+            before, result = generator.branching.draws, function(*args, **kwargs)
+            if generator.branching.draws != before:
+                raise Refusal(f"its episodes depend on earlier ones, since {function.__qualname__} caches a draw")
+            return result
+
+        return checked
+
     def stand_in_for(self, value: Any) -> Any:
         """The stand-in for a generator or for one of its methods; None for anything else."""
         owner = getattr(value, "__self__", None) if callable(value) else None
@@ -70,6 +85,8 @@ class Following:
 
     def patches(self) -> Iterator[tuple[Any, str, Callable[..., Any]]]:
         """(owner, name, replacement) for the functions through which code gets randomness that it does not hold."""
+        if self._snapshot.has_numba_code:  # numba must find the real functions. Their use is then refused by `check`
+            return
         for module in (random, np.random):
             for name, function in list(vars(module).items()):
                 if not name.startswith("_") and callable(function) and (stand_in := self.stand_in_for(function)):
@@ -79,6 +96,8 @@ class Following:
         yield np.random, "default_rng", lambda seed=None: self.generator if seed is None else default_rng(seed)
         yield gym.utils.seeding, "np_random", lambda seed=None: (self.generator, 0) if seed is None else np_random(seed)
         yield random.Random, "seed", lambda own, a=None, version=2: _entropy() if a is None else seed(own, a, version)
+        for owner, kind in ((random, random.Random), (np.random, np.random.RandomState)):
+            yield owner, kind.__name__, _maker(kind, self._stand_ins[kind])
         yield random, "_urandom", _entropy
         yield os, "urandom", _entropy
 
@@ -92,12 +111,34 @@ def following(snapshot: Snapshot) -> Iterator[Following]:
         stand_ins = {key: new for key, (old, _) in snapshot.objects.items() if (new := follower.stand_in_for(old))}
         for owner, name, replacement in list(follower.patches()):
             original = getattr(owner, name)
-            stand_ins[id(original)] = replacement  # as after `from random import choice`
+            if not isinstance(original, type):  # as after `from random import choice`
+                stand_ins[id(original)] = replacement
             stack.callback(setattr, owner, name, original)
-            setattr(owner, name, _switched(replacement, original, threads))
+            patch = _switched(replacement, original, threads)
+            setattr(owner, name, _as_class(patch, original) if isinstance(original, type) else patch)
         follower.install(stand_ins)
         yield follower
         follower.check()
+
+
+def _maker(kind: type, stand_in: Any) -> Callable[..., Any]:
+    return lambda *args, **kwargs: (
+        stand_in if all(each is None for each in (*args, *kwargs.values())) else kind(*args, **kwargs)
+    )
+
+
+def _as_class(make: Callable[..., Any], kind: type) -> type:
+    """A class whose call is `make`, and which `isinstance` and subclasses take for `kind`."""
+
+    class Passing(type):
+        def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+            return make(*args, **kwargs) if cls is passing else super().__call__(*args, **kwargs)
+
+        def __instancecheck__(cls, value: Any) -> bool:
+            return isinstance(value, kind) if cls is passing else super().__instancecheck__(value)
+
+    passing = Passing(kind.__name__, (kind,), {"__module__": kind.__module__})
+    return passing
 
 
 def _switched(replacement: Callable[..., Any], original: Callable[..., Any], threads: set[int]) -> Callable[..., Any]:

@@ -10,6 +10,23 @@ import gymnasium as gym
 import numpy as np
 
 
+class NumbaGenerator(random.Random):
+    """What `random` or `np.random` draws from inside a function that numba has compiled."""
+
+    def __init__(self, kind: str) -> None:
+        self._library = sys.modules["numba"]._helperlib
+        self._address = getattr(self._library, f"rnd_get_{kind}_state_ptr")()
+
+    def getstate(self) -> Any:
+        return self._library.rnd_get_state(self._address)
+
+    def setstate(self, state: Any) -> None:
+        self._library.rnd_set_state(self._address, state)
+
+    def seed(self, a: Any = None, version: int = 2) -> None:
+        self._library.rnd_seed(self._address, a)
+
+
 def shared_generators() -> dict[str, Any]:
     """The generators behind the functions of `random`, `np.random` and, if it is loaded, `torch`."""
     found = {"random": random._inst, "np.random": np.random.mtrand._rand}

@@ -46,12 +46,12 @@ READ_ONLY: dict[Any, type] = {
 @contextlib.contextmanager
 def guarding(snapshot: Snapshot) -> Iterator[None]:
     sizes: Counter[str] = Counter()
-    for _, kind, contents, place in snapshot.saved:
+    for _, kind, contents, place in snapshot.saved if not snapshot.has_numba_code else ():  # numba would not compile
         sizes[place.name] += 0 if kind is GENERATOR else 1 + len(contents) // (BYTES_PER_ENTRY if kind is ARRAY else 1)
     large = [holder for holder, _, _, place in snapshot.saved if sizes[place.name] > LARGE]
     copies = {id(each): READ_ONLY[type(each)](each) for each in large if type(each) in READ_ONLY}
     copies = {key: each for key, each in copies.items() if key not in snapshot.scopes}
-    arrays = [each for each in large if type(each) is np.ndarray and each.flags.writeable]
+    arrays = [each for each in large if type(each) is np.ndarray and _can_be_unlocked(each)]
     with snapshot.restoring():
         snapshot.replace(copies, also_in=copies.values())
         for each in arrays:
@@ -61,6 +61,12 @@ def guarding(snapshot: Snapshot) -> Iterator[None]:
         finally:
             for each in sorted(arrays, key=lambda array: array.base is not None):  # a view after what it shows
                 each.flags.writeable = True
+
+
+def _can_be_unlocked(array: np.ndarray) -> bool:
+    """NumPy will not make an array writeable again if its memory is another library's, as a tensor's is."""
+    owner = array.base if type(array.base) is np.ndarray else array
+    return array.flags.writeable and owner.flags.owndata and owner.flags.writeable
 
 
 def is_read_only(holder: Any) -> bool:

@@ -180,7 +180,10 @@ def fixed_parts(value: Any) -> list[Any] | None:
     if isinstance(value, staticmethod | classmethod | functools.cached_property):
         return [value.func if isinstance(value, functools.cached_property) else value.__func__]
     if is_tensor(value):  # the array shares its memory
-        return [value.detach().numpy()] if value.is_cpu and str(value.dtype) != "torch.bfloat16" else []
+        try:
+            return [value.detach().numpy()]
+        except (TypeError, ValueError, RuntimeError):  # it is sparse, not yet made, or on another device
+            return []
     if callable(value) and makeup_of(value).is_sealed and not isinstance(value, types.FunctionType | type):
         return [value.__wrapped__] if hasattr(value, "__wrapped__") else []
     return None

@@ -10,13 +10,14 @@ from collections import Counter
 from collections.abc import Callable, Collection, Hashable
 from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
+
 from rl_envs.extraction import holders
-from rl_envs.extraction.borrowing import Borrowed
-from rl_envs.extraction.contents import Contents, Describer, named_parts
+from rl_envs.extraction.contents import Contents, Describer, Watch, named_parts
 from rl_envs.extraction.errors import Refusal, ignore_hint
 from rl_envs.extraction.guards import Written, guarding, is_read_only, is_write_error
-from rl_envs.extraction.holders import ATOMS, DICT, GENERATOR, VARIABLE
-from rl_envs.extraction.snapshot import Place, Saved, Snapshot, aged
+from rl_envs.extraction.holders import ARRAY, ATOMS, DICT, GENERATOR, LIST, VARIABLE
+from rl_envs.extraction.snapshot import Place, Saved, Snapshot
 from rl_envs.extraction.variables import MISSING
 
 Result = TypeVar("Result")
@@ -43,8 +44,10 @@ class Position(NamedTuple):
 class Rewinder:
     """Use it through `run`. Attributes in `ignored` are saved and restored, but are no part of a position's key."""
 
-    def __init__(self, loan: Borrowed, ignored: Collection[str] = (), *, has_keys: bool = True) -> None:
-        self._loan, self.ignored, self._has_keys = loan, set(ignored), has_keys
+    def __init__(
+        self, snapshot: Callable[[], Snapshot], ignored: Collection[str] = (), *, has_keys: bool = True
+    ) -> None:
+        self._snapshot, self.ignored, self._has_keys = snapshot, set(ignored), has_keys
         self._slots: list[Slot] = []
         self._moving: list[Saved] = []  # the containers and variables that move
         self._live: Contents | None = None  # what the env's mutable objects held before the last step
@@ -53,7 +56,7 @@ class Rewinder:
     def run(self, work: Callable[[Position], Result]) -> Result:
         """`work(first)`, where `first` is the env as it is now. It may be started several times."""
         try:
-            with guarding(self._loan.snapshot()):
+            with guarding(self._snapshot()):
                 return self._learning(work)
         except (Written, ValueError) as error:
             if not is_write_error(error):
@@ -74,7 +77,7 @@ class Rewinder:
             else:
                 mutable.append(value)
                 keys.append(Contents)
-        if not self._fixed.are_unchanged():
+        if not self._fixed.is_unchanged():
             raise _Moved
         contents = None
         if mutable or self._moving:
@@ -111,20 +114,38 @@ class Rewinder:
                 found[place.name] = (*found.get(place.name, ()), key)
         return found
 
-    def aged(self, position: Position) -> Position:
-        """The position with each ignored number far larger, as after a very long run."""
+    def with_number(
+        self, position: Position, names: Collection[str], number: float, kept: Collection[int] = ()
+    ) -> Position:
+        """The position with `number` in place of each number in these attributes or variables.
 
-        def far(name: Any, value: Any) -> Any:
-            return aged(0, value) if name in self.ignored else value
+        The containers whose ids are in `kept` stay as they are.
+        """
 
-        values = [far(slot.name, value) for slot, value in zip(self._slots, position.values, strict=True)]
+        def changed(value: Any) -> Any:
+            is_number = isinstance(value, int | float | np.number) and not isinstance(value, bool)
+            return type(value)(number) if is_number else value
+
+        values = [
+            changed(value) if slot.place.is_among(names) else value
+            for slot, value in zip(self._slots, position.values, strict=True)
+        ]
         if (old := position.contents) is None:
             return position._replace(values=values)
-        held = []
+        named = {id(each.holder) for each in self._moving if each.place.is_among(names)}
+        named |= {id(value) for slot, value in zip(self._slots, values, strict=True) if slot.place.is_among(names)}
+        attributes, held = {name.rpartition(".")[2] for name in names}, []
         for holder, kind, saved in old.held:
+            is_named = id(holder) in named and id(holder) not in kept
             if kind is DICT:
-                saved = {name: far(name, value) for name, value in saved.items()}
-            held.append((holder, kind, [far(holder.label, saved[0])] if kind is VARIABLE else saved))
+                saved = {
+                    name: changed(value) if is_named or name in attributes else value for name, value in saved.items()
+                }
+            elif is_named and kind in (LIST, VARIABLE):
+                saved = list(map(changed, saved))
+            elif is_named and kind is ARRAY and holder.dtype.kind in "iuf":
+                saved = np.full(holder.shape, number, holder.dtype).tobytes()
+            held.append((holder, kind, saved))
         return Position(values, Contents(held, old.roots, old.keys, old.number), position.key)
 
     @property
@@ -133,7 +154,7 @@ class Rewinder:
         return {slot.place for slot in self._slots} | {each.place for each in self._moving}
 
     def _learning(self, work: Callable[[Position], Result]) -> Result:
-        base = self._loan.snapshot()
+        base = self._snapshot()
         self._describer = Describer(base.objects, self.ignored, self._has_keys)
         while True:  # each round finds more that moves
             self._start(base)
@@ -151,7 +172,9 @@ class Rewinder:
             for each in base.saved
             if id(each.holder) not in moving and each.kind is not GENERATOR and not is_read_only(each.holder)
         ]
-        self._fixed = Contents([each[:3] for each in self._checked], [])
+        self._fixed = Watch(
+            [each[:3] for each in self._checked], base.scopes, {(id(each.scope), each.name) for each in self._slots}
+        )
         expected = {id(each.holder): each.contents for each in self._checked}
         self._watched = [
             (scope, expected[id(scope)], name, not place.is_among(self.ignored)) for scope, name, place in self._slots

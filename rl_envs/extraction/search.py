@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rl_envs.extraction.branching import Way
+from rl_envs.extraction.branching import Way, summed
 from rl_envs.extraction.errors import Refusal
 from rl_envs.extraction.growth import Census, too_many
 from rl_envs.extraction.rewinding import Position
@@ -40,15 +40,12 @@ class Search:
         self.census = Census(simulator)
         self._offsets, self._outcomes = array("q", [0]), array("d")
         self._done, self._counted, self._next_census = 0, 0, FIRST_CENSUS
-        self._calls_before = simulator.follower.branching.calls
+        self._calls = 0  # of `step`
+        simulator.endings.clear()
 
     def start_from(self, position: Position) -> dict[int, float]:
         """The distribution of the first state, after a `reset` from this position."""
-        chances: dict[int, float] = {}
-        for probability, state in self.simulator.starts(position):
-            number = self._number(state)
-            chances[number] = chances.get(number, 0.0) + probability
-        return chances
+        return summed((probability, self._number(state)) for probability, state in self.simulator.starts(position))
 
     def finish(self) -> None:
         simulator, offsets, outcomes = self.simulator, self._offsets, self._outcomes
@@ -88,6 +85,7 @@ class Search:
 
     def _row(self, ways: list[Way]) -> Row:
         row: Row = {}
+        self._calls += len(ways)
         numbers, is_ignoring = self.numbers, self.simulator.rewinder.ignored
         for probability, (state, reward, ends, is_cut) in ways:
             number = numbers.get(state)
@@ -118,8 +116,7 @@ class Search:
         self._show(done, found)
         if done & (done - 1) == 0:
             self.simulator.check()
-        calls = self.simulator.follower.branching.calls - self._calls_before
-        budget = min(CALLS_PER_STATE * self._limits.max_states, MAX_OUTCOMES)
+        calls, budget = self._calls, min(CALLS_PER_STATE * self._limits.max_states, MAX_OUTCOMES)
         if (self._limits.is_wary and calls * found / max(done, 2) > budget) or len(self._outcomes) // 5 > MAX_OUTCOMES:
             raise Refusal(
                 f"it has at least {found:,} states with {calls // done:,} outcomes each, which would take more than "

@@ -1,5 +1,6 @@
 """An env that can be put in any position, and whose `reset` and `step` give every outcome with its probability."""
 
+import contextlib
 import copy
 import os
 import pickle
@@ -13,7 +14,7 @@ import numpy as np
 
 from rl_envs.env.layers import MaskReader
 from rl_envs.env.tabular import Cache
-from rl_envs.extraction.borrowing import Borrowed, borrowed, swap_sealed
+from rl_envs.extraction.borrowing import Borrowed, borrowed, new_cache, swap_sealed
 from rl_envs.extraction.branching import Way
 from rl_envs.extraction.errors import Refusal, ignore_hint
 from rl_envs.extraction.following import Following, following
@@ -22,6 +23,7 @@ from rl_envs.extraction.uniform import CONTINUOUS
 from rl_envs.model.spaces import observation_key
 
 MAX_OBSERVATION_BYTES = 250_000_000  # they are held twice, as arrays and as keys
+KEPT_ENDINGS = 5_000
 TRIES = 20  # to take a step that does not end the episode, in a walk
 Result = TypeVar("Result")
 
@@ -71,13 +73,16 @@ class Simulator:
         self.n_actions, self.first_action = int(self.env.action_space.n), int(self.env.action_space.start)
         self.observations: list[Any] = []
         self.positions: dict[State, Position] = {}  # of the states that the last call led to
+        self.endings: dict[Hashable, Position] = {}  # some of the positions in which episodes have ended
         self.clock = ClockProbe()
         self.doing = "reset"
         self._looks: dict[Hashable, int] = {}
         self._bytes, self._fingerprints = 0, list[tuple[Any, str, bytes]]()
         self._masks = MaskReader(self.env) if variant.heeds_masks else lambda info: None
         self._from: Any = None
-        self._action = 0
+        # As SB3 and `sample` give them.
+        self._actions = [np.int64(self.first_action + at) for at in range(self.n_actions)]
+        self._action = self._actions[0]
 
     def starts(self, position: Position) -> list[Way]:
         """(probability, state) for a `reset` from this position."""
@@ -86,7 +91,7 @@ class Simulator:
 
     def outcomes(self, position: Position, action: int) -> list[Way]:
         """(probability, (next state, reward, terminated, truncated))"""
-        self._from, self._action, self.positions = position, action + self.first_action, {}
+        self._from, self._action, self.positions = position, self._actions[action], {}
         return self.follower.branching.ways(self._step, "step")
 
     def sample_start(self, position: Position, rng: random.Random) -> Visit:
@@ -94,15 +99,20 @@ class Simulator:
         state = self.follower.branching.sample(self._reset, rng)[0]
         return Visit(None, 0.0, state, self.positions[state])
 
+    def sample_step(self, position: Position, action: int, rng: random.Random) -> tuple[Any, Position]:
+        """One of the `outcomes`, and the position that it leaves."""
+        self._from, self._action, self.positions = position, self._actions[action], {}
+        outcome = self.follower.branching.sample(self._step, rng)[0]
+        return outcome, self.positions[outcome[0]]
+
     def walk(self, first: Position) -> Iterator[Visit]:
         """Random play that steps back from the end of an episode while it can, so as to get far. It has no end."""
         rng, failures = random.Random(0), 0
         yield (last := self.sample_start(first, rng))
         while True:
             action = rng.choice(self.actions(last.state))
-            self._from, self._action, self.positions = last.position, action + self.first_action, {}
-            state, reward, *_ = self.follower.branching.sample(self._step, rng)[0]
-            yield (visit := Visit(action, reward, state, self.positions[state]))
+            (state, reward, *_), position = self.sample_step(last.position, action, rng)
+            yield (visit := Visit(action, reward, state, position))
             last, failures = (last, failures + 1) if state[0] is ENDED else (visit, 0)
             if failures == TRIES:
                 failures = 0
@@ -113,7 +123,7 @@ class Simulator:
         return range(self.n_actions) if mask is None else [action for action, is_open in enumerate(mask) if is_open]
 
     def describe(self, state: State) -> str:
-        shown = " ".join(repr(self.observations[state[1]]).split())
+        shown = " ".join(str(self.observations[state[1]]).split())
         return f"the observation {shown[:80]}{'...' * (len(shown) > 80)}"
 
     def watch_sealed(self, sealed: list[tuple[Any, Any]]) -> None:
@@ -158,6 +168,8 @@ class Simulator:
         position = self.rewinder.capture()
         state = ENDED if has_ended else position.key, look, mask
         self.positions[state] = position
+        if has_ended and len(self.endings) < KEPT_ENDINGS:
+            self.endings[position.key] = position
         return state
 
     def _note(self, key: Hashable, observation: Any) -> int:
@@ -180,8 +192,13 @@ def simulate(env: Any, variant: Variant, work: Callable[[Simulator, Position], R
             except Exception:  # compiled classes refuse in their own ways
                 raise _sealed(place.name, value) from None
         swap_sealed(snapshot, sealed, loan.layers)
+        with contextlib.suppress(ValueError):  # what is ignored and cannot be copied has to be used as it is
+            swap_sealed(snapshot, [each for each in snapshot.sealed if each[1].is_among(variant.ignore)], loan.layers)
         with following(snapshot) as follower:
-            rewinder = Rewinder(loan, variant.ignore)
+            if snapshot.caches:
+                now = loan.snapshot()
+                now.replace({id(each): new_cache(each, follower.without_draws) for each in now.caches})
+            rewinder = Rewinder(loan.snapshot, variant.ignore)
             simulator = Simulator(loan, follower, rewinder, variant)
             if not variant.keeps_limit:
                 loan.remove_clocks(*[simulator.clock.around] * loan.may_react_to_limit)

@@ -15,6 +15,7 @@ import numpy as np
 
 from rl_envs.env.layers import STOCK_PACKAGES
 from rl_envs.extraction import holders
+from rl_envs.extraction.generators import NumbaGenerator
 from rl_envs.extraction.holders import ATOMS, DICT, GENERATOR, VARIABLE, Kind
 from rl_envs.extraction.variables import (
     MISSING,
@@ -37,13 +38,15 @@ class Place(NamedTuple):
 
     name: str  # the attributes that lead to it from a root, with dots between them; or the variable that does
     is_outside: bool = False  # reached through code, not through attributes
+    attribute: str = ""  # the last attribute or variable on the way
 
     @property
     def top(self) -> str:
         return self.name if self.is_outside else self.name.partition(".")[0]
 
     def inside(self, name: str) -> "Place":
-        return self if self.is_outside else Place(f"{self.name}.{name}" if self.name else name)
+        path = self.name if self.is_outside else f"{self.name}.{name}" if self.name else name
+        return Place(path, self.is_outside, name)
 
     def is_among(self, names: Collection[str]) -> bool:
         return self.name in names or any(part in names for part in self.name.split("."))
@@ -63,7 +66,7 @@ class Snapshot:
     compiled code cannot be saved; they are listed in `sealed`.
     """
 
-    def __init__(self, roots: Iterable[Any], stops: Callable[[Any], bool] = lambda value: False) -> None:
+    def __init__(self, roots: Iterable[Any], stops: Callable[[Any, Place], bool] = lambda value, place: False) -> None:
         self.saved: list[Saved] = []
         self.objects: dict[int, tuple[Any, Place]] = {}  # all that was met, which keeps their ids taken
         self.scopes: set[int] = set()  # the ids of the dicts that hold objects' attributes
@@ -80,10 +83,25 @@ class Snapshot:
             if id(value) not in self.objects:
                 self.objects[id(value)] = value, place
                 self._visit(value, place)
+        self.has_numba_code = any(_package(type(value).__module__) == "numba" for value, _ in self.objects.values())
+        for kind in ("py", "np") if self.has_numba_code else ():
+            self._save(NumbaGenerator(kind), GENERATOR, Place("numba's compiled code", True))
 
     @property
     def generators(self) -> list[Any]:
         return [each.holder for each in self.saved if each.kind is GENERATOR]
+
+    @property
+    def functions(self) -> list[FunctionType]:
+        """Those of users."""
+        found = (value for value, _ in self.objects.values() if isinstance(value, FunctionType))
+        return [each for each in found if self._is_followed(module_of(each))]
+
+    @property
+    def caches(self) -> list[Any]:
+        """Users' functions under `functools.cache` or `lru_cache`, whose entries cannot be saved."""
+        found = (value for value, _ in self.objects.values() if isinstance(value, functools._lru_cache_wrapper))
+        return [each for each in found if self._is_followed(each.__module__)]
 
     def changes(self, *, generators: bool = True) -> list[Saved]:
         watched = self.saved if generators else [each for each in self.saved if each.kind is not GENERATOR]
@@ -140,12 +158,12 @@ class Snapshot:
         """Move each number that has changed far on in the same direction, as a very long run would."""
         for holder, kind, contents, _ in self.changes():
             if kind is VARIABLE:
-                holder.set(aged(contents[0], holder.get()))
+                holder.set(_aged(contents[0], holder.get()))
             for name in contents.keys() & holder.keys() if kind is DICT else ():
-                holder[name] = aged(contents[name], holder[name])
+                holder[name] = _aged(contents[name], holder[name])
 
     def _visit(self, value: Any, place: Place) -> None:
-        if self._stops(value):
+        if self._stops(value, place):
             self.stopped.append(value)
         elif isinstance(value, FunctionType | ModuleType | type):
             self._visit_code(value, place)
@@ -177,7 +195,7 @@ class Snapshot:
             found += [global_variable(vars(value), name) for name in public_names(vars(value))]
         for each in found:
             if isinstance(each, Variable):
-                self._add_variable(each, Place(each.label, True))
+                self._add_variable(each, Place(each.label, True, each.label.rpartition(".")[2]))
             elif type(each) not in ATOMS:
                 self._code.append((each, Place(place.name or value.__name__, True)))
 
@@ -195,7 +213,12 @@ class Snapshot:
             return self._add(holders.members(kind, contents), place)
         for name, value in contents.items():
             if type(value) not in ATOMS:
-                self._add([value], place.inside(name))
+                self._add(
+                    [value],
+                    place.inside(name)
+                    if id(holder) in self.scopes
+                    else place.inside(name)._replace(attribute=place.attribute),
+                )
 
     def _add(self, values: Iterable[Any], place: Place) -> None:
         queue = self._code if place.is_outside else self._waiting
@@ -209,7 +232,7 @@ class Snapshot:
         return _package(module) in self._packages or is_users(module)
 
 
-def aged(before: Any, now: Any) -> Any:
+def _aged(before: Any, now: Any) -> Any:
     """A number that has moved, moved far on."""
     if not all(isinstance(each, int | float | np.number) and not isinstance(each, bool) for each in (before, now)):
         return now

@@ -17,17 +17,22 @@ from rl_envs.extraction.errors import refuse
 SLIVER = 1e-13  # a running sum of probabilities that ends this close to 1 is meant to be 1
 CONTINUOUS = "uses a continuous draw, from random or uniform, as a number. Only comparing or rounding one is followed"
 REAL = (float, int, numbers.Real)
+ROUNDINGS: dict[str, Any] = {"floor": math.floor, "ceil": math.ceil, "rint": round, "trunc": int}
+OPERATORS = dict.fromkeys(("less", "less_equal"), ("__lt__", "__gt__"))
+OPERATORS |= dict.fromkeys(("greater", "greater_equal"), ("__gt__", "__lt__"))
+OPERATORS |= {"add": ("__add__",) * 2, "multiply": ("__mul__",) * 2, "subtract": ("__sub__", "__rsub__")}
+OPERATORS |= {"divide": ("__truediv__", "__rtruediv__")}
 
 
 class Uniform:
     """`offset + scale * u`, where all that is known of u is that it lies in `span`, which its shifted copies share."""
 
-    __array_ufunc__ = None  # so that an array leaves a comparison to this class
     __slots__ = ("_branching", "_offset", "_scale", "_span")
 
     def __init__(self, branching: Branching, offset: float = 0.0, scale: float = 1.0, span: Any = None) -> None:
         self._branching, self._offset, self._scale = branching, offset, scale
         self._span: list[float] = span or [0.0, 1.0]
+        branching.uniforms += 1
 
     def __lt__(self, other: Any) -> Any:
         return self._compared(other, operator.lt)
@@ -85,6 +90,19 @@ class Uniform:
     def __floordiv__(self, other: Any) -> float:
         return float(math.floor(self / other))
 
+    def rint(self) -> float:
+        return float(round(self))
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        """NumPy's scalars and arrays leave their operators to this."""
+        name = ufunc.__name__ if method == "__call__" and not options else ""
+        if name in ROUNDINGS:
+            return np.float64(ROUNDINGS[name](self))
+        if name not in OPERATORS:
+            self._refuse()
+        own, reflected = OPERATORS[name]
+        return getattr(self, own)(inputs[1]) if inputs[0] is self else getattr(self, reflected)(inputs[0])
+
     def __format__(self, spec: str) -> str:
         return "<a random number>"
 
@@ -107,7 +125,7 @@ class Uniform:
         return Uniform(self._branching, self._offset * times + plus, self._scale * times, self._span)
 
     def _compared(self, other: Any, compare: Callable[[Any, Any], Any]) -> Any:
-        if isinstance(other, REAL):
+        if isinstance(other, REAL) or (type(other) is np.ndarray and not other.ndim):
             span, cut = self._span, (float(other) - self._offset) / self._scale
             if span[0] < cut < span[1] and cut < 1 - SLIVER:
                 below = (cut - span[0]) / (span[1] - span[0])

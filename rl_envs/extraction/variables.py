@@ -95,6 +95,12 @@ def globals_of(function: FunctionType, is_followed: Callable[[str], bool]) -> It
                 yield from (global_variable(vars(module), each) for each in names) if names else [module]
 
 
+def names_in(code: CodeType) -> set[str]:
+    """Of the attributes, globals and closure variables that some code uses."""
+    inner = (names_in(each) for each in code.co_consts if isinstance(each, CodeType))
+    return {*code.co_names, *code.co_freevars}.union(*inner)
+
+
 def global_variable(scope: dict[str, Any], name: str) -> Variable:
     return Variable(scope, name, f"{scope.get('__name__', '__main__')}.{name}")
 

@@ -5,6 +5,7 @@ import csv
 import io
 import os
 import re
+import unicodedata
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -137,6 +138,8 @@ def _label(cell: Any) -> Any:
         raise ValueError
     if isinstance(cell, str) and (whole := re.fullmatch(r"([-+]?(?:0|[1-9]\d*))(?:[.,]0{1,2})?", cell)):
         return int(whole[1])
+    if isinstance(cell, str):
+        return unicodedata.normalize("NFC", cell)  # an accent can be typed in two ways that look the same
     return int(cell) if isinstance(cell, float) and cell.is_integer() else cell
 
 

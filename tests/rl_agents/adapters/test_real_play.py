@@ -126,6 +126,36 @@ def test_a_counter_is_a_memory_only_if_it_matters(after, is_exact):
     assert agent.calls == 0
 
 
+def test_a_memory_that_a_rare_event_sets_off():
+    class StopsAfterTwoAlarms:
+        last = stopped = 0
+
+        def predict(self, observation, deterministic):
+            self.stopped, self.last = self.stopped or (observation and self.last), observation
+            return int(self.stopped), None
+
+    alarms = MDP.from_table([[[(1 - 1e-4, 0, 1 - action, False), (1e-4, 1, 0, False)] for action in (0, 1)]] * 2)
+    assert "memory" in evaluate(StopsAfterTwoAlarms(), alarms, 0.5).reason
+
+
+def test_a_policy_that_reads_the_count_of_steps():
+    env = gym.wrappers.RecordEpisodeStatistics(certain())
+    score = evaluate(lambda observation: PLAN[env.episode_lengths], env)
+    assert (score.exact, score.episode_return, env.episode_count) == (False, 1, 0)
+
+
+def test_a_lazy_layer_is_not_set_up_by_scoring():
+    layer = torch.nn.LazyLinear(4)
+
+    def policy(state):
+        return int(layer(torch.eye(16)[state]).argmax())
+
+    with pytest.raises(ValueError, match="call it once"):
+        evaluate(policy, certain())
+    actions = [policy(state) for state in range(16)]
+    assert evaluate(policy, certain()).value == evaluate(actions, certain()).value
+
+
 def test_a_policy_that_reads_the_env():
     def median_stake(env):
         return lambda observation: int(np.median(np.flatnonzero(env.unwrapped.action_masks())))

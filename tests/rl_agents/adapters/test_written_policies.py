@@ -137,3 +137,16 @@ def test_an_agent_that_knows_no_masks_has_its_actions_replaced_and_counted():
 def test_a_slip_is_named(call, message):
     with pytest.raises(ValueError, match=message):
         call(gym.make(LAKE))
+
+
+def test_a_dict_that_only_ever_gives_its_default():
+    q = defaultdict(lambda: np.zeros(4), {str(state): row for state, row in enumerate(BEST.q)})
+    with pytest.raises(ValueError, match="such as '0', are not the observations"):
+        evaluate(Greedy(q), LAKE)
+
+
+def test_q_values_keyed_by_the_parts_of_an_observation():
+    space = gym.spaces.Box(0, 1, (2,), np.float64)
+    env = gym.wrappers.TransformObservation(gym.make(LAKE), lambda state: np.divide(divmod(state, 4), 3), space)
+    q = {tuple(np.divide(divmod(state, 4), 3)): row for state, row in enumerate(BEST.q)}
+    assert diagnose(Greedy(q), env).q_error == pytest.approx(0, abs=1e-9)

@@ -1,13 +1,16 @@
 """A run is reused exactly when nothing that decides it has changed, and it runs the code that is in memory."""
 
+import functools
 import json
 import os
+import runpy
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 from types import MappingProxyType
 
+import numpy as np
 import pytest
 
 import rl_agents
@@ -155,6 +158,66 @@ def test_a_file_that_no_setting_names(tmp_path):
 
     edits = [("a.txt", "0"), ("a.txt", "0"), ("a.txt", "1"), ("a.txt", "0"), ("b.txt", "1")]
     assert [run(*edit) for edit in edits] == [(0.1, 1), (0.1, 1), (3.397, 2), (0.1, 2), (3.397, 3)]
+
+
+@functools.cache
+def cached_action(path):
+    return int(Path(path + ".txt").read_text())
+
+
+def optional_action(path):
+    try:
+        return int(Path(path + ".optional").read_text())
+    except FileNotFoundError:
+        return 0
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        cached_action,
+        optional_action,
+        lambda path: runpy.run_path(path + ".py")["action"],
+        lambda path: int(os.environ.get("ACTION", 0)),
+    ],
+)
+def test_other_ways_to_read_a_setting(read, tmp_path, monkeypatch):
+    class Reading:
+        def __init__(self, env, gamma, seed):
+            self.action = read(str(tmp_path / "action"))
+
+        def learn(self, total_timesteps): ...
+
+        def predict(self, observation, deterministic):
+            return self.action, None
+
+    def run(action):
+        (tmp_path / "action.txt").write_text(str(action))
+        (tmp_path / "action.py").write_text(f"action = {action}")
+        return quick_compare("RiverSwim-v0", Reading, seeds=2, out=tmp_path / "out").final["episode_return"].tolist()
+
+    assert run(0) == pytest.approx([0.1] * 2)
+    (tmp_path / "action.optional").write_text("1")
+    monkeypatch.setenv("ACTION", "1")
+    assert run(1) == pytest.approx([3.397] * 2, abs=1e-3)
+
+
+def test_a_run_inherits_nothing_from_the_one_before():
+    class Counting:
+        made = 0
+
+        def __init__(self, env, gamma, seed, table):
+            self.action = min(Counting.made + int(table[0]), 1)
+            Counting.made += 1
+            table += 1
+
+        def learn(self, total_timesteps): ...
+
+        def predict(self, observation, deterministic):
+            return self.action, None
+
+    results = quick_compare("RiverSwim-v0", {"name": Counting, "settings": {"table": np.zeros(1)}}, seeds=3)
+    assert results.final["episode_return"].tolist() == pytest.approx([0.1] * 3)
 
 
 def test_what_cannot_be_pickled_still_counts():

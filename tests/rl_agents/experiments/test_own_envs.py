@@ -1,10 +1,13 @@
 """`compare` on users' simulators and wrappers."""
 
+import inspect
 import random
+import subprocess
 from functools import partial
 from unittest import mock
 
 import gymnasium as gym
+import pandas as pd
 import pytest
 from gymnasium.wrappers import StickyAction, TimeLimit, TransformReward
 from stable_baselines3.common.monitor import Monitor
@@ -12,7 +15,8 @@ from stable_baselines3.common.monitor import Monitor
 from rl_agents import QLearning, RunsFailed, compare, compare_file, evaluate, solve
 from rl_envs import tabulate
 from rl_envs.extraction import finding
-from tests.helpers import quick_compare, scores
+from tests import simulators
+from tests.helpers import command, quick_compare, scores
 from tests.simulators import Shop, StrictShop, shop_by_hand
 
 FILE = """
@@ -92,3 +96,18 @@ def test_an_agent_with_a_memory_is_sampled_and_the_table_says_why():
     assert "Alternating is sampled on RiverSwim-v0, since the agent has no policy table" in " ".join(
         repr(results).split()
     )
+
+
+def test_a_module_and_a_data_file_beside_the_experiment(tmp_path):
+    (lab := tmp_path / "lab").mkdir()
+    (lab / "price.txt").write_text("7")
+    (tmp_path / "price.txt").write_text("1")
+    (lab / "priced.py").write_text(
+        inspect.getsource(simulators) + "\ndef make(prices):\n    return Shop(price=float(open(prices).read()))\n"
+    )
+    (lab / "shop.toml").write_text(
+        'agents = ["planner"]\nseeds = 1\n[[envs]]\nid = "priced:make"\noptions = {prices = "price.txt"}\n'
+    )
+    subprocess.run(command("compare", "lab/shop.toml", "--out", "out", "--workers", 1), cwd=tmp_path, check=True)
+    best = pd.read_csv(tmp_path / "out" / "results.csv")["optimal_value"][0]
+    assert best == pytest.approx(solve(shop_by_hand(price=7)).value)

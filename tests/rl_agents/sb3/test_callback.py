@@ -1,13 +1,15 @@
 import gymnasium as gym
+import numpy as np
 import pandas as pd
 import pytest
 import torch
 from stable_baselines3 import A2C, DQN, PPO
 from stable_baselines3.common.callbacks import StopTrainingOnRewardThreshold
 from stable_baselines3.common.logger import configure
+from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
 from rl_agents import ExactEvalCallback, QLearning, evaluate
-from rl_envs import NoExactModel
+from rl_envs import MDP, NoExactModel, TabularEnv
 
 LAKE = "ExactFrozenLake-v0"
 
@@ -27,6 +29,18 @@ def test_scoring_does_not_change_the_training(kind, options, tmp_path):
     assert evaluate(kind.load(tmp_path / "best_model.zip"), LAKE, deterministic=False).value == pytest.approx(
         max(values)
     )
+
+
+def test_an_eval_env_under_its_own_vec_normalize_gets_the_models_statistics():
+    def sign():
+        either = MDP.from_table([[[(1, s, float(a == s), True)] for a in (0, 1)] for s in (0, 1)], start=[0.5, 0.5])
+        space = gym.spaces.Box(0, 20, (1,))
+        return gym.wrappers.TransformObservation(TabularEnv(either), lambda s: np.float32([10 + s]), space)
+
+    model = PPO("MlpPolicy", VecNormalize(DummyVecEnv([sign])), n_steps=256, seed=0)
+    callback = ExactEvalCallback(VecNormalize(DummyVecEnv([sign]), training=False, norm_reward=False))
+    model.learn(1_024, callback)
+    assert callback.history[-1]["value"] == evaluate(model, sign()).value == 1
 
 
 def test_it_stops_at_a_threshold():

@@ -102,6 +102,12 @@ def test_a_mistake_in_a_csv_is_located(old, new, message, tmp_path):
         MDP.from_frame(tmp_path / "robot.csv")
 
 
+def test_an_accent_that_is_typed_in_two_ways(tmp_path):
+    text = CSV.replace("low", "caf\u00e9").replace("\u00e9", "e\u0301", 1)
+    (tmp_path / "robot.csv").write_text(text, encoding="utf-8")
+    assert MDP.from_frame(tmp_path / "robot.csv").state_labels[:2] == ("high", "caf\u00e9")
+
+
 def test_an_agent_that_learnt_on_its_own_numbering():
     env = gym.make("FrozenLake-v1")
     agent, table = QLearning(env, seed=0).learn(20_000), env.unwrapped.P

@@ -132,7 +132,7 @@ def step_seconds(env: Any, steps: int = 20_000) -> float:
     """Of `step` alone, in random play."""
     env.reset(seed=0)
     total = 0.0
-    for action in np.random.default_rng(0).integers(env.action_space.n, size=steps).tolist():
+    for action in np.random.default_rng(0).integers(env.action_space.n, size=steps):  # NumPy's, as in training
         began = time.perf_counter()
         _, _, terminated, truncated, _ = env.step(action)
         total += time.perf_counter() - began

@@ -1,6 +1,7 @@
 """Test the attributes that a model leaves out: those that are ignored, and those that `reset` does not clear."""
 
 import contextlib
+import itertools
 import math
 import random
 from collections.abc import Collection, Hashable
@@ -17,9 +18,9 @@ from rl_envs.extraction.simulator import ENDED, Simulator, State
 from rl_envs.extraction.snapshot import AGE
 
 RESETS_TRIED, RESETS_FOLLOWED = 300, 3  # the second is for each set of attributes
-WALK, SHORT_WALK, EPISODE = 3_000, 20, 100
+WALK, MEMO_WALK, SHORT_WALK, EPISODE = 3_000, 500, 20, 100
 CALLS_PER_STEP = 30  # a walk is shorter where a step can go more ways than this
-MAX_THRESHOLDS, MEMO_POSITIONS = 60, 500
+MAX_THRESHOLDS = 60
 
 
 def later_starts(search: Search, first: Position) -> list[tuple[list[str], dict[int, float]]]:
@@ -75,7 +76,8 @@ class _Walker:
     def __init__(self, search: Search, start: dict[int, float], names: Collection[str], complaint: str) -> None:
         self._search, self._simulator, self._start = search, search.simulator, start
         self._names, self._complaint, self._rng = names, complaint, random.Random(0)
-        self._memos = _memos([*search.positions[:MEMO_POSITIONS], *list(search.latest.values())[:MEMO_POSITIONS]])
+        visits = itertools.islice(self._simulator.walk(search.positions[0]), MEMO_WALK)
+        self._memos = _memos([visit.position for visit in visits])
 
     def with_number(self, position: Position, number: float) -> Position:
         return self._simulator.rewinder.with_number(position, self._names, number, self._memos)
@@ -151,16 +153,16 @@ def _thresholds(simulator: Simulator) -> list[float]:
 
 
 def _memos(positions: list[Position]) -> set[int]:
-    """The ids of the dicts that gain entries but never change one. Their numbers are results, not counts."""
-    entries, is_memo = dict[tuple[int, Hashable], Any](), dict[int, bool]()
+    """The ids of the dicts that gain entries but never change one, in a walk. Their numbers are results, not counts."""
+    entries, sizes, changed = dict[tuple[int, Hashable], Any](), dict[int, set[int]](), set[int]()
     for contents in {id(each.contents): each.contents for each in positions if each.contents}.values():
         for holder, kind, saved in contents.held:
-            if kind is holders.DICT and is_memo.setdefault(id(holder), True):
+            if kind is holders.DICT and id(holder) not in changed:
+                sizes.setdefault(id(holder), set()).add(len(saved))
                 numbers = ((key, value) for key, value in saved.items() if isinstance(value, Real))
-                is_memo[id(holder)] = all(
-                    entries.setdefault((id(holder), key), value) == value for key, value in numbers
-                )
-    return {key for key, is_so in is_memo.items() if is_so}
+                if any(entries.setdefault((id(holder), key), value) != value for key, value in numbers):
+                    changed.add(id(holder))
+    return {key for key, seen in sizes.items() if len(seen) > 1} - changed
 
 
 def _varied(search: Search) -> list[Position]:

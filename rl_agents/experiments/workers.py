@@ -16,6 +16,7 @@ from rl_agents.extras import import_extra
 from rl_envs.model.checks import check_count
 
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"), "1")
+ROOM_TO_GROW = {"LOKY_MAX_MEMORY_LEAK_SIZE": "4e9"}  # by default, loky takes the import of torch for a leak
 MAX_WORKERS = 1_024
 CONNECT_SECONDS = 10
 
@@ -68,7 +69,7 @@ class LocalWorkers(Executor):
                 raise RuntimeError("the workers have been shut down")
             if own not in self._pools:
                 self._pools[own] = loky.ProcessPoolExecutor(
-                    1, initializer=_follow, initargs=(os.getpid(),), env=ONE_THREAD
+                    1, initializer=_follow, initargs=(os.getpid(),), env=ONE_THREAD | ROOM_TO_GROW
                 )
             future = self._pools[own].submit(function, *args, **kwargs)
             self._busy.add(own)

@@ -22,10 +22,20 @@ class Numbering:
             self._starts, self._sizes = map(list, zip(*_digits(space), strict=True))
         self.size = math.prod(self._sizes)
         self._is_plain = isinstance(space, spaces.Discrete)
+        self._is_flat = isinstance(space, spaces.Tuple) and all(isinstance(each, spaces.Discrete) for each in space)
+        self._rows: dict[tuple[Any, ...], int] = {}  # of the observations met, where they are tuples of numbers
 
     def one(self, observation: Any) -> int:
         if self._is_plain and 0 <= (row := int(observation) - self._starts[0]) < self.size:
             return row
+        if not self._is_flat:
+            return self._row(observation)
+        key = tuple(map(float, observation))
+        if key not in self._rows:
+            self._rows[key] = self._row(observation)
+        return self._rows[key]
+
+    def _row(self, observation: Any) -> int:
         return int(self.many(as_batch(self.space, observation)[0])[0])
 
     def many(self, batch: Any) -> np.ndarray:

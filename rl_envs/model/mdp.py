@@ -239,11 +239,13 @@ class MDP:
         return [DIRECTIONS.index(str(label)) for label in labels] if set(labels) == set(DIRECTIONS) else [0, 1, 2, 3]
 
     def name_of(self, state: int) -> str:
-        """A state as messages show it: its number, and its label or cell."""
+        """A state as messages show it: its number, and its label, its cell or a short observation."""
         if self.state_labels is not None and (label := repr(self.state_labels[state])) != str(state):
             return f"state {state} {label if label.startswith('(') else f'({label})'}"
         if self.grid is not None and state < self.grid.size:
             return f"state {state} {divmod(int(state), self.grid.shape[1])}"
+        if seen := self.observations.short_text(state):
+            return f"state {state} (seen as {seen})"
         return f"state {state}"
 
     def name_of_action(self, action: int) -> str:

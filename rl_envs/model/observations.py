@@ -11,6 +11,7 @@ from gymnasium import spaces
 
 from rl_envs.model.spaces import batch_of, observation_key, space_from_data, space_to_data, unbatch
 
+SHORT = 40  # characters
 MAX_SAVED_NUMBERS = 500_000_000
 
 
@@ -35,6 +36,10 @@ class Observations:
 
     def __repr__(self) -> str:
         return f"<observations of {self.n_states:,} states, in {self.space}>"
+
+    def short_text(self, state: int) -> str:
+        """An observation for a message, or nothing if it would not help."""
+        return ""
 
     @cached_property
     def looks(self) -> np.ndarray:
@@ -88,6 +93,10 @@ class ListedObservations(Observations):
     def __getitem__(self, state: int) -> Any:
         return copy.deepcopy(self.distinct[self.looks[state]])  # an agent may write into what it is given
 
+    def short_text(self, state: int) -> str:
+        text = repr(_plain(self.distinct[self.looks[state]]))
+        return text if len(text) <= SHORT else ""
+
 
 class FlatObservations(Observations):
     """Other observations, as Gymnasium's `FlattenObservation` shows them."""
@@ -131,3 +140,12 @@ def _assembled(space: Any, parts: Iterator[np.ndarray]) -> Any:
     if isinstance(space, spaces.Dict):
         return {name: _assembled(each, parts) for name, each in space.items()}
     return tuple(_assembled(each, parts) for each in space) if isinstance(space, spaces.Tuple) else next(parts)
+
+
+def _plain(observation: Any) -> Any:
+    if isinstance(observation, dict):
+        return {name: _plain(part) for name, part in observation.items()}
+    if isinstance(observation, tuple):
+        return tuple(map(_plain, observation))
+    numbers = np.asarray(observation)
+    return (numbers.astype(float).round(4) if numbers.dtype.kind == "f" else numbers).tolist()

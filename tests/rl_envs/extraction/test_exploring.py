@@ -18,7 +18,7 @@ from hypothesis import strategies as st
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.monitor import Monitor
 
-from rl_agents import QLearning, evaluate, solve
+from rl_agents import QLearning, diagnose, evaluate, solve
 from rl_envs import MDP, NoExactModel, check_model, get_mdp, tabulate
 from rl_envs.env.layers import time_limit
 from rl_envs.extraction import finding
@@ -474,3 +474,8 @@ def test_known_wrappers_over_a_known_model_need_no_exploring():
 
 def test_the_smallest_time_limit_counts():
     assert time_limit(wrappers.TimeLimit(lake(), 500)) == 100
+
+
+def test_a_mistake_in_an_explored_state_says_what_the_agent_saw():
+    env = wrappers.TransformObservation(Shop(), lambda stock: np.array([stock + 10]), spaces.Box(10, 14, (1,), int))
+    assert "state 0 (seen as [10])" in repr(diagnose(lambda seen: 0, env))

@@ -186,6 +186,14 @@ def _without_files(maker: EnvMaker, env: gym.Env[Any, Any]) -> EnvMaker:
     return dataclasses.replace(maker, options=options)
 
 
+def _for_the_report(mdp: MDP) -> MDP:
+    """Not all observations can be saved. Short ones are kept as labels, which say where a mistake was made."""
+    stored, seen = mdp.seen_as(StateNumbers(mdp.n_states)), mdp.observations
+    if mdp.state_labels is not None or not seen.short_text(0):
+        return stored
+    return stored.replace(state_labels=[f"seen as {seen.short_text(at) or '...'}" for at in range(mdp.n_states)])
+
+
 def _references(scorer: Scorer, plan: Plan) -> dict[str, Any]:
     """The scores of the optimal and the uniform policy, between which others are normalised."""
     if scorer.model is None:
@@ -196,7 +204,7 @@ def _references(scorer: Scorer, plan: Plan) -> dict[str, Any]:
         uniform = policy_values(mdp, uniform_policy(mdp.action_mask), scorer.gamma).value
     with contextlib.suppress(ValueError):  # it may need the state, where the time limit needs another model
         episode_return = scorer(best).figures()["episode_return"]
-    stored = mdp.seen_as(StateNumbers(mdp.n_states))  # the report needs no observations, and not all can be saved
+    stored = _for_the_report(mdp)
     name = Fingerprint().of(stored)
     plan.models[name] = stored
     references = {"optimal_value": best.value, "optimal_episode_return": episode_return, "uniform_value": uniform}

@@ -1,5 +1,6 @@
 """`solve`: pick a method, run it, and prove the result."""
 
+import dataclasses
 import threading
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -109,7 +110,7 @@ def optimum(mdp: MDP, gamma: float) -> Solution:
         _optima[key] = best
         if len(_optima) > KEPT_OPTIMA:
             del _optima[next(iter(_optima))]
-    return best
+    return best if best.mdp is mdp else dataclasses.replace(best, mdp=mdp)  # its labels and observations may differ
 
 
 def _automatic(mdp: MDP, gamma: float, run: Run) -> tuple[np.ndarray, Greedy]:

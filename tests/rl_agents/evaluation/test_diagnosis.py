@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from stable_baselines3 import DQN
 
 from rl_agents import PlanningError, QLearning, diagnose, evaluate, solve
+from rl_envs import MDP
 from rl_envs.strategies import mdps, policies
 
 
@@ -48,3 +49,9 @@ def test_q_errors_of_a_table_and_of_dqn():
     model = DQN("MlpPolicy", "FrozenLake-v1", policy_kwargs={"net_arch": []})
     model.q_net.q_net[0].load_state_dict({"weight": torch.tensor(best.q.T), "bias": torch.full((4,), -0.5)})
     assert diagnose(model, "FrozenLake-v1").overestimation == pytest.approx(-0.5)
+
+
+def test_two_models_that_differ_only_in_their_labels():
+    for name in ("first", "second"):
+        mdp = MDP.from_function(lambda state, action: [(1, state, action, False)], name, 2)
+        assert diagnose([0], mdp).mistakes()[0].place == f"state 0 ({name!r})"

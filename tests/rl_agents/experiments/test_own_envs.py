@@ -111,3 +111,8 @@ def test_a_module_and_a_data_file_beside_the_experiment(tmp_path):
     subprocess.run(command("compare", "lab/shop.toml", "--out", "out", "--workers", 1), cwd=tmp_path, check=True)
     best = pd.read_csv(tmp_path / "out" / "results.csv")["optimal_value"][0]
     assert best == pytest.approx(solve(shop_by_hand(price=7)).value)
+
+
+def test_the_report_says_what_the_agent_saw_in_an_explored_state(tmp_path):
+    quick_compare(lambda: StickyAction(Shop(), 0.25), "random", seeds=1, total_timesteps=10, out=tmp_path)
+    assert "seen as 0" in (tmp_path / "report.html").read_text(encoding="utf-8")

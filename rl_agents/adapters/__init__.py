@@ -1,8 +1,19 @@
 """From any agent to one `Policy`, and from that to a table. Nothing else asks what kind of thing an agent is."""
 
 from rl_agents.adapters.greedy import Greedy
-from rl_agents.adapters.policy import NotATable, Policy, Setting
+from rl_agents.adapters.policy import NotATable, OffModel, Policy, Setting
 from rl_agents.adapters.reading import read_policy, read_q
 from rl_agents.adapters.recognising import as_policy, gamma_of, is_sb3_class
 
-__all__ = ["Greedy", "NotATable", "Policy", "Setting", "as_policy", "gamma_of", "is_sb3_class", "read_policy", "read_q"]
+__all__ = [
+    "Greedy",
+    "NotATable",
+    "OffModel",
+    "Policy",
+    "Setting",
+    "as_policy",
+    "gamma_of",
+    "is_sb3_class",
+    "read_policy",
+    "read_q",
+]

@@ -16,6 +16,7 @@ from rl_envs.env.layers import changes_nothing, wrappers
 from rl_envs.env.tabular import Cache
 from rl_envs.extraction.borrowing import Borrowed, borrowed, seed_generators, swap_sealed
 from rl_envs.extraction.generators import global_generators
+from rl_envs.extraction.holders import is_frame
 from rl_envs.extraction.known import follows_its_table
 from rl_envs.extraction.snapshot import Place, Snapshot
 from rl_envs.extraction.variables import names_in
@@ -55,7 +56,9 @@ def snapshot_of(policy: Policy) -> Snapshot:
         return Snapshot([])
     if policy.is_pure:  # DQN explores by sampling its action space
         return Snapshot([getattr(policy.agent, "action_space", None)])
-    snapshot = Snapshot([policy.agent], lambda value, place: _stops(value, place) or _is_large(value))
+    snapshot = Snapshot(
+        [policy.agent], lambda value, place: _stops(value, place) or _is_large(value), saves_frames=True
+    )
     roots = [policy.agent, *(env.action_space for env in envs_in(snapshot))]
     if len(roots) == 1 and not any(map(_is_large, snapshot.stopped)):
         return snapshot
@@ -64,13 +67,13 @@ def snapshot_of(policy: Policy) -> Snapshot:
     def is_unused(value: Any, place: Place) -> bool:  # such as a replay buffer
         return _is_large(value) and names is not None and bool(place.attribute) and place.attribute not in names
 
-    return Snapshot(roots, lambda value, place: _stops(value, place) or is_unused(value, place))
+    return Snapshot(roots, lambda value, place: _stops(value, place) or is_unused(value, place), saves_frames=True)
 
 
 def _is_large(value: Any) -> bool:
-    return (isinstance(value, list | deque | dict | set) and len(value) > LARGE) or (
-        type(value) is np.ndarray and value.size > 100 * LARGE
-    )
+    if type(value) is np.ndarray or is_frame(value):
+        return value.size > 100 * LARGE
+    return isinstance(value, list | deque | dict | set) and len(value) > LARGE
 
 
 def _names_used_in_acting(agent: Any, functions: list[FunctionType]) -> set[str] | None:

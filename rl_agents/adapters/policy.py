@@ -18,6 +18,10 @@ class NotATable(NoExactModel):
     """What the agent does is not a function of the state. The message says why."""
 
 
+class OffModel(NotATable):
+    """The agent has led the env to do what its model does not."""
+
+
 class NoAction(ValueError):
     """A policy has nothing to say about an observation."""
 

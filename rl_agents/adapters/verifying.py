@@ -8,7 +8,7 @@ import numpy as np
 
 from rl_agents.adapters.asking import CLOSE
 from rl_agents.adapters.borrowing import borrowed_env
-from rl_agents.adapters.policy import NotATable, Policy, shown
+from rl_agents.adapters.policy import NotATable, OffModel, Policy, shown
 from rl_envs.env.layers import MaskReader
 from rl_envs.extraction.env_model import EnvModel
 from rl_envs.model.observations import ListedObservations
@@ -28,6 +28,8 @@ def disagreement(policy: Policy, env: Any, model: EnvModel, table: np.ndarray, s
             for step in range(min(steps - done, max(steps // 3, model.time_limit or 0))):
                 done += 1
                 states = states_of(mdp.observations.look_of(observation))
+                if not states:
+                    raise OffModel(f"in real play the env gave the {shown(observation)}, which its model cannot reach")
                 answer, memory = policy.answer(observation, masks(info), None, step == 0)
                 if memory is not None:
                     raise NotATable("it has a memory, which predict returns as its state")

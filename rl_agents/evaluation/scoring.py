@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from rl_agents.adapters import NotATable, Policy, gamma_of
+from rl_agents.adapters import NotATable, OffModel, Policy, gamma_of
 from rl_agents.adapters.recognising import check_is_agent
 from rl_agents.evaluation.intervals import UNKNOWN
 from rl_agents.evaluation.playing import play
@@ -71,7 +71,7 @@ class Scorer:
             try:
                 return self._exact(policy, self.subject.read(policy))
             except NotATable as cause:
-                reason = f"the agent has no policy table: {cause}"
+                reason = str(cause) if isinstance(cause, OffModel) else f"the agent has no policy table: {cause}"
         env = self.subject.env
         episodes = play(policy, env, self.gamma, self.episodes, self.seed, self.max_steps)
         policy.check_was_consulted()

@@ -99,6 +99,7 @@ SET, DEQUE = Kind(set, _refill("update")), Kind(collections.deque, _refill("exte
 ARRAY, BUFFER = Kind(np.ndarray.tobytes, _write_array, True), Kind(bytes, _write_buffer, True)
 OBJECT_ARRAY = Kind(lambda holder: list(holder.flat), _write_objects)
 GENERATOR = Kind(_read_generator, _write_generator, True)
+FRAME = Kind(pickle.dumps, lambda holder, contents: holder.__init__(pickle.loads(contents)), True)
 VARIABLE = Kind(lambda holder: [holder.get()], lambda holder, contents: holder.set(contents[0]))
 KINDS = {dict: DICT, list: LIST, set: SET, collections.deque: DEQUE, Variable: VARIABLE}
 KINDS |= {bytearray: BUFFER, array.array: BUFFER, np.ndarray: ARRAY} | dict.fromkeys(GENERATORS, GENERATOR)
@@ -187,6 +188,10 @@ def fixed_parts(value: Any) -> list[Any] | None:
     if callable(value) and makeup_of(value).is_sealed and not isinstance(value, types.FunctionType | type):
         return [value.__wrapped__] if hasattr(value, "__wrapped__") else []
     return None
+
+
+def is_frame(value: Any) -> bool:
+    return "pandas" in sys.modules and type(value) in (sys.modules["pandas"].DataFrame, sys.modules["pandas"].Series)
 
 
 def is_tensor(value: Any) -> bool:

@@ -5,22 +5,19 @@ import itertools
 import math
 import random
 from collections.abc import Collection, Hashable
-from numbers import Real
-from types import CodeType
 from typing import Any
 
-from rl_envs.extraction import holders
+from rl_envs.extraction.altering import STREAK, Alterer
 from rl_envs.extraction.branching import summed
 from rl_envs.extraction.errors import Refusal
 from rl_envs.extraction.rewinding import Position
 from rl_envs.extraction.search import Search
-from rl_envs.extraction.simulator import ENDED, Simulator, State
+from rl_envs.extraction.simulator import ENDED, State
 from rl_envs.extraction.snapshot import AGE
 
 RESETS_TRIED, RESETS_FOLLOWED = 300, 3  # the second is for each set of attributes
-WALK, MEMO_WALK, SHORT_WALK, EPISODE = 3_000, 500, 20, 100
+WALK, SHORT_WALK, EPISODE = 3_000, 20, 100
 CALLS_PER_STEP = 30  # a walk is shorter where a step can go more ways than this
-MAX_THRESHOLDS = 60
 
 
 def later_starts(search: Search, first: Position) -> list[tuple[list[str], dict[int, float]]]:
@@ -32,21 +29,31 @@ def later_starts(search: Search, first: Position) -> list[tuple[list[str], dict[
     usual = simulator.sample_start(first, random.Random(0))
     parts, met, found = rewinder.parts(usual.position), {usual.state}, list[tuple[list[str], dict[int, float]]]()
 
-    def try_from(position: Position, most: int) -> None:
+    def new_start(position: Position) -> list[str] | None:
+        """The attributes in which a start that has not been met differs from the usual one."""
         _, _, state, start = simulator.sample_start(position, random.Random(0))
-        if state not in met:
-            met.add(state)
-            names = [name for name, part in rewinder.parts(start).items() if part != parts.get(name)]
-            if sum(each == names for each, _ in found) < most:
-                found.append((names, search.start_from(position)))
+        if state in met:
+            return None
+        met.add(state)
+        return [name for name, part in rewinder.parts(start).items() if part != parts.get(name)]
 
     for position in _varied(search):
-        try_from(position, RESETS_FOLLOWED)
-    # From a count of episodes, `reset` may work out something else.
-    uncleared = {name for names, _ in found for name in names}
-    for number in _thresholds(simulator) if uncleared else ():
+        if (names := new_start(position)) is not None and sum(each == names for each, _ in found) < RESETS_FOLLOWED:
+            found.append((names, search.start_from(position)))
+    if not (uncleared := {name for names, _ in found for name in names}):
+        return found
+    alterer = Alterer(search, first, uncleared)
+    aged = (alterer.with_number(usual.position, number) for number in alterer.thresholds)
+    known = set(uncleared)
+    for position in itertools.chain(alterer.streaks(), aged):  # from a count, `reset` may work out something else
         with contextlib.suppress(Exception):  # as where the number is an index
-            try_from(rewinder.with_number(usual.position, uncleared, number), 1)
+            if (names := new_start(position)) and not known.issuperset(names):
+                known.update(names)
+                found.append((names, search.start_from(position)))
+    for ending in alterer.extreme_endings:  # `step` may read a record of outcomes too
+        with contextlib.suppress(Exception):
+            if names := new_start(position := alterer.with_streak(ending, STREAK, scales=False)):
+                found.append((names, search.start_from(position)))
     return found
 
 
@@ -58,8 +65,9 @@ def check_ignored(search: Search, start: dict[int, float]) -> None:
         if state[0] is not ENDED:
             position = search.latest.get(at, search.positions[at])
             walker.check_state(at, position)
-            with contextlib.suppress(Exception):  # as where the number is an index
-                walker.check_state(at, walker.with_number(position, AGE))
+            for number in (AGE, -AGE):
+                with contextlib.suppress(Exception):  # as where the number is an index
+                    walker.check_state(at, walker.alterer.with_number(position, number))
     walker.check_walks(stays_in_episode=True)
     walker.check_walks(stays_in_episode=False)
 
@@ -76,11 +84,7 @@ class _Walker:
     def __init__(self, search: Search, start: dict[int, float], names: Collection[str], complaint: str) -> None:
         self._search, self._simulator, self._start = search, search.simulator, start
         self._names, self._complaint, self._rng = names, complaint, random.Random(0)
-        visits = itertools.islice(self._simulator.walk(search.positions[0]), MEMO_WALK)
-        self._memos = _memos([visit.position for visit in visits])
-
-    def with_number(self, position: Position, number: float) -> Position:
-        return self._simulator.rewinder.with_number(position, self._names, number, self._memos)
+        self.alterer = Alterer(search, search.positions[0], names)
 
     def check_state(self, state: int, position: Position) -> None:
         """Here the next states must be the very same."""
@@ -96,10 +100,13 @@ class _Walker:
         state = next(iter(self._start))
         position = self._search.positions[state]
         self._walk(position, [state], WALK, stays_in_episode)
-        for number in _thresholds(self._simulator):
+        for number in self.alterer.thresholds:
             with contextlib.suppress(Exception):  # as where the number is an index
-                changed = self.with_number(position, number)
+                changed = self.alterer.with_number(position, number)
                 self._walk(changed, [state] if stays_in_episode else [], SHORT_WALK, stays_in_episode)
+        for ending in () if stays_in_episode else self.alterer.streaks():
+            with contextlib.suppress(Exception):
+                self._walk(ending, [], SHORT_WALK, False)
 
     def _walk(self, position: Position, possible: list[int], steps: int, stays_in_episode: bool) -> None:
         search, simulator, branching = self._search, self._simulator, self._simulator.follower.branching
@@ -142,34 +149,11 @@ class _Walker:
         return Refusal(self._complaint.format(" or ".join(sorted(self._names)), f"it changes what {place}"))
 
 
-def _thresholds(simulator: Simulator) -> list[float]:
-    """Just below each number that the env's code or data holds."""
-    snapshot = simulator.loan.snapshot()
-    values = [each for function in snapshot.functions for each in _constants(function.__code__)]
-    for saved in snapshot.saved:
-        values += holders.members(saved.kind, saved.contents) if len(saved.contents) < 100 else ()
-    numbers = sorted({int(each) for each in values if type(each) in (int, float) and 2 < each < 1e15}, reverse=True)
-    return [AGE, *(number - back for number in numbers[:MAX_THRESHOLDS] for back in (1, 2))]
-
-
-def _memos(positions: list[Position]) -> set[int]:
-    """The ids of the dicts that gain entries but never change one, in a walk. Their numbers are results, not counts."""
-    entries, sizes, changed = dict[tuple[int, Hashable], Any](), dict[int, set[int]](), set[int]()
-    for contents in {id(each.contents): each.contents for each in positions if each.contents}.values():
-        for holder, kind, saved in contents.held:
-            if kind is holders.DICT and id(holder) not in changed:
-                sizes.setdefault(id(holder), set()).add(len(saved))
-                numbers = ((key, value) for key, value in saved.items() if isinstance(value, Real))
-                if any(entries.setdefault((id(holder), key), value) != value for key, value in numbers):
-                    changed.add(id(holder))
-    return {key for key, seen in sizes.items() if len(seen) > 1} - changed
-
-
 def _varied(search: Search) -> list[Position]:
     """Positions in which each attribute takes as many of its values as may be."""
     by_name: dict[str, dict[Any, Position]] = {}
     stride = max(len(search.positions) // 5_000, 1)
-    for position in [*search.positions[::stride], *search.simulator.endings.values()]:
+    for position in [*search.positions[::stride], *search.endings]:
         for name, part in search.simulator.rewinder.parts(position).items():
             by_name.setdefault(name, {}).setdefault(hash(part), position)
     chosen = search.positions[-1:]
@@ -184,9 +168,3 @@ def _seen(state: State) -> Hashable:
 
 def _are_close(one: dict[Any, float], other: dict[Any, float]) -> bool:
     return all(math.isclose(one.get(key, 0.0), other.get(key, 0.0), abs_tol=1e-14) for key in one.keys() | other.keys())
-
-
-def _constants(code: CodeType) -> list[Any]:
-    return [
-        each for value in code.co_consts for each in (_constants(value) if isinstance(value, CodeType) else [value])
-    ]

@@ -10,13 +10,11 @@ from collections import Counter
 from collections.abc import Callable, Collection, Hashable
 from typing import Any, NamedTuple, TypeVar
 
-import numpy as np
-
 from rl_envs.extraction import holders
 from rl_envs.extraction.contents import Contents, Describer, Watch, named_parts
 from rl_envs.extraction.errors import Refusal, ignore_hint
 from rl_envs.extraction.guards import Written, guarding, is_read_only, is_write_error
-from rl_envs.extraction.holders import ARRAY, ATOMS, DICT, GENERATOR, LIST, VARIABLE
+from rl_envs.extraction.holders import ATOMS, GENERATOR
 from rl_envs.extraction.snapshot import Place, Saved, Snapshot
 from rl_envs.extraction.variables import MISSING
 
@@ -48,8 +46,8 @@ class Rewinder:
         self, snapshot: Callable[[], Snapshot], ignored: Collection[str] = (), *, has_keys: bool = True
     ) -> None:
         self._snapshot, self.ignored, self._has_keys = snapshot, set(ignored), has_keys
-        self._slots: list[Slot] = []
-        self._moving: list[Saved] = []  # the containers and variables that move
+        self.slots: list[Slot] = []
+        self.moving: list[Saved] = []  # the containers and variables that move
         self._live: Contents | None = None  # what the env's mutable objects held before the last step
         self._clean: Contents | None = None  # what they are known to hold now
 
@@ -61,7 +59,7 @@ class Rewinder:
         except (Written, ValueError) as error:
             if not is_write_error(error):
                 raise
-        self._slots, self._moving = [], []
+        self.slots, self.moving = [], []
         return self._learning(work)
 
     def capture(self) -> Position:
@@ -80,7 +78,7 @@ class Rewinder:
         if not self._fixed.is_unchanged():
             raise _Moved
         contents = None
-        if mutable or self._moving:
+        if mutable or self.moving:
             contents = self._live
             has_same_roots = (
                 contents and len(mutable) == len(contents.roots) and all(map(operator.is_, mutable, contents.roots))
@@ -93,7 +91,7 @@ class Rewinder:
 
     def restore(self, position: Position) -> None:
         values, contents, _ = position
-        for (scope, name, _), value in zip(self._slots, values, strict=False):
+        for (scope, name, _), value in zip(self.slots, values, strict=False):
             scope[name] = value
             if value is MISSING:
                 del scope[name]
@@ -105,53 +103,19 @@ class Rewinder:
     def parts(self, position: Position) -> dict[str, Hashable]:
         """A position's key, by the attribute or variable that each part comes from."""
         described = iter(position.contents.keys if position.contents else ())
-        slots = zip(self._slots, position.values, strict=True)
+        slots = zip(self.slots, position.values, strict=True)
         keys = [(slot.place, value if _is_frozen(value) else next(described)) for slot, value in slots]
-        keys += [(each.place, key) for each, key in zip(self._moving, described, strict=True)]
+        keys += [(each.place, key) for each, key in zip(self.moving, described, strict=True)]
         found: dict[str, Any] = {}
         for place, key in (part for each in keys for part in named_parts(*each)):
             if not (self.ignored and place.is_among(self.ignored)):
                 found[place.name] = (*found.get(place.name, ()), key)
         return found
 
-    def with_number(
-        self, position: Position, names: Collection[str], number: float, kept: Collection[int] = ()
-    ) -> Position:
-        """The position with `number` in place of each number in these attributes or variables.
-
-        The containers whose ids are in `kept` stay as they are.
-        """
-
-        def changed(value: Any) -> Any:
-            is_number = isinstance(value, int | float | np.number) and not isinstance(value, bool)
-            return type(value)(number) if is_number else value
-
-        values = [
-            changed(value) if slot.place.is_among(names) else value
-            for slot, value in zip(self._slots, position.values, strict=True)
-        ]
-        if (old := position.contents) is None:
-            return position._replace(values=values)
-        named = {id(each.holder) for each in self._moving if each.place.is_among(names)}
-        named |= {id(value) for slot, value in zip(self._slots, values, strict=True) if slot.place.is_among(names)}
-        attributes, held = {name.rpartition(".")[2] for name in names}, []
-        for holder, kind, saved in old.held:
-            is_named = id(holder) in named and id(holder) not in kept
-            if kind is DICT:
-                saved = {
-                    name: changed(value) if is_named or name in attributes else value for name, value in saved.items()
-                }
-            elif is_named and kind in (LIST, VARIABLE):
-                saved = list(map(changed, saved))
-            elif is_named and kind is ARRAY and holder.dtype.kind in "iuf":
-                saved = np.full(holder.shape, number, holder.dtype).tobytes()
-            held.append((holder, kind, saved))
-        return Position(values, Contents(held, old.roots, old.keys, old.number), position.key)
-
     @property
     def places(self) -> set[Place]:
         """Where the env moves."""
-        return {slot.place for slot in self._slots} | {each.place for each in self._moving}
+        return {slot.place for slot in self.slots} | {each.place for each in self.moving}
 
     def _learning(self, work: Callable[[Position], Result]) -> Result:
         base = self._snapshot()
@@ -166,18 +130,18 @@ class Rewinder:
                 base.restore()
 
     def _start(self, base: Snapshot) -> None:
-        moving = {id(each.holder) for each in self._moving}
+        moving = {id(each.holder) for each in self.moving}
         self._checked = [
             each._replace(contents=each.kind.read(each.holder))
             for each in base.saved
             if id(each.holder) not in moving and each.kind is not GENERATOR and not is_read_only(each.holder)
         ]
         self._fixed = Watch(
-            [each[:3] for each in self._checked], base.scopes, {(id(each.scope), each.name) for each in self._slots}
+            [each[:3] for each in self._checked], base.scopes, {(id(each.scope), each.name) for each in self.slots}
         )
         expected = {id(each.holder): each.contents for each in self._checked}
         self._watched = [
-            (scope, expected[id(scope)], name, not place.is_among(self.ignored)) for scope, name, place in self._slots
+            (scope, expected[id(scope)], name, not place.is_among(self.ignored)) for scope, name, place in self.slots
         ]
         self._numbers: dict[Hashable, int] = {}
         self._live = self._clean = None
@@ -195,20 +159,20 @@ class Rewinder:
                 changed = [
                     name for name in holder | contents if holder.get(name, MISSING) is not contents.get(name, MISSING)
                 ]
-                self._slots += [Slot(holder, name, place.inside(name)) for name in changed]
+                self.slots += [Slot(holder, name, place.inside(name)) for name in changed]
             elif not holders.is_unchanged(kind, holder, contents):
                 names.add(place.name)
-        self._moving += [each for each in self._checked if each.place.name in names and not has_slots(each)]
+        self.moving += [each for each in self._checked if each.place.name in names and not has_slots(each)]
 
     def _contents(self, values: list[Any], roots: list[Any]) -> Contents:
         """Save the moving holders, and all new objects that they or the slots lead to."""
         describer, keys, ignored = self._describer, [], self.ignored
         describer.begin()
         try:
-            for (_, _, place), value in zip(self._slots, values, strict=False):
+            for (_, _, place), value in zip(self.slots, values, strict=False):
                 if type(value) not in ATOMS and not _is_frozen(value):
                     keys.append(describer.save(value) if ignored and place.is_among(ignored) else describer.key(value))
-            for holder, kind, _, place in self._moving:
+            for holder, kind, _, place in self.moving:
                 if ignored and place.is_among(ignored):
                     with contextlib.suppress(Refusal):
                         describer.holder_key(holder, kind)

@@ -37,6 +37,7 @@ class Search:
         self.states: list[State] = []
         self.positions: list[Position] = []
         self.latest: dict[int, Position] = {}  # another way into a state, where ignored attributes may differ
+        self.endings: list[Position] = []  # of first episodes
         self.census = Census(simulator)
         self._offsets, self._outcomes = array("q", [0]), array("d")
         self._done, self._counted, self._next_census = 0, 0, FIRST_CENSUS
@@ -63,6 +64,7 @@ class Search:
             self._done += 1
             if self._done & 63 == 0 or self._done & (self._done - 1) == 0:
                 self._keep_watch()
+        self.endings = self.endings or list(simulator.endings.values())
 
     def row(self, state: int, action: int) -> Row:
         row = state * self.simulator.n_actions + action

@@ -63,10 +63,17 @@ class Snapshot:
     """The contents of every container, array, generator and variable that the roots, or their users' code, can reach.
 
     Objects for which `stops` is true are not looked into; they are listed in `stopped`. Those that keep their state in
-    compiled code cannot be saved; they are listed in `sealed`.
+    compiled code cannot be saved; they are listed in `sealed`. So are pandas's, unless it `saves_frames`, which is too
+    slow for what is checked after each step of an env.
     """
 
-    def __init__(self, roots: Iterable[Any], stops: Callable[[Any, Place], bool] = lambda value, place: False) -> None:
+    def __init__(
+        self,
+        roots: Iterable[Any],
+        stops: Callable[[Any, Place], bool] = lambda value, place: False,
+        saves_frames: bool = False,
+    ) -> None:
+        self._saves_frames = saves_frames
         self.saved: list[Saved] = []
         self.objects: dict[int, tuple[Any, Place]] = {}  # all that was met, which keeps their ids taken
         self.scopes: set[int] = set()  # the ids of the dicts that hold objects' attributes
@@ -167,6 +174,8 @@ class Snapshot:
             self.stopped.append(value)
         elif isinstance(value, FunctionType | ModuleType | type):
             self._visit_code(value, place)
+        elif self._saves_frames and holders.is_frame(value):
+            self._save(value, holders.FRAME, place)
         elif (parts := holders.fixed_parts(value)) is not None:
             self._add(parts, place)
         elif not (makeup := holders.makeup_of(value)).is_constant:

@@ -5,6 +5,7 @@ import random
 
 import gymnasium as gym
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from gymnasium.envs.classic_control import CartPoleEnv
@@ -142,6 +143,20 @@ def test_a_policy_that_reads_the_count_of_steps():
     env = gym.wrappers.RecordEpisodeStatistics(certain())
     score = evaluate(lambda observation: PLAN[env.episode_lengths], env)
     assert (score.exact, score.episode_return, env.episode_count) == (False, 1, 0)
+
+
+@pytest.mark.parametrize("counts", [False, True])
+def test_an_agent_that_writes_to_a_data_frame(counts):
+    class Framed:
+        def predict(self, observation, deterministic):
+            if observation not in self.visits.index:
+                self.visits.loc[observation] = [0]
+            self.visits.loc[observation, "n"] += counts
+            return int(self.visits.loc[observation, "n"] < 3), None
+
+    (agent := Framed()).visits = pd.DataFrame({"n": [0]})
+    assert evaluate(agent, "RiverSwim-v0", 0.5, max_steps=5).exact != counts
+    assert agent.visits.equals(pd.DataFrame({"n": [0]}))
 
 
 def test_a_lazy_layer_is_not_set_up_by_scoring():

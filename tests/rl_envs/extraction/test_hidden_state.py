@@ -2,7 +2,7 @@
 
 import functools
 import heapq
-from collections import OrderedDict
+from collections import OrderedDict, deque
 from dataclasses import dataclass, field
 
 import gymnasium as gym
@@ -101,6 +101,64 @@ def test_what_outlives_an_episode(make, name):
         get_mdp(make())
 
 
+@pytest.mark.parametrize("is_read_in_step", [False, True])
+@pytest.mark.parametrize(
+    ("record", "is_good"),
+    [
+        (lambda: deque(maxlen=100), lambda env: len(env.recent) == 100 and np.mean(env.recent) > 0.8),
+        (list, lambda env: len(env.recent) >= 250 and all(env.recent)),
+        (list, lambda env: env.episodes > 300 and env.wins / env.episodes > 0.9),
+    ],
+)
+def test_a_success_rate_that_random_play_never_reaches(record, is_good, is_read_in_step):
+    class Promoting(Small):
+        wins = episodes = 0
+
+        def begin(self):
+            self.is_hard = not is_read_in_step and is_good(self)
+
+        def play(self, action):
+            is_hard = is_good(self) if is_read_in_step else self.is_hard
+            self.cell += 1
+            if ends := not action or self.cell == 6:
+                self.recent.append(self.cell == 6)
+                self.wins, self.episodes = self.wins + (self.cell == 6), self.episodes + 1
+            return -1 - is_hard, ends
+
+    (env := Promoting()).recent = record()
+    with pytest.raises(NoExactModel, match="depend on earlier ones"):
+        get_mdp(env)
+
+
+@pytest.mark.parametrize("deck", [[1, 2, 3, 4], np.arange(1, 5)])
+def test_a_deck_that_is_shuffled_in_place(deck):
+    class HighOrLow(Small):
+        def begin(self):
+            self.np_random.shuffle(self.deck)
+            self.cell = int(self.deck[0])
+
+        def play(self, action):
+            return (self.deck[1] > self.cell) == action, True
+
+    (env := HighOrLow()).deck = deck
+    assert evaluate(lambda card: int(card < 3), env, 1).value == pytest.approx((1 + 2 / 3 + 2 / 3 + 1) / 4)
+
+
+def test_records_that_are_only_written_are_no_obstacle():
+    class Recording(RoundRobin):
+        def __init__(self):
+            self.results, self.ring, self.at = [], np.zeros(5), 0
+
+        def play(self, action):
+            reward, ends = super().play(action)
+            if ends:
+                self.results.append(action)
+                self.ring[self.at], self.at = action, (self.at + 1) % 5
+            return reward, ends
+
+    assert solve(Recording(), 1).value == pytest.approx(2)
+
+
 def test_a_cache_gets_no_entry_from_scoring():
     assert not evaluate([0] * 8, CachedArms()).exact
     assert CachedArms.mean.cache_info().currsize == 0
@@ -148,6 +206,19 @@ def test_an_ignored_clock_that_matters_only_now_and_then(play):
 
     with pytest.raises(NoExactModel, match="time cannot be ignored"):
         tabulate(Clocked(), ignore=["time"])
+
+
+def test_an_ignored_total_that_matters_far_below_zero():
+    class Betting(Small):
+        def begin(self):
+            self.total = 0
+
+        def play(self, action):
+            self.total += (reward := 1 if action or self.np_random.random() < 0.9 else -1)
+            return reward, self.total < -100
+
+    with pytest.raises(NoExactModel, match="total cannot be ignored"):
+        tabulate(Betting(), ignore=["total"])
 
 
 def test_a_memo_can_be_ignored_but_a_count_of_visits_cannot():

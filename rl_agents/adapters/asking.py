@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from rl_agents.adapters.borrowing import borrowed_env, envs_in, snapshot_of
-from rl_agents.adapters.policy import NotATable, Policy, shown
+from rl_agents.adapters.policy import NotATable, Policy
 from rl_envs.env.layers import count_names, layers_of
 from rl_envs.extraction.access import visit_states
 from rl_envs.extraction.branching import Branching, Way
@@ -19,6 +19,7 @@ from rl_envs.extraction.guards import is_write_error
 from rl_envs.extraction.holders import GENERATOR
 from rl_envs.extraction.rewinding import Position, Rewinder
 from rl_envs.extraction.snapshot import Snapshot
+from rl_envs.model.spaces import shown
 
 # How many are looked at: of the first states, of all states, and of the pairs of a state and an agent's memory.
 STARTS, STATES, HISTORIES = 50, 300, 3_000
@@ -159,10 +160,7 @@ class Asker:
     def _choice(self, state: int, is_first: bool) -> Hashable:
         policy, mdp = self._policy, self._mdp
         observation, mask = mdp.observations[state], mdp.action_mask[state].copy() if self._has_masks else None
-        answer, memory = policy.answer(observation, mask, None, is_first)
-        if memory is not None:
-            raise NotATable("it has a memory, which predict returns as its state")
-        choice = policy.choice(answer, observation)
+        choice = policy.choice(policy.memoryless_answer(observation, mask, is_first), observation)
         return choice if isinstance(choice, int) else tuple(choice.tolist())
 
     def _row(self, ways: Iterable[Way]) -> np.ndarray:

@@ -56,9 +56,7 @@ def snapshot_of(policy: Policy) -> Snapshot:
         return Snapshot([])
     if policy.is_pure:  # DQN explores by sampling its action space
         return Snapshot([getattr(policy.agent, "action_space", None)])
-    snapshot = Snapshot(
-        [policy.agent], lambda value, place: _stops(value, place) or _is_large(value), saves_frames=True
-    )
+    snapshot = Snapshot([policy.agent], _is_apart_or_large, saves_frames=True)
     roots = [policy.agent, *(env.action_space for env in envs_in(snapshot))]
     if len(roots) == 1 and not any(map(_is_large, snapshot.stopped)):
         return snapshot
@@ -67,7 +65,7 @@ def snapshot_of(policy: Policy) -> Snapshot:
     def is_unused(value: Any, place: Place) -> bool:  # such as a replay buffer
         return _is_large(value) and names is not None and bool(place.attribute) and place.attribute not in names
 
-    return Snapshot(roots, lambda value, place: _stops(value, place) or is_unused(value, place), saves_frames=True)
+    return Snapshot(roots, lambda value, place: _is_apart(value) or is_unused(value, place), saves_frames=True)
 
 
 def _is_large(value: Any) -> bool:
@@ -98,10 +96,15 @@ def envs_in(snapshot: Snapshot) -> list[Any]:
 
 
 def envs_held_by(policy: Policy) -> list[Any]:
-    return envs_in(Snapshot([policy.agent], lambda value, place: _stops(value, place) or _is_large(value)))
+    return envs_in(Snapshot([policy.agent], _is_apart_or_large))
 
 
-def _stops(value: Any, place: Place) -> bool:
+def _is_apart_or_large(value: Any, place: Place) -> bool:
+    return _is_apart(value) or _is_large(value)
+
+
+def _is_apart(value: Any) -> bool:
+    """Whether something that an agent holds is no part of how it acts."""
     return isinstance(value, gym.Env) or str(type(value).__module__).startswith(TRAINING_ONLY)
 
 

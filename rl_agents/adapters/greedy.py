@@ -9,10 +9,10 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from rl_agents.adapters.policy import Policy, Setting, WrongAnswer, shown
+from rl_agents.adapters.policy import Policy, Setting, WrongAnswer, detached
 from rl_agents.adapters.written import Lookup, Rows, by_action
 from rl_envs import MDP
-from rl_envs.model.spaces import unbatch
+from rl_envs.model.spaces import is_tuple_of_discrete, shown, unbatch
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class GreedyTable(Policy):
 
     def __init__(self, agent: Greedy, setting: Setting) -> None:
         super().__init__(agent, setting)
-        self._q = np.asarray(agent.q.detach().cpu() if hasattr(agent.q, "detach") else agent.q, float)
+        self._q = np.asarray(detached(agent.q), float)
         space = setting.observation_space
         digits = space.nvec if isinstance(space, gym.spaces.MultiDiscrete) else _sizes(space)
         self._is_grid = digits is not None and self._q.shape == (*digits, self.n_actions)
@@ -96,7 +96,7 @@ class GreedyFunction(Policy):
             return np.full(self.n_actions, np.nan)
         if isinstance(row, Mapping):
             return by_action(row, self.setting, -np.inf)
-        row = np.asarray(row.detach().cpu() if hasattr(row, "detach") else row, float)
+        row = np.asarray(detached(row), float)
         if row.size != self.n_actions:
             raise WrongAnswer(f"Greedy got {row.size} Q-values at {shown(observation)}, not {self.n_actions}")
         return row.ravel()
@@ -127,8 +127,7 @@ def inference(module: Any) -> Iterator[None]:
 
 
 def _sizes(space: Any) -> list[int] | None:
-    is_digits = isinstance(space, gym.spaces.Tuple) and all(isinstance(each, gym.spaces.Discrete) for each in space)
-    return [int(each.n) for each in space] if is_digits else None
+    return [int(each.n) for each in space] if is_tuple_of_discrete(space) else None
 
 
 def _dict_reader(q: Mapping[Any, Any], entries: Lookup, setting: Setting) -> Callable[[Any], Any]:
@@ -136,7 +135,7 @@ def _dict_reader(q: Mapping[Any, Any], entries: Lookup, setting: Setting) -> Cal
     by_pair = np.ndim(sample) == 0 and not isinstance(sample, Mapping)
     if by_pair and not all(isinstance(key, tuple) and len(key) == 2 for key in q):
         raise ValueError("Greedy takes a dict of rows by observation, or of numbers by (observation, action)")
-    states = Lookup(dict.fromkeys(key[0] for key in q) if by_pair else q, setting)
+    states = Lookup(dict.fromkeys(key[0] for key in q), setting) if by_pair else entries
     space = setting.action_space
 
     def row_of(observation: Any) -> Any:

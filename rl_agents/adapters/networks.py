@@ -9,11 +9,11 @@ import numpy as np
 
 from rl_agents.adapters.agents import Predictor
 from rl_agents.adapters.greedy import inference
-from rl_agents.adapters.policy import Setting
+from rl_agents.adapters.policy import Setting, stacked
 from rl_envs.env.layers import STOCK_PACKAGES, has_stock_methods
 from rl_envs.extraction.generators import global_generators, shared_generators
 from rl_envs.extraction.snapshot import Snapshot
-from rl_envs.model.spaces import batch_of, unbatch
+from rl_envs.model.spaces import batch_of, is_inside, unbatch
 
 LOST_NORMALISER = (
     "this model was trained on observations from VecNormalize, which its file does not hold; load it with "
@@ -72,8 +72,8 @@ class Network(Predictor):
             return super().act(observations, masks, memories, rng, is_first)
         batch = self.seen(batch_of(self.setting.observation_space, observations))
         memory = None if memories[0] is None else tuple(np.stack(part, axis=1) for part in zip(*memories, strict=True))
-        starts, stacked = np.full(len(observations), is_first), None if masks[0] is None else np.array(masks)
-        actions, memory = self.predict(batch, stacked, memory, starts, self.setting.deterministic)
+        starts = np.full(len(observations), is_first)
+        actions, memory = self.predict(batch, stacked(masks), memory, starts, self.setting.deterministic)
         if memory is not None:
             memories[:] = [tuple(part[:, at] for part in memory) for at in range(len(observations))]
         return list(actions)
@@ -87,7 +87,7 @@ class Network(Predictor):
         was_wrapped = hasattr(model, "rollout_buffer")  # these keep an original observation only behind VecNormalize
         for key, part in space.items() if isinstance(space, gym.spaces.Dict) else [(..., space)]:
             if isinstance(part, gym.spaces.Box) and last[key].shape[1:] == part.shape:
-                if _is_inside(original[key], part) and not _is_inside(last[key], part):
+                if is_inside(original[key], part) and not is_inside(last[key], part):
                     raise ValueError(LOST_NORMALISER)
                 is_float = last[key].dtype.kind == "f"
                 if was_wrapped and is_float and not _could_be_raw(last[key], original[key], seen()[key]):
@@ -107,10 +107,6 @@ class Network(Predictor):
             changes = [each for each in snapshot.changes() if not each.place.name.startswith("action_dist")]
             self.takes_batches = not changes and not snapshot.stopped
         self.is_pure = self.takes_batches and memory is None
-
-
-def _is_inside(observations: np.ndarray, space: gym.spaces.Box) -> bool:
-    return bool(((space.low <= observations) & (observations <= space.high)).all())
 
 
 def _could_be_raw(last: np.ndarray, original: np.ndarray, raw: np.ndarray) -> bool:

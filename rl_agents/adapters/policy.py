@@ -11,7 +11,7 @@ from rl_agents.planning.policies import draw_actions, probability_table
 from rl_envs import MDP, NoExactModel
 from rl_envs.env.layers import has_mask_method
 from rl_envs.model.observations import StateNumbers
-from rl_envs.model.spaces import batch_of
+from rl_envs.model.spaces import batch_of, shown
 
 
 class NotATable(NoExactModel):
@@ -63,7 +63,14 @@ class Policy:
 
     def answer(self, observation: Any, mask: Any, memory: Any, is_first: bool) -> tuple[Any, Any]:
         """(an action or the probabilities of all, the memory for the next step)"""
-        return self.probabilities(batch_of(self.setting.observation_space, [observation]), _stacked([mask]))[0], None
+        return self.probabilities(batch_of(self.setting.observation_space, [observation]), stacked([mask]))[0], None
+
+    def memoryless_answer(self, observation: Any, mask: Any, is_first: bool) -> Any:
+        """Raises `NotATable` if the agent hands back a memory."""
+        answer, memory = self.answer(observation, mask, None, is_first)
+        if memory is not None:
+            raise NotATable("it has a memory, which predict returns as its state")
+        return answer
 
     def probabilities(self, observations: Any, masks: np.ndarray | None) -> Any:
         """(n, A) for a batch, or None if the agent does not tell."""
@@ -102,7 +109,7 @@ class Policy:
     ) -> Any:
         """An action for each of several episodes. `memories` is updated."""
         if self.is_pure and self.is_discrete:
-            chances = self.probabilities(batch_of(self.setting.observation_space, observations), _stacked(masks))
+            chances = self.probabilities(batch_of(self.setting.observation_space, observations), stacked(masks))
             for at in np.flatnonzero(~chances.any(axis=1)).tolist():
                 raise NoAction(self.place(observations[at]))
             return list(draw_actions(chances, rng) + self.setting.action_space.start)
@@ -117,7 +124,7 @@ class Policy:
         first, count = int(self.setting.action_space.start), self.n_actions
         if type(answer) is int and first <= answer < first + count:
             return answer - first
-        array = np.asarray(answer.detach().cpu() if hasattr(answer, "detach") else answer)
+        array = np.asarray(detached(answer))
         is_numeric = array.dtype.kind in "biuf"
         if is_numeric and array.size == 1 and array.item() in range(first, first + count):
             return int(array.item()) - first
@@ -155,10 +162,10 @@ class WrongAnswer(ValueError):
     """An answer that is neither an action nor probabilities."""
 
 
-def shown(observation: Any) -> str:
-    text = " ".join(str(observation).split())
-    return f"observation {text[:80]}{'...' * (len(text) > 80)}"
+def detached(value: Any) -> Any:
+    """A tensor as NumPy can read it; anything else as it is."""
+    return value.detach().cpu() if hasattr(value, "detach") else value
 
 
-def _stacked(masks: Sequence[Any]) -> np.ndarray | None:
+def stacked(masks: Sequence[Any]) -> np.ndarray | None:
     return None if masks[0] is None else np.array(masks, bool)

@@ -8,10 +8,11 @@ import numpy as np
 
 from rl_agents.adapters.asking import CLOSE
 from rl_agents.adapters.borrowing import borrowed_env
-from rl_agents.adapters.policy import NotATable, OffModel, Policy, shown
+from rl_agents.adapters.policy import OffModel, Policy
 from rl_envs.env.layers import MaskReader
 from rl_envs.extraction.env_model import EnvModel
 from rl_envs.model.observations import ListedObservations
+from rl_envs.model.spaces import shown
 
 SURPRISE = 25.0  # in nats: frequencies this unlikely are no chance
 
@@ -30,9 +31,7 @@ def disagreement(policy: Policy, env: Any, model: EnvModel, table: np.ndarray, s
                 states = states_of(mdp.observations.look_of(observation))
                 if not states:
                     raise OffModel(f"in real play the env gave the {shown(observation)}, which its model cannot reach")
-                answer, memory = policy.answer(observation, masks(info), None, step == 0)
-                if memory is not None:
-                    raise NotATable("it has a memory, which predict returns as its state")
+                answer = policy.memoryless_answer(observation, masks(info), step == 0)
                 choice = policy.choice(answer, observation)
                 is_action = isinstance(choice, int)
                 if not (

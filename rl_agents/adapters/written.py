@@ -8,12 +8,12 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from rl_agents.adapters.policy import NoAction, Policy, Setting, shown
+from rl_agents.adapters.policy import NoAction, Policy, Setting, detached
 from rl_agents.planning import Solution
 from rl_agents.planning.policies import probability_table
 from rl_envs import MDP
 from rl_envs.model.observations import Observations, StateNumbers
-from rl_envs.model.spaces import unbatch
+from rl_envs.model.spaces import shown, unbatch
 
 
 class Rows:
@@ -72,7 +72,7 @@ class TablePolicy(Policy):
         self._solution = solution = agent if isinstance(agent, Solution) else None
         if solution is not None and solution.horizon is not None:
             raise ValueError("this policy depends on the time; the solution's own `value` is its expected return")
-        given = agent.detach().cpu() if hasattr(agent, "detach") else agent if solution is None else solution.policy
+        given = detached(agent) if solution is None else solution.policy
         self._rows = Rows(len(given), setting, solution.mdp if solution else None)
         self._table = probability_table(given, len(self._rows.observations), self.n_actions)
 

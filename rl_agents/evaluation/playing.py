@@ -1,7 +1,6 @@
 """Play episodes of the env that the user has, and leave it and the agent as they were."""
 
 import contextlib
-import copy
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -18,6 +17,7 @@ from rl_envs.extraction.errors import Refusal
 from rl_envs.extraction.guards import is_write_error
 from rl_envs.extraction.rewinding import Position, Rewinder
 from rl_envs.extraction.snapshot import Saved, Snapshot
+from rl_envs.model.spaces import copy_of
 
 SIDE_BY_SIDE = 50  # episodes that share one call of a network
 SMALL_AGENT = 500  # containers; a larger one is searched for changes less and less often
@@ -67,7 +67,7 @@ def some_observations(env: Any, count: int = 1_000) -> list[Any]:
                 action = env.action_space.sample(*([] if mask is None else [mask.astype(np.int8)]))
                 observation, _, terminated, truncated, info = env.step(action)
                 has_ended = terminated or truncated
-            seen.append(copy.deepcopy(observation))
+            seen.append(copy_of(observation))
         return seen
 
 
@@ -176,9 +176,7 @@ class _Player:
             self._pause(episode, rewinder)
 
     def _pause(self, episode: Episode, rewinder: Rewinder) -> None:
-        # An env may write each observation into the same array.
-        seen = episode.observation
-        episode.observation = seen.copy() if type(seen) is np.ndarray else copy.deepcopy(seen)
+        episode.observation = copy_of(episode.observation)
         episode.position = rewinder.capture()
 
 

@@ -87,11 +87,8 @@ class Results:
     def steps_to_optimum(self, within: float = NEAR_OPTIMAL) -> pd.DataFrame:
         """Each run's steps at its first checkpoint with regret <= `within` x |V*|: inf if none, NaN if sampled."""
         frame = self.frame
-        steps = (
-            frame["timesteps"]
-            .where(_is_near(frame, check_number("within", within, 0)), np.inf)
-            .where(frame["regret"].notna())
-        )
+        is_near = _is_near(frame["regret"], frame["optimal_value"], check_number("within", within, 0))
+        steps = frame["timesteps"].where(is_near, np.inf).where(frame["regret"].notna())
         runs = frame.assign(steps_to_optimum=steps).groupby(["env", "agent", "seed"], sort=False)
         return runs["steps_to_optimum"].min().reset_index()
 
@@ -112,7 +109,8 @@ class Results:
                 row |= _with_interval(metric, estimate(runs[metric], statistic, confidence, within))
                 row[f"{metric}_median"] = estimate(runs[metric], "median").centre
                 row[f"{metric}_standard_error"] = standard_error(runs[metric])
-            near = share(_is_near(runs), confidence) if row["scoring"] == "exact" else (np.nan,) * 3
+            is_near = _is_near(runs["regret"], runs["optimal_value"])
+            near = share(is_near, confidence) if row["scoring"] == "exact" else (np.nan,) * 3
             medians = ("steps_to_optimum", "timesteps", "train_seconds", "scoring_seconds")
             rows.append(
                 row | _with_interval("near_optimal", near) | {name: float(np.median(runs[name])) for name in medians}
@@ -136,7 +134,7 @@ class Results:
                     for column, entry in zip(regrets.T, entries, strict=True)
                 ]
             ).T
-            near = regrets <= NEAR_OPTIMAL * np.abs(optima)
+            near = _is_near(regrets, optima)
             found = (
                 share(near[:, 0], confidence)
                 if len(optima) == 1
@@ -217,8 +215,8 @@ class Results:
         return np.stack([np.pad(each, ((0, 0), (0, longest - each.shape[1])), "edge") for each in per_env], axis=1)
 
 
-def _is_near(rows: pd.DataFrame, within: float = NEAR_OPTIMAL) -> Any:
-    return rows["regret"] <= within * rows["optimal_value"].abs()
+def _is_near(regret: Any, optimal_value: Any, within: float = NEAR_OPTIMAL) -> Any:
+    return regret <= within * abs(optimal_value)
 
 
 def _with_interval(name: str, found: Any) -> dict[str, float]:

@@ -76,9 +76,8 @@ class _Training:
         else:
             try:
                 self.agent.learn(self.budget)
-            except (
-                BudgetSpent
-            ):  # SB3's models act on all that they have learnt so far, so for them it is the normal end
+            except BudgetSpent:
+                # SB3's models act on all that they have learnt so far, so for them it is the normal end.
                 self.ending = "" if is_sb3_class(setup.kind) else "cut short"
         while len(self.rows) < len(setup.checkpoints):
             self._score(self.agent.num_timesteps if setup.is_ours else self.steps)

@@ -7,6 +7,7 @@ import numpy as np
 from gymnasium import spaces
 
 from rl_agents.learning.features import Discretiser
+from rl_envs.model.spaces import is_tuple_of_discrete
 
 
 class Numbering:
@@ -22,7 +23,7 @@ class Numbering:
             self._starts, self._sizes = map(list, zip(*_digits(space), strict=True))
         self.size = math.prod(self._sizes)
         self._is_plain = isinstance(space, spaces.Discrete)
-        self._is_flat = isinstance(space, spaces.Tuple) and all(isinstance(each, spaces.Discrete) for each in space)
+        self._is_flat = is_tuple_of_discrete(space)
         self._rows: dict[tuple[Any, ...], int] = {}  # of the observations met, where they are tuples of numbers
 
     def one(self, observation: Any) -> int:

@@ -1,7 +1,6 @@
 """`solve`: pick a method, run it, and prove the result."""
 
 import dataclasses
-import threading
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -29,12 +28,12 @@ from rl_agents.planning.undiscounted import undiscounted_optimum
 from rl_envs import get_mdp
 from rl_envs.model import MDP
 from rl_envs.model.checks import check_count, check_name, check_number
+from rl_envs.model.recent import Recent
 
 METHODS = ("auto", "value_iteration", "gauss_seidel", "asynchronous", "policy_iteration", "modified_policy_iteration")
 Sweeper = Callable[[MDP, np.ndarray, float], Iterator[np.ndarray]]
 KEPT_OPTIMA = 8
-_optima: dict[tuple[str, float], Solution] = {}
-_optima_lock = threading.Lock()
+_optima: Recent[tuple[str, float], Solution] = Recent(KEPT_OPTIMA)
 
 
 def solve(
@@ -105,11 +104,7 @@ def optimum(mdp: MDP, gamma: float) -> Solution:
     best = _optima.get(key) or solve(mdp, gamma)
     for array in (best.v, best.q, best.policy, best.optimal_actions):
         array.flags.writeable = False
-    with _optima_lock:
-        _optima.pop(key, None)
-        _optima[key] = best
-        if len(_optima) > KEPT_OPTIMA:
-            del _optima[next(iter(_optima))]
+    _optima.keep(key, best)
     return best if best.mdp is mdp else dataclasses.replace(best, mdp=mdp)  # its labels and observations may differ
 
 

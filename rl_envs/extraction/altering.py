@@ -54,7 +54,7 @@ class Alterer:
         def filled(holder: Any, kind: Kind, saved: Any) -> Any:
             if kind is ARRAY:
                 return np.full(holder.shape, number).astype(holder.dtype).tobytes()
-            return [type(each)(number) if _is_number(each) else each for each in saved]
+            return [type(each)(number) if holders.is_number(each) else each for each in saved]
 
         return self._altered(position, lambda value: type(value)(number), filled)
 
@@ -95,7 +95,7 @@ class Alterer:
         self, position: Position, number: Callable[[Any], Any], sequence: Callable[[Any, Kind, Any], Any]
     ) -> Position:
         def changed(value: Any, is_named: bool) -> Any:
-            return number(value) if is_named and _is_number(value) else value
+            return number(value) if is_named and holders.is_number(value) else value
 
         rewinder, names, old = self._simulator.rewinder, self._names, position.contents
         slots = [
@@ -141,10 +141,6 @@ def _decks(held: list[Any]) -> set[int]:
             if cards != (first := firsts.setdefault(id(holder), cards)):
                 (shuffled if Counter(cards) == Counter(first) else changed).add(id(holder))
     return shuffled - changed
-
-
-def _is_number(value: Any) -> bool:
-    return isinstance(value, int | float | np.number) and not isinstance(value, bool)
 
 
 def _constants(code: CodeType) -> list[Any]:

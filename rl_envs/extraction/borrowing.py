@@ -87,7 +87,7 @@ class Borrowed:
         for clock, limit in zip(self.clocks, self._limits, strict=True):
             clock._max_episode_steps = limit if is_limited else NO_LIMIT
 
-    def remove_clocks(self, through: Callable[[Any], Any] = lambda step: step) -> None:
+    def remove_clocks(self, through: Callable[[Any], Any]) -> None:
         """Bypass the time limits, so that their counts are not in the state. The innermost calls `through(step)`."""
         for clock in reversed(self.clocks):
             self._bypass_onlookers()

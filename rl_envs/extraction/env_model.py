@@ -1,7 +1,6 @@
 """An environment's model, with what else is needed to score an agent on it."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
@@ -19,10 +18,6 @@ class EnvModel:
     variant: Variant | None = None
     merged_into: np.ndarray = field(default_factory=lambda: np.empty(0, int))  # for each state as it was found
     reacts_to_limit: bool = False  # so `episode_return` needs the variant that keeps the limit
-
-    @property
-    def observation_space(self) -> Any:
-        return self.mdp.observations.space
 
     @property
     def replaces_actions(self) -> bool:

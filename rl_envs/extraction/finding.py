@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import os
-import threading
 from collections.abc import Mapping
 from typing import Any
 
@@ -21,11 +20,12 @@ from rl_envs.extraction.search import Limits
 from rl_envs.extraction.simulator import PLAIN, Variant
 from rl_envs.model import MDP, ModelError
 from rl_envs.model.observations import StateNumbers
+from rl_envs.model.recent import Recent
 
 DEFAULT_LIMITS = Limits(1_000_000, is_wary=True)
 KEPT_MODELS = 8
-_explored: dict[tuple[str, Variant], EnvModel | tuple[Limits, str]] = {}  # a model, or a refusal under some limits
-_explored_lock = threading.Lock()
+# A model, or a refusal under some limits.
+_explored: Recent[tuple[str, Variant], EnvModel | tuple[Limits, str]] = Recent(KEPT_MODELS)
 
 
 def find_model(env: gym.Env[Any, Any], variant: Variant = PLAIN, limits: Limits = DEFAULT_LIMITS) -> EnvModel:
@@ -37,9 +37,8 @@ def find_model(env: gym.Env[Any, Any], variant: Variant = PLAIN, limits: Limits 
         try:
             found = _found_model(env, variant, limits)
         except Refusal as refusal:
-            remember(
-                key, (limits, message := f"no finite model of {type(env.unwrapped).__name__} was found: {refusal}")
-            )
+            message = f"no finite model of {type(env.unwrapped).__name__} was found: {refusal}"
+            remember(key, (limits, message))
             raise NoExactModel(message) from refusal.__cause__
     remember(key, found)
     if isinstance(found, tuple):
@@ -49,18 +48,13 @@ def find_model(env: gym.Env[Any, Any], variant: Variant = PLAIN, limits: Limits 
 
 def remember(key: tuple[str, Variant], found: Any) -> None:
     """Keep what exploring gave, for any env with this fingerprint."""
-    with _explored_lock:
-        _explored.pop(key, None)
-        _explored[key] = found
-        if len(_explored) > KEPT_MODELS:
-            del _explored[next(iter(_explored))]
+    _explored.keep(key, found)
 
 
 def remembered(env: Any) -> list[tuple[tuple[str, Variant], Any]]:
     """What has been found for this env, for another process to `remember`."""
     own = None if known_model(env) else env_fingerprint(env)
-    with _explored_lock:
-        return [(key, found) for key, found in _explored.items() if key[0] == own]
+    return [(key, found) for key, found in _explored.items() if key[0] == own]
 
 
 def env_fingerprint(env: Any, fingerprint: Fingerprint | None = None) -> str:

@@ -10,6 +10,7 @@ from gymnasium import spaces
 from rl_envs.extraction.errors import Refusal, ignore_hint
 from rl_envs.extraction.rewinding import Position
 from rl_envs.extraction.simulator import ENDED, Simulator, State
+from rl_envs.model.spaces import is_inside
 
 MAX_VALUES = 5_000  # of one attribute, unless it is part of what a bounded observation shows
 MAX_GROWTH = 500  # entries that a container may gain in one walk
@@ -64,7 +65,7 @@ class Census:
         simulator, met, last_new = self._simulator, set(), 0
         sizes: dict[str, int] = {}
         history: list[dict[str, int]] = []
-        for step, (_, _, state, position) in enumerate(simulator.walk(first)):
+        for step, (state, position) in enumerate(simulator.walk(first)):
             if state[0] is not ENDED and state not in met:
                 met.add(state)
                 history.append(self.count(state, position))
@@ -118,5 +119,5 @@ def _is_bounded(space: Any, observation: Any) -> bool:
     if isinstance(space, spaces.Tuple):
         return all(map(_is_bounded, space, observation))
     if isinstance(space, spaces.Box):
-        return space.is_bounded() and bool(((space.low <= observation) & (observation <= space.high)).all())
+        return space.is_bounded() and is_inside(observation, space)
     return bool(space.contains(observation))

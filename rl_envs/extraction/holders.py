@@ -190,6 +190,10 @@ def fixed_parts(value: Any) -> list[Any] | None:
     return None
 
 
+def is_number(value: Any) -> bool:
+    return isinstance(value, int | float | np.number) and not isinstance(value, bool)
+
+
 def is_frame(value: Any) -> bool:
     return "pandas" in sys.modules and type(value) in (sys.modules["pandas"].DataFrame, sys.modules["pandas"].Series)
 

@@ -31,7 +31,7 @@ def later_starts(search: Search, first: Position) -> list[tuple[list[str], dict[
 
     def new_start(position: Position) -> list[str] | None:
         """The attributes in which a start that has not been met differs from the usual one."""
-        _, _, state, start = simulator.sample_start(position, random.Random(0))
+        state, start = simulator.sample_start(position, random.Random(0))
         if state in met:
             return None
         met.add(state)

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from rl_envs.extraction.branching import summed
+
 ROUNDER = 2.0**9 + 1  # Veltkamp's split drops the last nine bits, in which sums in another order may differ
 
 
@@ -69,9 +71,8 @@ class _Behaviour:
 
     def of(self, state: int) -> Hashable:
         """The chance of each event together with each next block."""
-        part, chances = slice(self._offsets[state], self._offsets[state + 1]), dict[Any, float]()
+        part = slice(self._offsets[state], self._offsets[state + 1])
         following = map(self._blocks.__getitem__, self._next_states[part].tolist())
         outcomes = zip(self._events[part].tolist(), following, strict=True)
-        for outcome, chance in zip(outcomes, self._probabilities[part].tolist(), strict=True):
-            chances[outcome] = chances.get(outcome, 0.0) + chance
+        chances = summed(zip(self._probabilities[part].tolist(), outcomes, strict=True))
         return frozenset([(outcome, (big := chance * ROUNDER) - (big - chance)) for outcome, chance in chances.items()])

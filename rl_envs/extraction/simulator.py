@@ -1,7 +1,6 @@
 """An env that can be put in any position, and whose `reset` and `step` give every outcome with its probability."""
 
 import contextlib
-import copy
 import os
 import pickle
 import random
@@ -20,7 +19,7 @@ from rl_envs.extraction.errors import Refusal, ignore_hint
 from rl_envs.extraction.following import Following, following
 from rl_envs.extraction.rewinding import Position, Rewinder
 from rl_envs.extraction.uniform import CONTINUOUS
-from rl_envs.model.spaces import observation_key
+from rl_envs.model.spaces import copy_of, observation_key, shown
 
 MAX_OBSERVATION_BYTES = 250_000_000  # they are held twice, as arrays and as keys
 KEPT_ENDINGS = 5_000
@@ -44,10 +43,8 @@ PLAIN = Variant()
 
 
 class Visit(NamedTuple):
-    """A step of a walk. It has no action at the start of an episode."""
+    """Where a walk is."""
 
-    action: int | None
-    reward: float
     state: State
     position: Position
 
@@ -97,7 +94,7 @@ class Simulator:
     def sample_start(self, position: Position, rng: random.Random) -> Visit:
         self._from, self.positions = position, {}
         state = self.follower.branching.sample(self._reset, rng)[0]
-        return Visit(None, 0.0, state, self.positions[state])
+        return Visit(state, self.positions[state])
 
     def sample_step(self, position: Position, action: int, rng: random.Random) -> tuple[Any, Position]:
         """One of the `outcomes`, and the position that it leaves."""
@@ -111,8 +108,8 @@ class Simulator:
         yield (last := self.sample_start(first, rng))
         while True:
             action = rng.choice(self.actions(last.state))
-            (state, reward, *_), position = self.sample_step(last.position, action, rng)
-            yield (visit := Visit(action, reward, state, position))
+            (state, *_), position = self.sample_step(last.position, action, rng)
+            yield (visit := Visit(state, position))
             last, failures = (last, failures + 1) if state[0] is ENDED else (visit, 0)
             if failures == TRIES:
                 failures = 0
@@ -123,8 +120,7 @@ class Simulator:
         return range(self.n_actions) if mask is None else [action for action, is_open in enumerate(mask) if is_open]
 
     def describe(self, state: State) -> str:
-        shown = " ".join(str(self.observations[state[1]]).split())
-        return f"the observation {shown[:80]}{'...' * (len(shown) > 80)}"
+        return f"the {shown(self.observations[state[1]])}"
 
     def watch_sealed(self, sealed: list[tuple[Any, Any]]) -> None:
         self._fingerprints = [(value, place.name, pickle.dumps(value)) for value, place in sealed]
@@ -176,7 +172,7 @@ class Simulator:
         self._bytes += _size(key)
         if self._bytes > MAX_OBSERVATION_BYTES:
             raise Refusal(f"its first {len(self._looks):,} observations take over {MAX_OBSERVATION_BYTES // 10**6} MB")
-        self.observations.append(observation.copy() if type(observation) is np.ndarray else copy.deepcopy(observation))
+        self.observations.append(copy_of(observation))
         return self._looks.setdefault(key, len(self._looks))
 
 
@@ -201,7 +197,7 @@ def simulate(env: Any, variant: Variant, work: Callable[[Simulator, Position], R
             rewinder = Rewinder(loan.snapshot, variant.ignore)
             simulator = Simulator(loan, follower, rewinder, variant)
             if not variant.keeps_limit:
-                loan.remove_clocks(*[simulator.clock.around] * loan.may_react_to_limit)
+                loan.remove_clocks(simulator.clock.around if loan.may_react_to_limit else lambda step: step)
             simulator.watch_sealed(_counted(loan.snapshot().sealed, variant.ignore) if sealed else [])
             try:
                 result = rewinder.run(lambda first: work(simulator, first))

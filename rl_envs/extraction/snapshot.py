@@ -243,7 +243,7 @@ class Snapshot:
 
 def _aged(before: Any, now: Any) -> Any:
     """A number that has moved, moved far on."""
-    if not all(isinstance(each, int | float | np.number) and not isinstance(each, bool) for each in (before, now)):
+    if not (holders.is_number(before) and holders.is_number(now)):
         return now
     return now + (AGE if now > before else -AGE) if now != before and np.dtype(type(now)).itemsize > 2 else now
 

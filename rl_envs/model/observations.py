@@ -94,7 +94,10 @@ class ListedObservations(Observations):
         return copy.deepcopy(self.distinct[self.looks[state]])  # an agent may write into what it is given
 
     def short_text(self, state: int) -> str:
-        text = repr(_plain(self.distinct[self.looks[state]]))
+        observation = self.distinct[self.looks[state]]
+        if sum(map(np.size, _parts(observation))) > SHORT:  # an image is not worth writing out
+            return ""
+        text = repr(_plain(observation))
         return text if len(text) <= SHORT else ""
 
 

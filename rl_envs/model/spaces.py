@@ -1,5 +1,6 @@
 """Gymnasium's spaces as plain data, and their elements as batches and as keys."""
 
+import copy
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
@@ -21,6 +22,26 @@ def observation_key(observation: Any) -> Hashable:
     if hasattr(observation, "numpy"):  # a tensor, which is hashed by its address
         return observation_key(np.asarray(observation))
     return observation
+
+
+def shown(observation: Any) -> str:
+    """For messages."""
+    text = " ".join(str(observation).split())
+    return f"observation {text[:80]}{'...' * (len(text) > 80)}"
+
+
+def copy_of(observation: Any) -> Any:
+    """An env may write each observation into the same array."""
+    return observation.copy() if type(observation) is np.ndarray else copy.deepcopy(observation)
+
+
+def is_inside(observations: Any, space: spaces.Box) -> bool:
+    """Unlike `contains`, this takes a batch, and any dtype."""
+    return bool(((space.low <= observations) & (observations <= space.high)).all())
+
+
+def is_tuple_of_discrete(space: Any) -> bool:
+    return isinstance(space, spaces.Tuple) and all(isinstance(each, spaces.Discrete) for each in space)
 
 
 def batch_of(space: spaces.Space[Any], observations: Sequence[Any]) -> Any:

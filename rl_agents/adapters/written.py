@@ -75,6 +75,11 @@ class TablePolicy(Policy):
         given = detached(agent) if solution is None else solution.policy
         self._rows = Rows(len(given), setting, solution.mdp if solution else None)
         self._table = probability_table(given, len(self._rows.observations), self.n_actions)
+        if (first := setting.action_space.start) and solution is None and np.ndim(given) == 1:
+            raise ValueError(
+                f"this env's actions start at {first}, so an array of them could be counted from there or from 0. "
+                "Pass a dict or a function, rows of probabilities, or the result of solve itself"
+            )
 
     def table_for(self, mdp: MDP) -> np.ndarray | None:
         return self._table if self._rows.are_states_of(mdp) else None

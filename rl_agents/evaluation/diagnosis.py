@@ -62,7 +62,7 @@ class Diagnosis:
     def mistakes(self, count: int = 10) -> list[Mistake]:
         """The costliest wrong decisions, worst first."""
         mdp, best, parts = self.optimum.mdp, self.optimum, self.state_regret
-        names = [printable(label) for label in mdp.action_labels or range(mdp.n_actions)]
+        names = [printable(label) for label in mdp.action_names]
         found = []
         for state in np.argsort(-parts, kind="stable")[: min(count, np.count_nonzero(parts))].tolist():
             taken = np.flatnonzero(self.policy[state])

@@ -44,6 +44,7 @@ def plot_policy(agent: Any, env: Any, ax: Axes | None = None, *, deterministic: 
     ax.set(xlabel="state", ylabel="action", ylim=(-0.5, mdp.n_actions - 0.5))
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    ax.yaxis.set_major_formatter(lambda at, _: str(round(at) + mdp.first_action))
     if mdp.action_labels and mdp.n_actions <= 12:
         ax.set_yticks(range(mdp.n_actions), [plain(label, 16) for label in mdp.action_labels])
     return ax

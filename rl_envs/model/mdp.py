@@ -248,10 +248,14 @@ class MDP:
             return f"state {state} (seen as {seen})"
         return f"state {state}"
 
+    @property
+    def action_names(self) -> Sequence[Hashable]:
+        """What to call each action: its label, or else its number in the env."""
+        return self.action_labels or range(self.first_action, self.first_action + self.n_actions)
+
     def name_of_action(self, action: int) -> str:
         """An action as messages show it: its number, and its label."""
-        number = str(action + self.first_action)
-        label = str(self.action_labels[action]) if self.action_labels else number
+        number, label = str(action + self.first_action), str(self.action_names[action])
         return number if label == number else f"{number} ({label})"
 
     def replace(self, **changes: Any) -> "MDP":

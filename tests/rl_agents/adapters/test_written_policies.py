@@ -11,7 +11,7 @@ from matplotlib import pyplot
 
 from rl_agents import TD0, Greedy, QLearning, diagnose, evaluate, plots, policy_of, policy_values, solve
 from rl_envs import MDP
-from tests.simulators import assert_mean_is
+from tests.simulators import OneStep, assert_mean_is
 
 LAKE, HOLES = "FrozenLake-v1", [5, 7, 11, 12, 15]
 BEST = solve(LAKE, 0.99)
@@ -150,3 +150,17 @@ def test_q_values_keyed_by_the_parts_of_an_observation():
     env = gym.wrappers.TransformObservation(gym.make(LAKE), lambda state: np.divide(divmod(state, 4), 3), space)
     q = {tuple(np.divide(divmod(state, 4), 3)): row for state, row in enumerate(BEST.q)}
     assert diagnose(Greedy(q), env).q_error == pytest.approx(0, abs=1e-9)
+
+
+def test_actions_that_do_not_start_at_zero():
+    env = OneStep(lambda env: 0)
+    env.action_space, env.step = gym.spaces.Discrete(3, start=-1), lambda action: (0, float(action), True, False, {})
+    for policy in ({0: 1}, lambda state: 1, [[0, 0, 1]], solve(env)):
+        assert evaluate(policy, env).value == 1
+    with pytest.raises(ValueError, match="start at -1"):
+        evaluate([1], env)
+    assert diagnose({0: -1}, env).mistakes()[0][2:4] == ("-1", "1")
+    assert solve(env).table().split()[-1] == "1"
+    ax = plots.plot_policy({0: -1}, env)
+    assert ax.yaxis.get_major_formatter()(0, 0) == "-1"
+    pyplot.close(ax.figure)

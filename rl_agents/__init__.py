@@ -4,32 +4,31 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from rl_agents.adapters import Greedy
+from rl_agents.algorithms.double_q_learning import DoubleQLearning
+from rl_agents.algorithms.dyna_q import DynaQ
+from rl_agents.algorithms.expected_sarsa import ExpectedSarsa
+from rl_agents.algorithms.fitted_q_iteration import FittedQIteration
+from rl_agents.algorithms.linear_q_learning import LinearQLearning
+from rl_agents.algorithms.monte_carlo import MonteCarlo
+from rl_agents.algorithms.monte_carlo_control import MonteCarloControl
+from rl_agents.algorithms.planner import Planner
+from rl_agents.algorithms.prioritised_sweeping import PrioritisedSweeping
+from rl_agents.algorithms.q_learning import QLearning
+from rl_agents.algorithms.random_agent import RandomAgent
+from rl_agents.algorithms.replay_q_learning import ReplayQLearning
+from rl_agents.algorithms.rules import make_agent
+from rl_agents.algorithms.sarsa import Sarsa
+from rl_agents.algorithms.sarsa_lambda import SarsaLambda
+from rl_agents.algorithms.td0 import TD0
+from rl_agents.algorithms.td_lambda import TDLambda
+from rl_agents.core.features import Discretiser, TileCoder
+from rl_agents.core.schedules import Constant, Halving, Linear, RobbinsMonro
+from rl_agents.core.structs import Struct
 from rl_agents.evaluation import Diagnosis, SampledScore, Score, check_agent, diagnose, evaluate, policy_of, q_values_of
-from rl_agents.learning import (
-    TD0,
-    Constant,
-    Discretiser,
-    Diverged,
-    DoubleQLearning,
-    DynaQ,
-    ExpectedSarsa,
-    FittedQIteration,
-    Halving,
-    Linear,
-    LinearQLearning,
-    MonteCarlo,
-    Planner,
-    QLearning,
-    RandomAgent,
-    ReplayQLearning,
-    RobbinsMonro,
-    Sarsa,
-    SarsaLambda,
-    Step,
-    TileCoder,
-    make_agent,
-)
 from rl_agents.planning import PlanningError, Solution, policy_values, solve
+from rl_agents.training.agent import Agent
+from rl_agents.training.algorithm import Diverged, Transition
+from rl_agents.training.tabular import Step, TabularAgent
 
 if TYPE_CHECKING:
     from rl_agents.experiments import Results, RunsFailed, compare, compare_file, load_results, preset
@@ -38,6 +37,7 @@ if TYPE_CHECKING:
 # ExactEvalCallback is left out, so that `import *` works without SB3.
 __all__ = [
     "TD0",
+    "Agent",
     "Constant",
     "Diagnosis",
     "Discretiser",
@@ -51,8 +51,10 @@ __all__ = [
     "Linear",
     "LinearQLearning",
     "MonteCarlo",
+    "MonteCarloControl",
     "Planner",
     "PlanningError",
+    "PrioritisedSweeping",
     "QLearning",
     "RandomAgent",
     "ReplayQLearning",
@@ -65,7 +67,11 @@ __all__ = [
     "Score",
     "Solution",
     "Step",
+    "Struct",
+    "TDLambda",
+    "TabularAgent",
     "TileCoder",
+    "Transition",
     "check_agent",
     "compare",
     "compare_file",

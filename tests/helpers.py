@@ -18,8 +18,11 @@ CONTROL = [
     rl_agents.SarsaLambda,
     rl_agents.ReplayQLearning,
     rl_agents.DynaQ,
+    rl_agents.MonteCarloControl,
+    rl_agents.PrioritisedSweeping,
 ]
-TABULAR = [*CONTROL, rl_agents.TD0, rl_agents.MonteCarlo]
+PREDICTION = [rl_agents.TD0, rl_agents.TDLambda, rl_agents.MonteCarlo]
+TABULAR = [*CONTROL, *PREDICTION]
 FOREVER = {"id": "rl_envs:Tabular-v0", "mdp": MDP.from_table([[[(1.0, 0, 1.0, False)]]]), "max_episode_steps": 5}
 
 

@@ -32,6 +32,7 @@ def as_policy(agent: Any, setting: Setting) -> Policy:
         if hasattr(agent, "obs_to_tensor") or hasattr(getattr(agent, "policy", None), "obs_to_tensor"):
             return Network(agent, setting)
         is_ours = getattr(agent.predict, "__module__", "").startswith("rl_agents.")
+        is_ours = is_ours and not agent._predicts_by_acting(setting.deterministic)
         return (OwnAgent if is_ours and has_stock_methods(agent, *OWN_METHODS) else Predictor)(agent, setting)
     if isinstance(agent, Mapping):
         return DictPolicy(agent, setting)

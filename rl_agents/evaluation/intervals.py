@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from rl_agents.compiling import cached, compiled
+from rl_agents.core.compiling import cached, compiled
 from rl_agents.planning.ranges import Range
 from rl_envs.model.checks import check_number
 

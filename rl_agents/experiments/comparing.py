@@ -18,7 +18,7 @@ from rl_agents.experiments.results import Results
 from rl_agents.experiments.spec import DEFAULTS
 from rl_agents.experiments.store import Store
 from rl_agents.experiments.training import Failure, Run, train
-from rl_agents.learning.reporting import progress_console
+from rl_agents.training.reporting import progress_console
 from rl_envs.model.files import PathLike
 from rl_envs.rendering.text import printable
 

@@ -21,9 +21,11 @@ ROOT = Path(rl_envs.__file__).parents[1]
 # The code that trains or scores. Pictures, reports, the command and the bookkeeping of experiments are not.
 OWN_CODE = (
     *(f"rl_envs/{folder}/*.py" for folder in ("model", "env", "extraction", "problems")),
-    *(f"rl_agents/{folder}/*.py" for folder in ("planning", "adapters", "evaluation", "learning")),
+    *(
+        f"rl_agents/{folder}/**/*.py"
+        for folder in ("core", "planning", "adapters", "evaluation", "training", "algorithms")
+    ),
     *(f"rl_agents/experiments/{name}.py" for name in ("making", "setups", "training")),
-    "rl_agents/compiling.py",
     "rl_envs/rendering/pixels.py",  # for image observations
 )
 ONLY_EXPLAINS = ("checking.py", "diagnosis.py")

@@ -9,6 +9,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from rl_agents.algorithms.planner import Planner
 from rl_agents.evaluation import Scorer
 from rl_agents.experiments.identity import identify
 from rl_agents.experiments.making import EnvMaker, frozen
@@ -18,9 +19,9 @@ from rl_agents.experiments.results import score_ranges
 from rl_agents.experiments.setups import Setup
 from rl_agents.experiments.shipping import pack
 from rl_agents.experiments.spec import AgentChoice, EnvChoice, Experiment, located, shown
-from rl_agents.learning import Planner, TabularAgent
 from rl_agents.planning import PlanningError, optimum, policy_values
 from rl_agents.planning.policies import uniform_policy
+from rl_agents.training.tabular import TabularAgent
 from rl_envs import MDP, TabularEnv
 from rl_envs.env.layers import changes_nothing, time_limit, wrappers
 from rl_envs.extraction.access import warn_of_traps
@@ -84,7 +85,7 @@ def _add_env(
         }
         explored = remembered(env)
     if model is not None:
-        warn_of_traps(model)
+        warn_of_traps(model.mdp, model.time_limit)
     trials = []
     for agent in experiment.agents:
         with located(place := f"{agent.key} ({agent.label}) on {choice.label}"):

@@ -8,7 +8,11 @@ from rl_agents.experiments.registry import AGENTS, find_agent, find_env
 
 # Variants that take the same settings as the algorithm that was tuned.
 RELATIVES = {"maskable-ppo": "ppo", "qrdqn": "dqn"} | dict.fromkeys(
-    ("sarsa", "expected-sarsa", "double-q-learning", "sarsa-lambda", "replay-q-learning", "dyna-q"), "q-learning"
+    (
+        *("sarsa", "expected-sarsa", "double-q-learning", "sarsa-lambda", "replay-q-learning", "dyna-q"),
+        *("monte-carlo-control", "prioritised-sweeping"),
+    ),
+    "q-learning",
 )
 
 

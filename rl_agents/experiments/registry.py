@@ -7,7 +7,7 @@ from typing import Any
 
 import gymnasium as gym
 
-from rl_agents.extras import import_extra
+from rl_agents.core.extras import import_extra
 from rl_envs.model.checks import check_name
 from rl_envs.registration import ENVIRONMENTS
 
@@ -22,6 +22,9 @@ AGENTS = {
     "dyna-q": "rl_agents:DynaQ",
     "td0": "rl_agents:TD0",
     "monte-carlo": "rl_agents:MonteCarlo",
+    "td-lambda": "rl_agents:TDLambda",
+    "monte-carlo-control": "rl_agents:MonteCarloControl",
+    "prioritised-sweeping": "rl_agents:PrioritisedSweeping",
     "linear-q-learning": "rl_agents:LinearQLearning",
     "fitted-q-iteration": "rl_agents:FittedQIteration",
     "planner": "rl_agents:Planner",

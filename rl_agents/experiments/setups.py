@@ -8,9 +8,10 @@ from typing import Any
 import gymnasium as gym
 
 from rl_agents.adapters import is_sb3_class
+from rl_agents.core.config import Settings
+from rl_agents.core.schedules import Linear, Schedule
 from rl_agents.experiments.making import EnvMaker
-from rl_agents.learning import Agent, Linear
-from rl_agents.learning.settings import from_data
+from rl_agents.training.agent import Agent
 from rl_envs.model.checks import check_count, check_name
 
 MAX_ENVS = 1_024
@@ -57,6 +58,10 @@ class Setup:
         return model
 
 
+class _Scheduled(Settings):
+    value: Schedule
+
+
 def _default_policy(kind: Any, space: gym.Space[Any]) -> str:
     start = "MultiInput" if isinstance(space, gym.spaces.Dict) else "Cnn" if len(space.shape or ()) == 3 else "Mlp"
     return next((name for name in kind.policy_aliases if name.startswith(start)), "MlpPolicy")
@@ -65,7 +70,7 @@ def _default_policy(kind: Any, space: gym.Space[Any]) -> str:
 def _for_sb3(name: str, value: Any) -> Any:
     """SB3 takes a schedule as a function of the share of the run that remains."""
     if isinstance(value, dict) and "kind" in value:
-        value = from_data(value)
+        value = _Scheduled.checked({"value": value}).value
     if isinstance(value, Linear) and value.steps is None:
         from stable_baselines3.common.utils import LinearSchedule
 

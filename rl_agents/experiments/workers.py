@@ -12,7 +12,7 @@ from typing import Any
 
 import loky
 
-from rl_agents.extras import import_extra
+from rl_agents.core.extras import import_extra
 from rl_envs.model.checks import check_count
 
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"), "1")

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from rl_agents.compiling import cached, compiled
+from rl_agents.core.compiling import cached, compiled
 from rl_agents.planning.problem import Problem
 
 

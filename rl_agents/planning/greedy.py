@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rl_agents.compiling import compiled
+from rl_agents.core.compiling import compiled
 from rl_agents.planning.graphs import follow_the_informed
 from rl_agents.planning.precise import EPS, SAFETY, Backup, Precise, backup
 from rl_agents.planning.problem import Problem

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rl_agents.compiling import compiled
+from rl_agents.core.compiling import compiled
 from rl_agents.planning.operators import greedy_policy, q_from_v
 from rl_agents.planning.precise import EPS
 from rl_agents.planning.problem import PlanningError, Problem

@@ -7,7 +7,7 @@ from scipy import sparse
 from scipy.linalg import lapack
 from scipy.sparse import csgraph, linalg
 
-from rl_agents.compiling import compiled
+from rl_agents.core.compiling import compiled
 from rl_agents.planning.precise import SAFETY, Precise, policy_residual
 from rl_agents.planning.problem import PlanningError, Problem
 

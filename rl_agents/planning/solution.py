@@ -99,7 +99,7 @@ class Solution(Values):
     def _choices(self, state: int) -> str:
         if self.mdp.absorbing[state]:
             return ""
-        actions = np.flatnonzero(self.shown_actions[state])
+        actions = np.flatnonzero(self.shown_actions[state]).tolist()
         if self.mdp.grid is not None:
             return "".join(ARROWS[self.mdp.directions[action]] for action in actions)
         return ", ".join(printable(self.mdp.action_names[action]) for action in actions)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rl_agents.compiling import cached, compiled, inlined
+from rl_agents.core.compiling import cached, compiled, inlined
 from rl_agents.planning.problem import Problem
 
 BLOCK = 128  # states that are swept, or skipped, together

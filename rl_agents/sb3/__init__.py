@@ -1,6 +1,6 @@
 """Exact scores inside Stable-Baselines3's training runs. Importing this loads torch."""
 
-from rl_agents.extras import import_extra
+from rl_agents.core.extras import import_extra
 
 import_extra("stable_baselines3", "ExactEvalCallback")
 

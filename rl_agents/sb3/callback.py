@@ -59,8 +59,13 @@ class ExactEvalCallback(EventCallback):
             self.callback_on_new_best.parent = self
             self.callback_on_new_best.init_callback(self.model)
 
+    @property
+    def next_evaluation(self) -> int:
+        """The step at which it scores next."""
+        return (self._scored_at // self.eval_freq + 1) * self.eval_freq
+
     def _on_step(self) -> bool:
-        return self.num_timesteps // self.eval_freq == self._scored_at // self.eval_freq or self._evaluate()
+        return self.num_timesteps < self.next_evaluation or self._evaluate()
 
     def _on_training_end(self) -> None:
         # An update may follow the last step, so the final model replaces an entry made at that step.

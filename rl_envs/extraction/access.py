@@ -60,12 +60,11 @@ def visit_states(env: Any, model: EnvModel, visit: Callable[[int], Any]) -> None
         raise Refusal("the env cannot be put in each state")
 
 
-def warn_of_traps(model: EnvModel) -> None:
-    mdp = model.mdp
-    if model.time_limit is None and (traps := mdp.absorbing & ~mdp.terminated[mdp.offsets[: -1 : mdp.n_actions]]).any():
+def warn_of_traps(mdp: MDP, time_limit: int | None) -> None:
+    if time_limit is None and (traps := mdp.absorbing & ~mdp.terminated[mdp.offsets[: -1 : mdp.n_actions]]).any():
         for state in np.flatnonzero(traps & mdp.reachable)[:1]:
             warnings.warn(
                 f"{mdp.name_of(state)} only leads to itself but does not end the episode, so a learner that enters it "
                 "learns nothing more. Mark its outcomes as terminated, or set max_episode_steps",
-                stacklevel=5,
+                stacklevel=4,
             )

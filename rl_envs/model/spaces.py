@@ -58,6 +58,32 @@ def unbatch(observations: Any) -> list[Any]:
     return list(np.array(observations))
 
 
+def as_batch(space: spaces.Space[Any], observation: Any) -> tuple[Any, bool]:
+    """(a batch, whether it was a single observation)"""
+    is_result = isinstance(observation, tuple) and len(observation) in (2, 5) and isinstance(observation[-1], dict)
+    if is_result and not (isinstance(space, spaces.Tuple) and isinstance(space[-1], spaces.Dict)):
+        raise ValueError("this is all that reset or step returned; pass only the observation, which comes first")
+    if isinstance(space, spaces.Dict):
+        named = {name: as_batch(each, observation[name]) for name, each in space.items()}
+        return {name: batch for name, (batch, _) in named.items()}, all(is_single for _, is_single in named.values())
+    if isinstance(space, spaces.Tuple):
+        is_stacked = isinstance(observation, np.ndarray) and observation.ndim == 2
+        parts = observation.T if is_stacked else observation
+        if not hasattr(parts, "__len__") or len(parts) != len(space):
+            raise ValueError(f"the observation {observation!r} is not in {space}")
+        batches = [as_batch(each, part) for each, part in zip(space, parts, strict=True)]
+        return tuple(batch for batch, _ in batches), batches[0][1]
+    array = np.asarray(observation)
+    if array.shape != space.shape and array.shape[1:] != space.shape:
+        raise ValueError(f"an observation of shape {array.shape} is neither one nor a batch from {space}")
+    return (array[None], True) if array.shape == space.shape else (array, False)
+
+
+def batch_size(batch: Any) -> int:
+    batch = tuple(batch.values()) if isinstance(batch, dict) else batch
+    return batch_size(batch[0]) if isinstance(batch, tuple) else len(batch)
+
+
 def space_to_data(space: Any) -> dict[str, Any]:
     if isinstance(space, spaces.Tuple):
         return {"kind": "Tuple", "parts": [space_to_data(each) for each in space]}

@@ -115,10 +115,14 @@ class FiniteCartPole(TabularEnv):
         return position, angle
 
 
+def is_cartpole(base: Any) -> bool:
+    return type(base) in (CartPole, CartPoleSwingUp) or class_name(type(base)) == "gymnasium.CartPoleEnv"
+
+
 def cartpole_task(env: gym.Env[Any, Any]) -> Task | None:
     """The task of a continuous cart-pole env, ours or Gymnasium's, or None for any other env."""
     base = env.unwrapped
-    if type(base) not in (CartPole, CartPoleSwingUp) and class_name(type(base)) != "gymnasium.CartPoleEnv":
+    if not is_cartpole(base):
         return None
     for wrapper in wrappers(env):
         if not changes_nothing(wrapper):

@@ -12,39 +12,46 @@ import numpy as np
 
 from rl_envs.model import MDP
 from rl_envs.model.checks import check_count
-from rl_envs.problems.discretise import Dynamics, Lattice, discretise
+from rl_envs.problems.discretise import Lattice, discretise
 
 GRAVITY, CART_MASS, POLE_MASS, HALF_LENGTH, FORCE, TIME_STEP = 9.8, 1.0, 0.1, 0.5, 10.0, 0.02
 TRACK = 2.4
 MAX_TILT = 12 * 2 * math.pi / 360
 START_NOISE = 0.05
+State = tuple[Any, Any, Any, Any]  # numbers, which numba can compile for, or an array for each coordinate
 
 
-def physics(states: Any, actions: Any) -> np.ndarray:
-    """One Euler step, for one state or an (n, 4) batch. The order of operations fixes CartPole-v1's last bit."""
-    position, velocity, angle, spin = np.asarray(states, dtype=float).T
+def physics(state: State, action: Any) -> State:
+    """One Euler step. The order of operations fixes CartPole-v1's last bit."""
+    position, velocity, angle, spin = state
     total_mass, pole_moment = POLE_MASS + CART_MASS, POLE_MASS * HALF_LENGTH
     cos, sin = np.cos(angle), np.sin(angle)
-    push = ((np.asarray(actions) - 0.5) * (2 * FORCE) + pole_moment * (spin * spin) * sin) / total_mass
+    push = ((action - 0.5) * (2 * FORCE) + pole_moment * (spin * spin) * sin) / total_mass
     spin_up = (GRAVITY * sin - cos * push) / (HALF_LENGTH * (4.0 / 3.0 - POLE_MASS * (cos * cos) / total_mass))
     speed_up = push - pole_moment * spin_up * cos / total_mass
-    moved = position + TIME_STEP * velocity, velocity + TIME_STEP * speed_up
-    return np.array((*moved, angle + TIME_STEP * spin, spin + TIME_STEP * spin_up)).T
+    return (
+        position + TIME_STEP * velocity,
+        velocity + TIME_STEP * speed_up,
+        angle + TIME_STEP * spin,
+        spin + TIME_STEP * spin_up,
+    )
 
 
-def balance(states: Any, actions: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """(next states, rewards, terminated). Every step pays 1, until the pole tilts 12 degrees or the track ends."""
-    after = physics(states, actions)
-    terminated = (np.abs(after[..., 0]) > TRACK) | (np.abs(after[..., 2]) > MAX_TILT)
-    return after, np.ones(terminated.shape), terminated
+def advance(state: State, action: Any, hangs: bool) -> tuple[State, Any, Any]:
+    """(next state, reward, terminated). Either task ends where the track does.
+
+    Balancing pays 1 a step, and also ends at a tilt of 12 degrees. Swinging up pays (1 + cos angle) / 2 on the track.
+    """
+    position, velocity, angle, spin = physics(state, action)
+    if hangs:
+        reward = (np.abs(position) <= TRACK) * (1 + np.cos(wrapped(angle))) / 2
+        return (position, velocity, wrapped(angle), spin), reward, np.abs(position) > TRACK
+    has_ended = (np.abs(position) > TRACK) | (np.abs(angle) > MAX_TILT)
+    return (position, velocity, angle, spin), 0.0 * has_ended + 1.0, has_ended
 
 
-def swing_up(states: Any, actions: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """(next states, rewards, terminated). A step pays (1 + cos angle) / 2; leaving the track pays 0 and ends it."""
-    after = physics(states, actions)
-    after[..., 2] = wrapped(after[..., 2])
-    terminated = np.abs(after[..., 0]) > TRACK
-    return after, np.where(terminated, 0.0, (1 + np.cos(after[..., 2])) / 2), terminated
+def first_angle(noise: Any, hangs: bool) -> Any:
+    return wrapped(noise + math.pi) if hangs else noise
 
 
 def wrapped(angle: Any) -> Any:
@@ -55,14 +62,17 @@ def wrapped(angle: Any) -> Any:
 class Task:
     """A cart-pole task, with the default lattice of its finite table."""
 
-    dynamics: Dynamics
     hangs: bool
     points: tuple[int, int, int, int]
     ranges: tuple[float, float, float, float]
 
+    def dynamics(self, states: Any, actions: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """(next states, rewards, terminated), for one state or an (n, 4) batch."""
+        after, rewards, terminated = advance(tuple(np.asarray(states, float).T), np.asarray(actions), self.hangs)
+        return np.array(after).T, rewards, terminated
+
     def first_states(self, noise: np.ndarray) -> np.ndarray:
-        if self.hangs:
-            noise[..., 2] = wrapped(noise[..., 2] + math.pi)
+        noise[..., 2] = first_angle(noise[..., 2], self.hangs)
         return noise
 
     def lattice(self, points: Sequence[int] | None = None) -> Lattice:
@@ -79,6 +89,6 @@ class Task:
 
 
 TASKS = {
-    "balance": Task(balance, hangs=False, points=(9, 9, 13, 13), ranges=(TRACK, 3, MAX_TILT, 3.5)),
-    "swing_up": Task(swing_up, hangs=True, points=(9, 9, 41, 31), ranges=(TRACK, 5, math.pi, 10)),
+    "balance": Task(hangs=False, points=(9, 9, 13, 13), ranges=(TRACK, 3, MAX_TILT, 3.5)),
+    "swing_up": Task(hangs=True, points=(9, 9, 41, 31), ranges=(TRACK, 5, math.pi, 10)),
 }

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import rl_agents
+from rl_agents.training.saving import contents
 from rl_envs import MDP, get_mdp
 from rl_envs.model.archive import FORMAT_VERSION, read_archive
 
@@ -28,10 +29,28 @@ def test_an_agent_opens_whole_and_goes_on(path):
     header, arrays = read_archive(path, "agent")
     agent = getattr(rl_agents, path.stem).load(path, env=MAZE)
     assert agent.gamma == 0.9
-    tables = {f"setting.{name}": table for name, table in agent._settings().items() if isinstance(table, np.ndarray)}
-    np.testing.assert_equal(agent._arrays() | tables, arrays)
+    held_header, held = contents(agent)
+    ring, totals = arrays.pop("episodes.recent", []), arrays.pop("episodes.totals", [agent.num_episodes])  # format 1
+    for name, array in arrays.items():
+        assert any(each.dtype == array.dtype and np.array_equal(each, array) for each in held.values()), name
+    assert agent.num_episodes == totals[0]
+    for (gained, length), episode in zip(ring, agent.ep_info_buffer, strict=False):
+        assert episode == {"r": gained, "l": length}
+    assert {name: value for name, value in header["settings"].items() if value is not None}.items() <= held_header[
+        "settings"
+    ].items()
     assert agent.num_timesteps == header["progress"]["num_timesteps"]
+    np.testing.assert_equal(held_header["progress"]["history"], header["progress"].get("history", []))
     assert agent.learn(10, reset_num_timesteps=False).predict(8)[0] in range(4)
+
+
+@pytest.mark.parametrize("path", sorted(HERE.glob("1/agents/*.zip")), ids=lambda path: path.stem)
+def test_an_agent_of_format_1_goes_on_as_it_did_in_that_release(path):
+    agent = getattr(rl_agents, path.stem).load(path, env=MAZE).learn(500, reset_num_timesteps=False)
+    with np.load(HERE / "1_after_500_more_steps.npz") as expected:
+        np.testing.assert_allclose(agent.action_probabilities(np.arange(10)), expected[f"{path.stem}.policy"])
+        if hasattr(agent, "action_values"):
+            np.testing.assert_allclose(agent.action_values(np.arange(10)), expected[f"{path.stem}.q"])
 
 
 @pytest.mark.parametrize("folder", VERSIONS)

@@ -1,4 +1,4 @@
-"""A seed gives the table that it gave when `recorded_tables.npz` was written. A change needs a line in the changelog."""
+"""A seed gives the table in `recorded_tables.npz`. A change to one needs a line in the changelog."""
 
 from functools import partial
 from pathlib import Path
@@ -21,13 +21,14 @@ ENVS = {
     "native": partial(gym.make_vec, "ExactFrozenLake-v0", 3),
     "pole": partial(gym.make, "CartPole-v1"),
 }
-CONTROL = ["QLearning", "Sarsa", "ExpectedSarsa", "DoubleQLearning", "SarsaLambda", "DynaQ"]
+CONTROL = ["QLearning", "Sarsa", "ExpectedSarsa", "DoubleQLearning", "SarsaLambda"]
 SOFT = {"learning_rate": Halving(0.5, 400), "temperature": Linear(2, 0.1), "epsilon": RobbinsMonro(3, 0.6)}
 FINITE = [env for env in ENVS if env != "pole"]
 CASES = {
     **{f"{name}-{env}": {} for name in [*CONTROL, "TD0", "MonteCarlo", "LinearQLearning"] for env in FINITE},
+    **{f"DynaQ-{env}": {"learning_rate": RobbinsMonro(offset=100)} for env in FINITE},
     **{f"ReplayQLearning-{env}": {"learning_rate": 0.1, "buffer_size": 500} for env in FINITE},
-    **{f"{name}-masked-soft": SOFT for name in [*CONTROL, "LinearQLearning"]},
+    **{f"{name}-masked-soft": SOFT for name in [*CONTROL, "DynaQ", "LinearQLearning"]},
     "MonteCarlo-lake-weighted": {"policy": np.tile([0.1, 0.4, 0.4, 0.1], (16, 1)), "behaviour": "uniform"},
     "QLearning-pole": {"discretiser": Discretiser.uniform(*SPAN, 3)},
     "LinearQLearning-pole": {"features": TileCoder(*SPAN, tiles=2, tilings=4), "learning_rate": 0.3},

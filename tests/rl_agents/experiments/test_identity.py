@@ -98,8 +98,8 @@ def test_edits(tmp_path):
         ("lab/agent.py", "return 1", "return 2"),
         ("lab/agent.py", "(self):", '(self):\n        "A docstring."'),
         ("rl_agents/plots/style.py", "#222222", "#333333"),
-        ("rl_agents/learning/rules.py", "The one-step", "The simple"),
-        ("rl_agents/learning/rules.py", "import numpy", "# a comment\nimport numpy"),
+        ("rl_agents/algorithms/double_q_learning.py", "Picks the best", "Takes the best"),
+        ("rl_agents/algorithms/double_q_learning.py", "import numpy", "# a comment\nimport numpy"),
     ]
     assert folder(*harmless, hash_seed="2") == first
     for edit in (
@@ -107,7 +107,7 @@ def test_edits(tmp_path):
         ("lab/late.py", "1", "2"),
         ("table.txt", "1", "2"),
         ("script.py", "1, 1", "2, 1"),
-        ("rl_agents/learning/rules.py", "< 0.5", "< 0.6"),
+        ("rl_agents/algorithms/double_q_learning.py", "< 0.5", "< 0.6"),
     ):
         assert folder(edit) != first, edit
 

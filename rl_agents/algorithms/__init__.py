@@ -1,0 +1,1 @@
+"""One short file for each algorithm, to hold beside the book."""

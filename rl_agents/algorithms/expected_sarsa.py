@@ -1,0 +1,12 @@
+"""Expected SARSA (van Seijen and others, 2009; Sutton and Barto, section 6.6)."""
+
+from rl_agents.training.acting import expected_value
+from rl_agents.training.tabular import Step, TabularAgent
+
+
+class ExpectedSarsa(TabularAgent):
+    """SARSA that averages over the next action instead of sampling it."""
+
+    def update(self, step: Step) -> None:
+        """Q(s, a) += alpha [r + gamma sum_a' behaviour(a' | s') Q(s', a') - Q(s, a)]"""
+        self.move_towards(step, expected_value(self.q, step.next_state, step.epsilon, step.temperature))

@@ -1,0 +1,90 @@
+"""The ceiling of a comparison: planning on the env's own model."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, Self
+
+import numpy as np
+from pydantic import Field, field_validator
+
+from rl_agents.planning import METHODS, optimum, solve
+from rl_agents.training.acting import greedy_probabilities
+from rl_agents.training.agent import Agent
+from rl_agents.training.algorithm import AgentConfig
+from rl_agents.training.numbering import by_digits
+from rl_envs import Lattice, get_mdp
+from rl_envs.extraction.unwrapping import single_env
+from rl_envs.model.checks import MAX_STATES, check_name
+from rl_envs.model.observations import StateNumbers
+from rl_envs.problems.cartpole import cartpole_task
+
+
+class Planner(Agent):
+    """`solve` as an agent. It plans when it is made, and takes no steps.
+
+    On a continuous cart-pole it solves the finite table, and acts on the interpolated Q.
+    """
+
+    class Config(AgentConfig):
+        method: str = Field("auto", description="As for `solve`.")
+        tol: float | None = Field(None, description="Likewise.")
+        points: Any = Field(None, description="Of the cart-pole's table, in each dimension.")
+
+        @field_validator("method")
+        @classmethod
+        def _is_known(cls, method: str) -> str:
+            check_name("method", method, METHODS)
+            return method
+
+    def init(self) -> None:
+        self.axes: list[Any] | None = None
+        self.planned_for: list[Any] = []
+        if self.env is not None:  # otherwise `load` is about to restore the plan
+            self._plan()
+
+    def learn(  # type: ignore[override]
+        self,
+        total_timesteps: int = 0,
+        *args: Any,
+        pause_at: Iterable[int] = (),
+        on_pause: Callable[[Any], Any] = lambda agent: None,
+        **options: Any,
+    ) -> Self:
+        """Plan again if the env or a setting has changed. The arguments are those of other agents."""
+        self._plan()
+        for _ in pause_at:
+            on_pause(self)
+        return self
+
+    def set_env(self, env: Any) -> None:
+        super().set_env(env)
+        self._plan()
+
+    def action_values(self, observations: Any) -> np.ndarray:
+        """(n, A) Q-values for a batch of observations."""
+        return Lattice(self.axes).interpolate(self.q, observations) if self.axes else self.q[self._rows(observations)]
+
+    def action_probabilities(self, observations: Any, deterministic: bool = False) -> np.ndarray:
+        if self.axes:
+            return greedy_probabilities(self.action_values(observations))
+        return (self.policy[self._rows(observations), None] == np.arange(self.n_actions)).astype(float)
+
+    def _rows(self, observations: Any) -> np.ndarray:
+        return by_digits(self.observation_space, MAX_STATES).many(observations)  # type: ignore[union-attr]
+
+    def _plan(self) -> None:
+        if self.env is None:
+            raise ValueError("this agent was loaded without an env; pass env= to load, or call set_env")
+        if task := cartpole_task(single_env(self.env)):
+            lattice = task.lattice(self.points)
+            mdp, self.axes = task.table(lattice), [axis.tolist() for axis in lattice.axes]
+        else:
+            mdp = get_mdp(self.env)
+            if not isinstance(mdp.observations, StateNumbers) or self.points is not None:
+                raise ValueError(
+                    "on a finite env, Planner needs Discrete observations that tell the states apart, and no points"
+                )
+        problem = [mdp.digest, self.gamma, self.method, self.tol]
+        if problem != self.planned_for:
+            is_default = self.method == "auto" and self.tol is None
+            best = optimum(mdp, self.gamma) if is_default else solve(mdp, self.gamma, self.tol, method=self.method)
+            self.q, self.policy, self.planned_for = best.q, best.policy, problem

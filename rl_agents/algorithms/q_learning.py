@@ -1,0 +1,12 @@
+"""Q-learning (Watkins, 1989; Sutton and Barto, section 6.5)."""
+
+from rl_agents.training.acting import best_value
+from rl_agents.training.tabular import Step, TabularAgent
+
+
+class QLearning(TabularAgent):
+    """Learns Q*, whatever it does to explore."""
+
+    def update(self, step: Step) -> None:
+        """Q(s, a) += alpha [r + gamma max_a' Q(s', a') - Q(s, a)]"""
+        self.move_towards(step, best_value(self.q, step.next_state))

@@ -1,0 +1,21 @@
+"""Off-policy TD(0) on Q (Sutton, 1988; Sutton and Barto, section 6.1)."""
+
+from typing import Any
+
+from pydantic import Field
+
+from rl_agents.training.acting import policy_value
+from rl_agents.training.configs import StepSizeConfig
+from rl_agents.training.prediction import Predictor
+from rl_agents.training.tabular import Step
+
+
+class TD0(Predictor):
+    """Learns Q of a given policy. By default it acts uniformly, so that it learns about every action."""
+
+    class Config(Predictor.Config, StepSizeConfig):
+        behaviour: Any = Field("uniform", description="What to act by, in the same forms as the policy.")
+
+    def update(self, step: Step) -> None:
+        """Q(s, a) += alpha [r + gamma sum_a' pi(a' | s') Q(s', a') - Q(s, a)], whatever policy chose a."""
+        self.move_towards(step, policy_value(self.q, self.policy, step.next_state))

@@ -1,0 +1,1 @@
+"""What the rest is built from: compiling, configs, schedules, features and buffers."""

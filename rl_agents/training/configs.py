@@ -1,0 +1,47 @@
+"""Settings that many algorithms share."""
+
+from typing import Annotated, Any
+
+from pydantic import Field, model_validator
+
+from rl_agents.core.config import Count, Share, Whole
+from rl_agents.core.features import Discretiser
+from rl_agents.core.schedules import Constant, Linear, RobbinsMonro, Schedule, ShareSchedule
+from rl_agents.training.algorithm import AgentConfig
+
+Updates = Annotated[Whole, Field(ge=0, le=10_000)]  # after each step
+Size = Annotated[Count, Field(frozen=True)]  # of something that is stored
+TraceDecay = Annotated[Share, Field(frozen=True, description="Lambda.")]
+AS_IN_DQN = {"exploration_initial_eps": "start", "exploration_final_eps": "end", "exploration_fraction": "fraction"}
+
+
+class StepSizeConfig(AgentConfig):
+    learning_rate: ShareSchedule = Field(RobbinsMonro(offset=100), description="The step size: a number or a schedule.")
+
+
+class ExplorationConfig(AgentConfig):
+    epsilon: ShareSchedule = Field(
+        Linear(1.0, 0.1, fraction=0.5), description="The chance of a random action. With a temperature, by default 0."
+    )
+    temperature: Schedule = Field(Constant(0.0), description="Above 0, softmax takes the place of the greedy choice.")
+    exploration_initial_eps: Share | None = Field(None, exclude=True, description="Sets epsilon, as in DQN.")
+    exploration_final_eps: Share | None = Field(None, exclude=True, description="Likewise.")
+    exploration_fraction: float | None = Field(None, exclude=True, description="Likewise.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _find_epsilon(cls, data: Any) -> Any:
+        line = {part: data[name] for name, part in AS_IN_DQN.items() if data.get(name) is not None}
+        data = {name: value for name, value in data.items() if name not in AS_IN_DQN}
+        if data.get("epsilon") is not None and line:
+            raise ValueError("give either epsilon or the exploration_* settings")
+        if line:
+            data["epsilon"] = {"kind": "Linear", "start": 1.0, "end": 0.05, "fraction": 0.1, **line}
+        elif data.get("epsilon") is None and data.get("temperature") is not None:
+            data["epsilon"] = 0.0
+        return data
+
+
+class TableConfig(AgentConfig):
+    initial_q: Any = Field(0.0, exclude=True, frozen=True, description="A number, or an (S, A) array.")
+    discretiser: Discretiser | None = Field(None, frozen=True, description="Turns continuous observations into states.")

@@ -1,0 +1,72 @@
+"""What a learner counts: its steps, and the return and length of each episode."""
+
+from collections import deque
+
+import numpy as np
+
+from rl_agents.core.structs import Struct
+
+STEPS, ROUNDS, EPISODES, COLLECTED = range(4)
+FINISHED = np.dtype([("gained", "f8"), ("length", "i8"), ("env", "i8"), ("round", "i8")])
+MAX_KEPT = 10_000_000
+
+
+class EpisodeLog(Struct):
+    """The loop adds episodes to `fresh`, whose size is fixed. `collect` moves them to a list that grows."""
+
+    def __init__(self) -> None:
+        self.counts, self.total_return = np.zeros(4, np.int64), np.zeros(1)
+        self.fresh = np.empty(0, FINISHED)
+        self._chunks, self._kept = deque[tuple[np.ndarray, np.ndarray]](), 0
+
+    def members(self) -> dict[str, np.ndarray]:
+        return {"counts": self.counts, "total_return": self.total_return, "fresh": self.fresh}
+
+    def add(self, gained: float, length: int, env: int) -> None:
+        entry = self.fresh[self.counts[EPISODES] - self.counts[COLLECTED]]
+        entry["gained"], entry["length"], entry["env"], entry["round"] = gained, length, env, self.counts[ROUNDS]
+        self.counts[EPISODES] += 1
+        self.total_return[0] += gained
+
+    def collect(self) -> np.ndarray:
+        """The episodes that have ended since the last call."""
+        new = self.fresh[: self.counts[EPISODES] - self.counts[COLLECTED]]
+        self.counts[COLLECTED] = self.counts[EPISODES]
+        self.keep(new["gained"], new["length"])
+        return new
+
+    def keep(self, returns: np.ndarray, lengths: np.ndarray) -> None:
+        if len(returns):
+            self._chunks.append((_narrowed(returns), _narrowed(lengths)))
+            self._kept += len(returns)
+            while self._kept - len(self._chunks[0][0]) >= MAX_KEPT:
+                self._kept -= len(self._chunks.popleft()[0])
+
+    def latest(self, count: int = MAX_KEPT) -> tuple[np.ndarray, np.ndarray]:
+        """(returns, lengths) of the last episodes, oldest first, in the narrowest types that hold them."""
+        self.collect()
+        chunks, found = [(np.empty(0, np.int16),) * 2], 0
+        for chunk in reversed(self._chunks):
+            if found >= count:
+                break
+            chunks.append(chunk)
+            found += len(chunk[0])
+        returns, lengths = (np.concatenate(column[::-1])[-count:] for column in zip(*chunks, strict=True))
+        return returns, lengths
+
+
+class MeanReturn:
+    """Each call gives the mean return of the episodes that have ended since the one before, or NaN if none has."""
+
+    def __init__(self) -> None:
+        self.totals = [0.0, 0.0]
+
+    def __call__(self, episodes: float, total_return: float) -> float:
+        (before, total_before), self.totals = self.totals, [float(episodes), float(total_return)]
+        return float((total_return - total_before) / (episodes - before)) if episodes > before else np.nan
+
+
+def _narrowed(numbers: np.ndarray) -> np.ndarray:
+    """A copy, in a smaller type if that loses nothing. A long run has millions of episodes, and may be saved often."""
+    small = numbers.clip(-(2**15), 2**15 - 1).astype(np.int16)
+    return small if (small == numbers).all() else numbers.copy()

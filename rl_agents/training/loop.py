@@ -1,0 +1,43 @@
+"""The one loop. Every algorithm runs in it, on every world, compiled or not."""
+
+from typing import Any
+
+from rl_agents.training.algorithm import Transition
+from rl_agents.training.episodes import EPISODES, ROUNDS, STEPS, EpisodeLog
+from rl_agents.training.worlds.world import NONE, World
+
+
+def loop(algorithm: Any, world: World, log: EpisodeLog, steps: int, rounds: int, episodes: int) -> bool:
+    """Learn until one of the three counts is reached. Returns False if a callback asks to stop.
+
+    A round is one step of each env. An action is chosen before the update for the step before it, as SARSA needs.
+    """
+    counts, seen, first_round = log.counts, world.seen, log.counts[ROUNDS]
+    while True:
+        for index in range(len(world.envs)):
+            env = world.envs[index]
+            if env["next_state"] != NONE:
+                time, state, next_state = int(counts[STEPS]), seen.at(env["state"]), seen.encoded(env["next_state"])
+                next_action = algorithm.act(next_state, time + 1)
+                transition = Transition(
+                    state, int(env["action"]), float(env["reward"]), next_state, next_action,
+                    bool(env["terminated"]), bool(env["truncated"]), time, index,
+                )  # fmt: skip
+                algorithm.update(algorithm.described(transition))
+                env["state"], env["action"], env["next_state"] = env["next_state"], next_action, NONE
+                env["length"] += 1
+                env["gained"] += env["paid"]
+                counts[STEPS] = time + 1
+                if transition.terminated or transition.truncated:
+                    log.add(env["gained"], env["length"], index)
+            if env["restart"] != NONE:
+                env["action"] = algorithm.act(seen.encoded(env["restart"]), int(counts[STEPS]))
+                env["state"], env["restart"], env["length"], env["gained"] = env["restart"], NONE, 0, 0.0
+            if not 0 <= env["action"] < algorithm.n_actions and not (env["terminated"] and env["length"]):
+                raise ValueError("act gave no action's number, or the policy has no action for this observation")
+        if counts[ROUNDS] > first_round and not world.goes_on():
+            return False
+        if counts[STEPS] >= steps or counts[ROUNDS] >= rounds or counts[EPISODES] >= episodes or world.must_pause():
+            return True
+        world.step()
+        counts[ROUNDS] += 1

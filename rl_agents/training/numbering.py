@@ -1,0 +1,162 @@
+"""Which row of a table belongs to an observation."""
+
+import hashlib
+import math
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from rl_agents.core.features import Discretiser
+from rl_agents.training.encodings import Cells
+from rl_envs.model.spaces import as_batch, is_tuple_of_discrete, shown, unbatch
+
+MAX_BOX_ROWS = 4_096  # a larger integer `Box`, such as a one-hot vector, is mostly never seen
+CONTINUOUS_AFTER = 1_000  # rows
+IS_CONTINUOUS = (
+    "a table needs finitely many observations, and these are continuous. "
+    "Pass discretiser=Discretiser.uniform(low, high, bins), or use LinearQLearning"
+)
+
+
+class Numbering:
+    """`size` rows. `many` gives those of a batch, and `meet` that of an observation met while learning."""
+
+    def __init__(self, space: Any, size: int) -> None:
+        self.space, self.size = space, size
+
+    def many(self, batch: Any) -> np.ndarray:
+        raise NotImplementedError
+
+    def meet(self, observation: Any) -> int:
+        return int(self.many(as_batch(self.space, observation)[0])[0])
+
+
+class ByCell(Numbering):
+    def __init__(self, space: Any, discretiser: Discretiser) -> None:
+        if space.shape != (len(discretiser.edges),):
+            raise ValueError(f"the discretiser has {len(discretiser.edges)} dimensions, but the space is {space}")
+        super().__init__(space, math.prod(discretiser.shape))
+        self.discretiser = discretiser
+
+    def many(self, batch: Any) -> np.ndarray:
+        return Cells(len(batch), self.discretiser).filled(batch).rows
+
+
+class ByDigits(Numbering):
+    """A row for each element of the space: its numbers are the digits of the row's."""
+
+    def __init__(self, space: Any, digits: list[tuple[int, int]]) -> None:
+        self._starts, self._sizes = map(list, zip(*digits, strict=True))
+        super().__init__(space, math.prod(self._sizes))
+        self._is_plain, self._is_flat = isinstance(space, spaces.Discrete), is_tuple_of_discrete(space)
+        self._rows: dict[Any, int] = {}  # of the observations met
+
+    def meet(self, observation: Any) -> int:
+        if self._is_plain and 0 <= (row := int(observation) - self._starts[0]) < self.size:
+            return row
+        key = tuple(map(float, observation)) if self._is_flat else _content(self.space, observation, float)
+        if key not in self._rows:
+            self._rows[key] = super().meet(observation)
+        return self._rows[key]
+
+    def many(self, batch: Any) -> np.ndarray:
+        digits = np.hstack([np.reshape(part, (len(part), -1)) for _, part in _leaves(self.space, batch)])
+        shifted = digits - self._starts
+        valid = ((shifted >= 0) & (shifted < self._sizes) & (shifted % 1 == 0)).all(axis=1)
+        if not valid.all():
+            raise ValueError(f"the observation {digits[valid.argmin()].squeeze()} is not in {self.space}")
+        return np.ravel_multi_index(shifted.astype(np.intp).T, self._sizes)
+
+    def observations(self) -> list[Any]:
+        """That of each row."""
+        digits = iter(np.add(np.unravel_index(np.arange(self.size), self._sizes), np.c_[self._starts]))
+        return unbatch(_assembled(self.space, digits))
+
+
+class ByArrival(Numbering):
+    """Observations get rows in the order in which they are met. One that has none yet is shown a spare row."""
+
+    def __init__(self, space: Any, size: int = 0, keys: Iterable[bytes] = ()) -> None:
+        super().__init__(space, size)
+        self.rows = {key: row for row, key in enumerate(keys)}
+        self._floats: list[np.ndarray] = []
+
+    def meet(self, observation: Any, is_finite: bool = False) -> int:
+        if (key := self._key(observation)) not in self.rows:
+            if not is_finite and len(self._floats) < CONTINUOUS_AFTER:
+                self._check_is_finite(observation)
+            self.rows[key] = len(self.rows)
+        return self.rows[key]
+
+    def many(self, batch: Any) -> np.ndarray:
+        observations = unbatch(batch)
+        rows = np.array([self.rows.get(self._key(each), len(self.rows)) for each in observations], np.int64)
+        if (rows == self.size).any():
+            raise ValueError(f"the env never shows the {shown(observations[rows.argmax()])}")
+        return rows
+
+    def _key(self, observation: Any) -> bytes:
+        return hashlib.blake2b(_content(self.space, observation), digest_size=16).digest()
+
+    def _check_is_finite(self, observation: Any) -> None:
+        """Continuous observations show by a coordinate that hardly ever takes the same value twice."""
+        parts = [np.ravel(part)[:100] for space, part in _leaves(self.space, observation) if _is_float(space)]
+        self._floats.append(np.concatenate([[], *parts]))
+        if len(self._floats) == CONTINUOUS_AFTER and any(
+            len(np.unique(column[column % 1 != 0])) > CONTINUOUS_AFTER / 2 for column in np.transpose(self._floats)
+        ):
+            self._floats.pop()
+            raise ValueError(IS_CONTINUOUS)
+
+
+def by_digits(space: Any, max_rows: int) -> ByDigits | None:
+    """None if the elements of the space cannot be counted off, or are too many."""
+    digits: list[tuple[int, int]] = []
+    for leaf, _ in _leaves(space, space):
+        if isinstance(leaf, spaces.Discrete | spaces.MultiDiscrete):
+            starts, sizes = leaf.start, leaf.n if isinstance(leaf, spaces.Discrete) else leaf.nvec
+        elif isinstance(leaf, spaces.MultiBinary):
+            starts, sizes = np.zeros(leaf.shape, int), np.full(leaf.shape, 2)
+        elif isinstance(leaf, spaces.Box) and not _is_float(leaf) and leaf.low.size <= 64:
+            starts, sizes = leaf.low.astype(int), leaf.high.astype(object) - leaf.low.astype(object) + 1
+            max_rows = min(max_rows, MAX_BOX_ROWS)
+        else:
+            return None
+        digits += zip(np.ravel(starts).tolist(), np.ravel(sizes).tolist(), strict=True)
+    return ByDigits(space, digits) if math.prod(size for _, size in digits) <= max_rows else None
+
+
+def has_box(space: Any) -> bool:
+    return any(isinstance(leaf, spaces.Box) for leaf, _ in _leaves(space, space))
+
+
+def _is_float(space: Any) -> bool:
+    return isinstance(space, spaces.Box) and np.issubdtype(space.dtype, np.floating)
+
+
+def _leaves(space: Any, value: Any) -> Iterator[tuple[Any, Any]]:
+    """Each space that has no parts, with its part of an observation or a batch."""
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        for key, part in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
+            yield from _leaves(part, value[key])
+    else:
+        yield space, value
+
+
+def _content(space: Any, observation: Any, dtype: Any = None) -> bytes:
+    """Equal for equal observations, also if one is a list or of another type. Adding 0 turns -0.0 into 0.0."""
+    return b"".join(
+        repr(str(part)).encode() if leaf.shape is None else (np.asarray(part, dtype or leaf.dtype) + 0).tobytes()
+        for leaf, part in _leaves(space, observation)
+    )
+
+
+def _assembled(space: Any, digits: Iterator[np.ndarray]) -> Any:
+    if isinstance(space, spaces.Dict):
+        return {name: _assembled(each, digits) for name, each in space.items()}
+    if isinstance(space, spaces.Tuple):
+        return tuple(_assembled(each, digits) for each in space)
+    columns = [next(digits) for _ in range(math.prod(space.shape))]
+    return np.transpose(columns).reshape(-1, *space.shape).astype(space.dtype)

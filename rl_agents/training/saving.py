@@ -1,0 +1,168 @@
+"""An agent's file. What it holds follows from the config and the state, so no algorithm has code for saving."""
+
+import os
+from collections import Counter, defaultdict, deque
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from pydantic_core import PydanticSerializationError, to_jsonable_python
+
+from rl_agents.core.structs import Struct
+from rl_agents.training.episodes import COLLECTED, EPISODES, STEPS
+from rl_agents.training.format_1 import migrated
+from rl_agents.training.numbering import ByArrival
+from rl_agents.training.spaces import Spaces
+from rl_envs.model.archive import read_archive, write_archive
+from rl_envs.model.files import PathLike
+from rl_envs.model.spaces import space_from_data, space_to_data
+
+SB3_LOAD_OPTIONS = {"print_system_info", "force_reset"}
+NEEDS_CODE = "given as code"  # in a file, in place of a setting that is a function or an object
+CONTAINERS = {kind.__name__: kind for kind in (list, tuple, set, frozenset, dict)}
+REFILLED = (defaultdict, Counter, deque)  # `init` makes these again, with their factory or their limit
+Arrays = dict[str, np.ndarray]
+
+
+def save(agent: Any, path: PathLike | IO[bytes]) -> None:
+    if isinstance(path, str | os.PathLike) and not Path(path).suffix:
+        path = f"{os.fspath(path)}.zip"
+    write_archive(path, "agent", *contents(agent))
+
+
+def contents(agent: Any) -> tuple[dict[str, Any], Arrays]:
+    returns, lengths = agent._log.latest()
+    arrays = {"episodes.returns": returns, "episodes.lengths": lengths}
+    names = [name for name, field in agent.Config.model_fields.items() if not field.exclude]
+    settings = {name: getattr(agent.config, name) for name in names}
+    arrays |= {f"setting.{name}": settings.pop(name) for name in names if isinstance(settings[name], np.ndarray)}
+    state = {name: value for name, value in agent.state_dict().items() if name not in agent.not_saved}
+    progress = {
+        "num_timesteps": agent.num_timesteps,
+        "totals": [agent.num_episodes, agent._log.total_return[0]],
+        "run_length": agent._run_length,
+        "generators": [each.bit_generator.state for each in (agent.rng, agent._predict_rng)],
+        "has_started": agent._has_started,
+        "bookmark": agent._run.bookmark() if agent._run else agent._bookmark,
+        "history": agent._records,
+        "recorded_totals": agent._mean_return.totals,
+        "masks": agent._masks.blocked,
+    }
+    if isinstance(numbering := getattr(agent, "numbering", None), ByArrival):
+        progress["rows"], arrays["numbering.keys"] = numbering.size, np.array(list(numbering.rows), "V16")
+    header = {
+        "agent": type(agent).__name__,
+        "spaces": [space_to_data(agent.observation_space), space_to_data(agent.action_space)],
+        "settings": {name: _setting(value) for name, value in settings.items()},
+        "state": {name: _stored(value, name, arrays, is_attribute=True) for name, value in state.items()},
+        "progress": progress,
+    }
+    return header, arrays
+
+
+def load(kind: Any, path: PathLike | IO[bytes], custom_objects: dict[str, Any], changes: dict[str, Any]) -> Any:
+    if isinstance(path, str | os.PathLike) and not Path(path).is_file() and Path(f"{os.fspath(path)}.zip").is_file():
+        path = f"{os.fspath(path)}.zip"
+    header, arrays = read_archive(path, "agent")
+    try:
+        if header["agent"] != kind.__name__:
+            raise ValueError(f"{path} holds a {header['agent']!r} agent, not a {kind.__name__}")
+        header, arrays = (header, arrays) if "state" in header else migrated(header, arrays)
+        saved, progress = header["settings"], header["progress"]
+        saved |= {name.removeprefix("setting."): each for name, each in arrays.items() if name.startswith("setting.")}
+        spaces = Spaces(*map(space_from_data, header["spaces"]))
+        if "rows" in progress:
+            keys = arrays["numbering.keys"].tolist()
+            spaces = spaces._replace(numbering=ByArrival(spaces.observation_space, progress["rows"], keys))
+    except (KeyError, TypeError) as error:
+        raise ValueError(f"{path} is damaged: {error!r}") from None
+    # As in SB3, a custom object that the file has no use for is passed over.
+    changes = {name: each for name, each in custom_objects.items() if saved.get(name) is not None} | {
+        name: each for name, each in changes.items() if name not in SB3_LOAD_OPTIONS
+    }
+    if any(name.startswith("exploration_") for name in changes):
+        saved.pop("epsilon", None)
+    for name, value in (saved | changes).items():
+        if isinstance(value, str) and value == NEEDS_CODE:
+            raise ValueError(f"{path} was saved with custom {name}. Files hold no code, so pass {name}= to load")
+    agent = kind(spaces, **saved | changes)
+    try:
+        agent.begin_episodes(len(progress["bookmark"]["episodes"]) if progress["bookmark"] else 1)
+        for name, stored in header["state"].items():
+            value = _restored(stored, vars(agent).get(name), arrays, checks_shapes=bool(changes))
+            vars(agent)[name] = value
+        _restore_progress(agent, progress, arrays, is_reseeded=agent.seed != saved["seed"])
+    except (KeyError, TypeError) as error:
+        raise ValueError(f"{path} is damaged: {error!r}") from None
+    return agent
+
+
+def _restore_progress(agent: Any, progress: dict[str, Any], arrays: Arrays, is_reseeded: bool) -> None:
+    log = agent._log
+    log.counts[STEPS], (episodes, log.total_return[0]) = progress["num_timesteps"], progress["totals"]
+    log.counts[[EPISODES, COLLECTED]] = episodes
+    log.keep(arrays["episodes.returns"], arrays["episodes.lengths"])
+    agent._fit_curves(*progress["run_length"])
+    if not is_reseeded:
+        agent.rng.bit_generator.state, agent._predict_rng.bit_generator.state = progress["generators"]
+    agent._has_started, agent._bookmark, agent._records = (
+        progress[name] for name in ("has_started", "bookmark", "history")
+    )
+    agent._mean_return.totals, agent._masks.blocked = progress["recorded_totals"], progress["masks"]
+
+
+def _setting(value: Any) -> Any:
+    try:
+        return to_jsonable_python(value, fallback=lambda each: each.tolist())
+    except (PydanticSerializationError, AttributeError):
+        return NEEDS_CODE
+
+
+def _stored(value: Any, name: str, arrays: Arrays, is_attribute: bool = False) -> Any:
+    """JSON, in which each array stands as its name in `arrays`."""
+    if isinstance(value, np.ndarray) and not value.dtype.hasobject:
+        arrays[name] = value
+        return {"array": name}
+    if isinstance(value, np.random.Generator) and is_attribute:
+        return {"generator": value.bit_generator.state}
+    if isinstance(value, Struct) and is_attribute:
+        return {"struct": {part: _stored(each, f"{name}.{part}", arrays, True) for part, each in vars(value).items()}}
+    if type(value) in CONTAINERS.values() or (type(value) in REFILLED and is_attribute):
+        items = value.items() if isinstance(value, dict) else value
+        kind = type(value).__name__ if type(value) not in REFILLED else "dict" if isinstance(value, dict) else "list"
+        return {kind: [_stored(each, f"{name}.{at}", arrays) for at, each in enumerate(items)]}
+    if value is None or isinstance(value, str | int | float | np.bool_ | np.integer | np.floating):
+        return value
+    raise ValueError(
+        f"the agent's {name} is a {type(value).__name__}, which cannot be saved: files hold only arrays and JSON. "
+        f"If init can make it again, list {name.partition('.')[0]!r} in the class's not_saved"
+    )
+
+
+def _restored(stored: Any, fresh: Any, arrays: Arrays, checks_shapes: bool) -> Any:
+    """`fresh` is what `init` has made in its place."""
+    if not isinstance(stored, dict):
+        return stored
+    ((kind, content),) = stored.items()
+    if kind == "array":
+        if checks_shapes and np.ndim(fresh) and np.size(fresh) and fresh.shape != arrays[content].shape:
+            raise ValueError(
+                f"the saved {content} has shape {arrays[content].shape}, but these settings need {fresh.shape}"
+            )
+        # A file does not say whether a record's fields are aligned, which compiled code needs to know.
+        is_record = isinstance(fresh, np.ndarray) and fresh.dtype.names and fresh.dtype == arrays[content].dtype
+        return arrays[content].view(fresh.dtype) if is_record else arrays[content]
+    if kind == "generator":
+        fresh = np.random.default_rng() if fresh is None else fresh
+        fresh.bit_generator.state = content
+    elif kind == "struct":
+        vars(fresh).update(
+            {name: _restored(each, vars(fresh).get(name), arrays, checks_shapes) for name, each in content.items()}
+        )
+    else:
+        value = CONTAINERS[kind](_restored(each, None, arrays, False) for each in content)
+        if type(fresh) not in REFILLED:
+            return value
+        fresh.clear()
+        fresh.extend(value) if isinstance(fresh, deque) else fresh.update(value)
+    return fresh

@@ -1,0 +1,121 @@
+"""Envs that do nothing but follow a model of ours, and whose whole position can be read and set."""
+
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.vector import AutoresetMode
+
+from rl_agents.core.functions import CannotCompile
+from rl_agents.training.worlds.monitors import can_be_told
+from rl_agents.training.worlds.steppers import Arrival, autoreset_mode
+from rl_envs import MDP, NoExactModel
+from rl_envs.env.layers import (
+    COUNTING_WRAPPERS,
+    INERT_WRAPPERS,
+    class_name,
+    clocks,
+    has_stock_methods,
+    is_one_of,
+    time_limit,
+    wrappers,
+)
+from rl_envs.env.vector import BaseVectorEnv
+from rl_envs.extraction.known import follows_its_table, known_model
+from rl_envs.extraction.unwrapping import LOCAL_VECTOR_ENVS
+from rl_envs.problems.cartpole import cartpole_task
+from rl_envs.problems.cartpole_model import Task
+
+
+class KnownEnvs:
+    """One env, or those of a vector env. `model` is an `MDP` or a cart-pole's task. Raises `CannotCompile`."""
+
+    def __init__(self, env: Any) -> None:
+        self.is_sb3 = not isinstance(env, gym.Env | gym.vector.VectorEnv)
+        self.waits = isinstance(env, gym.vector.VectorEnv) and autoreset_mode(env) is AutoresetMode.NEXT_STEP
+        self.counters: list[tuple[Any, int | None]] = []  # wrappers that count episodes, and of which env; or of all
+        while isinstance(env, gym.vector.VectorWrapper) and is_one_of(env, COUNTING_WRAPPERS) and self.waits:
+            self.counters.append((env, None))
+            env = env.env
+        self._vector = None if isinstance(env, gym.Env) else env
+        self.is_native = isinstance(env, BaseVectorEnv)
+        if self._vector is not None and not (
+            (self.is_native or class_name(type(env)) in LOCAL_VECTOR_ENVS)
+            and has_stock_methods(env, "step", "step_wait", "reset", "_advance", "_first_states", "_observe")
+        ):
+            raise CannotCompile(f"{type(env).__name__} must see every step")
+        parts = [env] if self._vector is None else [env.single] if self.is_native else env.envs
+        models, limits = [_model_of(each) for each in parts], [time_limit(each) for each in parts]
+        if len(set(limits)) > 1 or any(_name(model) != _name(models[0]) for model in models[1:]):
+            raise CannotCompile("its envs differ")
+        self.model, self.time_limit = models[0], env.max_episode_steps if self.is_native else limits[0]
+        self._bases, self._clocks = [each.unwrapped for each in parts], [clocks(each) for each in parts]
+        self._attribute = "s" if isinstance(self.model, MDP) else "state"
+        for index, part in enumerate(parts):
+            self.counters += [(each, index) for each in wrappers(part) if is_one_of(each, COUNTING_WRAPPERS)]
+
+    @property
+    def name(self) -> str:
+        """Equal for the same problem."""
+        return _name(self.model)
+
+    def generators(self) -> list[np.random.Generator]:
+        return [each.np_random for each in ([self._vector] if self.is_native else self._bases)]  # type: ignore[union-attr]
+
+    def position(self) -> dict[str, Any]:
+        """Plain data. An env is `waiting` if its next step will only reset it."""
+        vector: Any = self._vector
+        if self.is_native:
+            states, lengths = vector.states, (vector._limit - vector._steps_left).tolist()
+            waiting = np.isin(np.arange(vector.num_envs), vector._ended).tolist()
+        else:
+            states = [getattr(each, self._attribute, None) for each in self._bases]
+            lengths = [each[0]._elapsed_steps if each else None for each in self._clocks]
+            waiting = vector._autoreset_envs.tolist() if self.waits else [False] * len(states)
+        generators = [each.bit_generator.state for each in self.generators()]
+        states = [None if each is None else np.asarray(each).tolist() for each in ([] if states is None else states)]
+        return {"states": states, "lengths": lengths, "waiting": waiting, "generators": generators}
+
+    def move_to(self, states: np.ndarray, lengths: np.ndarray, waiting: np.ndarray) -> None:
+        vector: Any = self._vector
+        if self.is_native:
+            vector.states, vector._ended = states.copy(order="F"), np.flatnonzero(waiting)
+            vector._steps_left[:] = vector._limit - lengths
+            return
+        for base, own_clocks, state, length in zip(self._bases, self._clocks, states, lengths.tolist(), strict=True):
+            setattr(base, self._attribute, state.copy() if state.ndim else int(state))
+            for clock in own_clocks:
+                clock._elapsed_steps = length
+        if self.waits:
+            vector._autoreset_envs = waiting.copy()
+
+    def arrivals(self, states: Any) -> list[Arrival]:
+        """What the agent sees in these states."""
+        if not isinstance(mdp := self.model, MDP):
+            return [(np.array(state, np.float32), None) for state in states]
+        has_mask = mdp.reachable & mdp.has_masks  # an episode's last state may look like one that goes on
+        return [(mdp.observations[state], mdp.action_mask[state] if has_mask[state] else None) for state in states]
+
+
+def _name(model: MDP | Task) -> str:
+    return model.digest if isinstance(model, MDP) else repr(model)
+
+
+def _model_of(env: Any) -> MDP | Task:
+    layers = list(wrappers(env))
+    counters = [each for each in layers if is_one_of(each, COUNTING_WRAPPERS)]
+    # A counter beneath ClipReward sees other rewards than the model has.
+    in_the_model = {"gymnasium.FlattenObservation", *["gymnasium.ClipReward"] * (not counters)}
+    for wrapper in layers:
+        if not (is_one_of(wrapper, INERT_WRAPPERS | in_the_model) or (wrapper in counters and can_be_told(wrapper))):
+            raise CannotCompile(f"the wrapper {type(wrapper).__name__} must see every step")
+    if env.render_mode == "human":
+        raise CannotCompile("every step is rendered")
+    if follows_its_table(env.unwrapped) and (known := known_model(env)):
+        return known.mdp
+    try:
+        if has_stock_methods(env.unwrapped, "step", "reset", "dynamics") and (task := cartpole_task(env)):
+            return task
+    except NoExactModel as error:
+        raise CannotCompile(str(error)) from None
+    raise CannotCompile("the env is not known to do nothing but follow a model")

@@ -1,0 +1,163 @@
+"""One way to step a plain env, Gymnasium's vector envs and SB3's, whatever their conventions at an episode's end."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.vector import AutoresetMode
+
+from rl_envs import TabularEnv
+from rl_envs.env.layers import MaskReader, has_mask_method
+from rl_envs.model.spaces import copy_of, unbatch
+
+_from_info = operator.methodcaller("get", "action_mask")
+MAX_REPLAYED = 100_000  # steps of one episode that are kept so that it can be resumed
+# Plain tuples, since naming their fields would cost a tenth of a step.
+Arrival = tuple[Any, Any]  # an observation, and the available actions or None for all
+# The true next observation, or None for a step that only reset the env; the reward, terminated, truncated and info;
+# and the first observation of the next episode, if one has begun.
+Move = tuple[Arrival | None, float, bool, bool, dict[str, Any], Arrival | None]
+
+
+class Stepper:
+    def __init__(self, env: Any) -> None:
+        self.env = env
+        self.count: int = 1 if isinstance(env, gym.Env) else env.num_envs
+        self._masks = _mask_readers(env, self.count)
+
+    def reset(self, seed: int | None) -> list[Arrival]:
+        raise NotImplementedError
+
+    def step(self, actions: list[int]) -> list[Move]:
+        raise NotImplementedError
+
+    def _arrival(self, at: int, observation: Any, info: dict[str, Any]) -> Arrival:
+        return observation, self._masks[at](info)
+
+
+def stepper_for(env: Any) -> Stepper:
+    if isinstance(env, gym.Env):
+        return SingleEnv(env)
+    return GymnasiumVector(env) if isinstance(env, gym.vector.VectorEnv) else SB3Vector(env)
+
+
+class SingleEnv(Stepper):
+    """It notes the way to where it is: the generator's state at the last reset, and the actions since."""
+
+    def __init__(self, env: Any) -> None:
+        super().__init__(env)
+        self._base, self._mask = env.unwrapped, self._masks[0]
+        self.anchor: dict[str, Any] | None = None
+        self.actions: list[int] = []
+
+    def reset(self, seed: int | None) -> list[Arrival]:
+        self.anchor, self.actions = {"generator": self._base.np_random.bit_generator.state, "seed": seed}, []
+        observation, info = self.env.reset(seed=seed)
+        return [(observation, self._mask(info))]
+
+    def step(self, actions: list[int]) -> list[Move]:
+        observation, reward, terminated, truncated, info = self.env.step(actions[0])
+        if not (terminated or truncated):
+            self.actions.append(actions[0])
+            if len(self.actions) > MAX_REPLAYED:
+                self.anchor, self.actions = None, []
+            return [((observation, self._mask(info)), float(reward), False, False, info, None)]
+        # An env may reuse one array for all its observations, and one dict for its infos.
+        last = observation if type(observation) is int else copy_of(observation)
+        arrival, info = (last, None if terminated else copy_of(self._mask(info))), dict(info)
+        return [(arrival, float(reward), bool(terminated), bool(truncated), info, self.reset(None)[0])]
+
+
+class GymnasiumVector(Stepper):
+    def __init__(self, env: Any) -> None:
+        super().__init__(env)
+        self._mode, self.waiting = autoreset_mode(env), np.zeros(self.count, bool)
+
+    def reset(self, seed: int | None) -> list[Arrival]:
+        self.waiting[:] = False
+        observations, info = self.env.reset(seed=seed)
+        return [self._arrival(at, each, _entry(info, at)) for at, each in enumerate(unbatch(observations))]
+
+    def step(self, actions: list[int]) -> list[Move]:
+        observations, rewards, terminated, truncated, infos = self.env.step(np.array(actions))
+        done, shown, moves = terminated | truncated, unbatch(observations), list[Move]()
+        firsts, first_infos = shown, infos
+        if self._mode is AutoresetMode.DISABLED and done.any():
+            observations, first_infos = self.env.reset(options={"reset_mask": done})
+            firsts = unbatch(observations)
+        for at in range(self.count):
+            observation, info, restart = shown[at], _entry(infos, at), None
+            if self.waiting[at]:
+                moves.append((None, 0.0, False, False, info, self._arrival(at, observation, info)))
+                continue
+            if done[at] and self._mode is not AutoresetMode.NEXT_STEP:
+                restart = self._arrival(at, firsts[at], _entry(first_infos, at))
+            if done[at] and self._mode is AutoresetMode.SAME_STEP:
+                observation, info = info["final_obs"], info | info.get("final_info", {})
+            mask = None if terminated[at] else info.get("action_mask") if restart else self._masks[at](info)
+            arrival = observation, mask if restart is None or restart[1] is not None else None
+            moves.append((arrival, float(rewards[at]), bool(terminated[at]), bool(truncated[at]), info, restart))
+        self.waiting = done & (self._mode is AutoresetMode.NEXT_STEP)
+        return moves
+
+
+class SB3Vector(Stepper):
+    def __init__(self, env: Any) -> None:
+        super().__init__(env)
+        self._inner = env.unwrapped  # only it keeps `reset_infos` up to date
+
+    def reset(self, seed: int | None) -> list[Arrival]:
+        if seed is not None:
+            self.env.seed(seed)
+        shown = unbatch(self.env.reset())
+        return [self._arrival(at, each, self._inner.reset_infos[at]) for at, each in enumerate(shown)]
+
+    def step(self, actions: list[int]) -> list[Move]:
+        observations, rewards, dones, infos = self.env.step(np.array(actions))
+        moves: list[Move] = []
+        for at, (shown, reward, info) in enumerate(zip(unbatch(observations), rewards.tolist(), infos, strict=True)):
+            if not dones[at]:
+                moves.append((self._arrival(at, shown, info), reward, False, False, info, None))
+                continue
+            truncated, restart = (
+                bool(info.get("TimeLimit.truncated")),
+                self._arrival(at, shown, self._inner.reset_infos[at]),
+            )
+            mask = info.get("action_mask") if truncated and restart[1] is not None else None
+            moves.append(((info["terminal_observation"], mask), reward, not truncated, truncated, info, restart))
+        return moves
+
+
+def autoreset_mode(env: Any) -> AutoresetMode:
+    """The attribute is the safer source: Gymnasium's sync envs share one metadata dict per class."""
+    declared = env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
+    return AutoresetMode(getattr(env.unwrapped, "autoreset_mode", declared))
+
+
+def _entry(info: dict[str, Any], at: int, is_nested: bool = False) -> dict[str, Any]:
+    """One env's part of a Gymnasium vector env's info."""
+    return {
+        key: _entry(value, at, True) if isinstance(value, dict) else value[at]
+        for key, value in info.items()
+        if (info[f"_{key}"][at] if f"_{key}" in info else is_nested and not key.startswith("_"))
+    }
+
+
+def _mask_readers(env: Any, count: int) -> list[Callable[[dict[str, Any]], Any]]:
+    """For each env, from a step's info to the available actions."""
+    parts = [env] if isinstance(env, gym.Env) else getattr(env.unwrapped, "envs", None)
+    if parts is None:
+        specs = env.unwrapped.get_attr("spec") if hasattr(env.unwrapped, "get_attr") else [None]
+        is_taxi = "TaxiEnv" in str(getattr(specs[0], "entry_point", ""))  # its mask is only advice
+        return [(lambda info: None) if is_taxi else _from_info] * count
+    return [_reader_for(each) for each in parts]
+
+
+def _reader_for(env: Any) -> Callable[[dict[str, Any]], Any]:
+    """Our own envs' masks are in `info` too, if there are any, which is the quicker way."""
+    owner = getattr(env.get_wrapper_attr("action_masks"), "__self__", env) if has_mask_method(env) else None
+    is_ours = isinstance(owner, TabularEnv) and type(owner).action_masks is TabularEnv.action_masks
+    is_taxi = "Taxi" in str(type(env.unwrapped).__mro__)
+    return _from_info if is_ours or (owner is None and not is_taxi) else MaskReader(env)

@@ -1,0 +1,101 @@
+"""Any finite observation gets a table."""
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from gymnasium import spaces
+
+from rl_agents import (
+    TD0,
+    DynaQ,
+    MonteCarlo,
+    PrioritisedSweeping,
+    QLearning,
+    RobbinsMonro,
+    SarsaLambda,
+    evaluate,
+    q_values_of,
+)
+
+LAKE = "FrozenLake-v1"
+LOOKS = {
+    "dict": (
+        lambda s: {"row": s // 4, "column": s % 4},
+        spaces.Dict(row=spaces.Discrete(4), column=spaces.Discrete(4)),
+    ),
+    "integers": (lambda s: np.array(divmod(s, 4)), spaces.Box(0, 3, (2,), int)),
+    "one-hot": (lambda s: np.eye(16, dtype=np.float32)[s], spaces.Box(-np.inf, np.inf, (16,))),
+    "scaled": (lambda s: np.float32(divmod(s, 4)) / 3, spaces.Box(0, 1, (2,))),
+    "picture": (lambda s: np.eye(16, dtype=np.uint8)[s].reshape(4, 4), spaces.Box(0, 255, (4, 4), np.uint8)),
+    "mixed": (
+        lambda s: (s // 4, {"x": np.float32([s % 4])}),
+        spaces.Tuple([spaces.Discrete(4), spaces.Dict(x=spaces.Box(0, 3))]),
+    ),
+}
+
+
+def seen_as(name):
+    return gym.wrappers.TransformObservation(gym.make(LAKE), *LOOKS[name])
+
+
+@pytest.mark.parametrize("name", LOOKS)
+def test_the_table_is_that_of_the_plain_lake(name, tmp_path):
+    plain = QLearning(LAKE, epsilon=0.5, seed=0).learn(6_000)
+    QLearning(seen_as(name), epsilon=0.5, seed=0).learn(2_000).save(tmp_path / "agent")
+    agent = QLearning.load(tmp_path / "agent", seen_as(name)).learn(4_000, reset_num_timesteps=False)
+    assert plain.q.any()
+    for state in range(16):
+        assert agent.predict(LOOKS[name][0](state), deterministic=True)[0] == plain.q[state].argmax()
+    assert evaluate(agent, seen_as(name)).value == pytest.approx(evaluate(plain, LAKE).value)
+
+
+@pytest.mark.parametrize("kind", [QLearning, DynaQ, SarsaLambda, PrioritisedSweeping, TD0])
+def test_a_table_that_grows_keeps_all_its_state(kind):
+    def make():
+        return gym.make("Garnet-v0", n_states=3_000)
+
+    floats = gym.wrappers.TransformObservation(make(), lambda s: np.float32([s]), spaces.Box(0, 3_000))
+    plain, grown = (kind(env, seed=0).learn(20_000) for env in (make(), floats))
+    assert len(grown.q) > 2_048
+    np.testing.assert_array_equal(grown.action_values(np.arange(3_000.0)[:, None]), plain.q)
+
+
+def test_a_view_of_ours_has_a_row_for_each_state():
+    env = gym.make("LectureBoard-v0", observation="one_hot")
+    agent = QLearning(env, seed=0, record_every=500).learn(500)
+    plain = QLearning("LectureBoard-v0", seed=0, record_every=500).learn(500)
+    np.testing.assert_array_equal(agent.q, plain.q)
+    np.testing.assert_array_equal(q_values_of(agent, env), plain.q)
+    assert agent.history.equals(plain.history)
+
+
+def test_continuous_observations_are_refused_quickly():
+    agent = QLearning("MountainCar-v0", seed=0)
+    with pytest.raises(ValueError, match="continuous. Pass discretiser"):
+        agent.learn(10**9)
+    assert agent.num_timesteps < 2_000
+
+
+@pytest.mark.parametrize("kind", [MonteCarlo, TD0])
+@pytest.mark.parametrize("wrap", [lambda env: env, gym.Wrapper], ids=["with a model", "with none"])
+def test_a_function_of_the_observation_is_evaluated_on_blackjack(kind, wrap):
+    def policy(seen):
+        return int(seen[0] < 20)
+
+    settings = {"learning_rate": RobbinsMonro()} if kind is TD0 else {}
+    agent = kind(wrap(gym.make("Blackjack-v1")), gamma=1, policy=policy, seed=0, **settings).learn(60_000)
+    score, hands = evaluate(policy, "Blackjack-v1", 1), [(20, 10, 0), (13, 10, 0), (19, 10, 0)]
+    truth = [score.v[list(score.values.mdp.observations).index(hand)] for hand in hands]
+    assert agent.v[agent.numbering.many(tuple(np.transpose(hands)))] == pytest.approx(truth, abs=0.15)
+
+
+def test_masks_that_only_a_method_gives_are_honoured():
+    class Picky(gym.Wrapper):
+        def action_masks(self):
+            return [False, True, True, False]
+
+        def step(self, action):
+            assert action in (1, 2)
+            return super().step(action)
+
+    assert not QLearning(Picky(gym.make(LAKE))).learn(500).visits[:, [0, 3]].any()

@@ -31,7 +31,9 @@ from rl_agents.training.algorithm import Diverged, Transition
 from rl_agents.training.tabular import Step, TabularAgent
 
 if TYPE_CHECKING:
-    from rl_agents.experiments import Results, RunsFailed, compare, compare_file, load_results, preset
+    from rl_agents.experiments.comparing import RunsFailed, compare, compare_file
+    from rl_agents.experiments.presets import preset
+    from rl_agents.experiments.results import Results, load_results
     from rl_agents.sb3 import ExactEvalCallback as ExactEvalCallback
 
 # ExactEvalCallback is left out, so that `import *` works without SB3.
@@ -87,10 +89,16 @@ __all__ = [
 ]
 
 
+# These load pandas, Matplotlib or torch, so they are imported on first use.
+_LATER = {
+    **dict.fromkeys(("compare", "compare_file", "RunsFailed"), "experiments.comparing"),
+    **dict.fromkeys(("Results", "load_results"), "experiments.results"),
+    "preset": "experiments.presets",
+    "ExactEvalCallback": "sb3",
+}
+
+
 def __getattr__(name: str) -> Any:
-    """The names that load pandas, Matplotlib or torch are imported on first use."""
-    if name == "ExactEvalCallback":
-        return importlib.import_module("rl_agents.sb3").ExactEvalCallback
-    if name in __all__:
-        return getattr(importlib.import_module("rl_agents.experiments"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if name not in _LATER:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"rl_agents.{_LATER[name]}"), name)

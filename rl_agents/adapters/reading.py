@@ -79,7 +79,7 @@ def _asked(policy: Policy, env: Any, model: EnvModel) -> np.ndarray:
 def _claimed(policy: Policy, env: Any, mdp: MDP) -> Any:
     has_masks = policy.gets_masks(env, mdp)
     found = _in_batches(policy, mdp, lambda seen, masks: policy.probabilities(seen, masks if has_masks else None))
-    return None if found is None else probability_table(found, *mdp.action_mask.shape)
+    return found if found is None or policy.is_ours else probability_table(found, *mdp.action_mask.shape)
 
 
 def _in_batches(policy: Policy, mdp: MDP, read: Callable[[Any, np.ndarray], Any]) -> np.ndarray | None:

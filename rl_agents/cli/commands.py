@@ -13,9 +13,12 @@ from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 from rl_agents import planning
 from rl_agents.cli.assignments import assigned
 from rl_agents.evaluation.intervals import STATISTICS
-from rl_agents.experiments import Results, RunsFailed, comparing, load_results, spec, tables
+from rl_agents.experiments import comparing, spec, tables
+from rl_agents.experiments.comparing import RunsFailed
 from rl_agents.experiments.making import EnvMaker
 from rl_agents.experiments.registry import find_env, known_agents
+from rl_agents.experiments.results import Results, load_results
+from rl_agents.experiments.toml_files import read_file
 from rl_envs import MDP, get_mdp
 from rl_envs.model.checks import check_name
 from rl_envs.registration import ENVIRONMENTS
@@ -60,7 +63,7 @@ def compare(
 ) -> None:
     """Train agents on envs, and show how far each is from the optimum. Finished runs are not done again."""
     check_name("statistic", statistic, STATISTICS)
-    data, text = spec.read_file(file) if file else ({}, "")
+    data, text = read_file(file) if file else ({}, "")
     if file and (option or setting or sweep):
         raise ValueError("with a file, give options, settings and sweeps in the file")
     if env or not file:

@@ -22,7 +22,7 @@ def compiled(function: Function) -> Function:
 
     @functools.wraps(function)
     def call(*args: Any) -> Any:
-        if not kernel.signatures:
+        if not kernel.overloads:
             kernel.compile(tuple(map(numba.typeof, args)))  # this can take seconds, and is safe to interrupt
         with interrupts_held():
             return kernel(*args)
@@ -68,7 +68,7 @@ def inlined(function: Function) -> Function:
 @contextlib.contextmanager
 def interrupts_held() -> Iterator[None]:
     """Put off Ctrl-C until the block has ended."""
-    if threading.current_thread() is not threading.main_thread() or signal.getsignal(signal.SIGINT) is None:
+    if threading.current_thread() is not threading.main_thread() or not callable(signal.getsignal(signal.SIGINT)):
         yield
         return
     caught: list[int] = []

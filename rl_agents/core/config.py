@@ -1,6 +1,7 @@
 """Settings as data. pydantic checks them; this file words its errors."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
@@ -37,19 +38,25 @@ class Settings(BaseModel):
         except ValidationError as error:
             raise ValueError(explained(error)) from None
 
+    @classmethod
+    def check_names(cls, names: Iterable[str], noun: str = "key") -> None:
+        for name in names:
+            if name not in cls.model_fields and cls.other_names.get(name) in cls.model_fields:
+                raise ValueError(f"unknown {noun} {name!r}. Here it is called {cls.other_names[name]!r}.")
+            check_name(noun, name, cls.model_fields)
+
     @model_validator(mode="before")
     @classmethod
-    def _known_names(cls, data: Any, info: Any) -> Any:
-        for name in data if isinstance(data, Mapping) else ():
-            if name not in cls.model_fields and cls.other_names.get(name) in cls.model_fields:
-                raise ValueError(f"unknown {info.context} {name!r}. Here it is called {cls.other_names[name]!r}.")
-            check_name(info.context or "key", name, cls.model_fields)
+    def _has_known_names(cls, data: Any, info: Any) -> Any:
+        cls.check_names(data if isinstance(data, Mapping) else (), info.context or "key")
         return data
 
 
 def explained(error: ValidationError) -> str:
-    first = error.errors()[0]
-    place = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in first["loc"]).lstrip(".")
+    first = min(error.errors(), key=lambda each: each["type"] == "missing")  # a misspelt key explains a missing one
+    # pydantic also names each type and validator that it has gone through.
+    parts = [part for part in first["loc"] if isinstance(part, int) or not re.fullmatch(r"[A-Z]\w*|.*\[.*\]", part)]
+    place = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in parts).lstrip(".")
     if first["type"] == "missing":
         owner, _, name = place.rpartition(".")
         return f"{owner}{': ' * bool(owner)}the key {name} is missing"

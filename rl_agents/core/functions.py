@@ -27,7 +27,9 @@ class UsersCode(NamedTuple):
 
 
 def methods_of(kind: type) -> dict[str, FunctionType]:
-    members = {name: each for base in reversed(kind.__mro__[:-1]) for name, each in vars(base).items()}
+    members: dict[str, Any] = {}
+    for base in reversed(kind.__mro__[:-1]):
+        members |= vars(base)
     return {name: each for name, each in members.items() if type(each) is FunctionType and not name.startswith("__")}
 
 

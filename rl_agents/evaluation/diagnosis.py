@@ -9,11 +9,11 @@ import numpy as np
 from rl_agents.adapters import gamma_of, read_q
 from rl_agents.evaluation.subjects import read_agent
 from rl_agents.planning import PlanningError, Solution, optimum, policy_values
-from rl_agents.planning.graphs import paths_to
-from rl_agents.planning.linear import linear_solver
 from rl_agents.planning.operators import average
 from rl_agents.planning.policies import carried_out
 from rl_agents.planning.problem import Problem
+from rl_agents.planning.proving.graphs import paths_to
+from rl_agents.planning.proving.linear import linear_solver
 from rl_envs.model import MDP
 from rl_envs.model.checks import check_number
 from rl_envs.rendering.text import printable

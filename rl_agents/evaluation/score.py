@@ -7,7 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from rl_agents.planning import PlanningError, Values, policy_values
-from rl_agents.planning.horizon import expected_return
+from rl_agents.planning.textbook.horizon import expected_return
 from rl_envs import MDP
 from rl_envs.rendering.text import printable
 

@@ -16,18 +16,20 @@ from rl_agents.evaluation.sampling import SampledScore, check_range, sampled_sco
 from rl_agents.evaluation.score import Score, episode_total
 from rl_agents.evaluation.subjects import Reading, Subject
 from rl_agents.planning import Values, optimum, policy_values
-from rl_agents.planning.graphs import paths_to
 from rl_agents.planning.policies import carried_out
 from rl_agents.planning.problem import Problem
+from rl_agents.planning.proving.graphs import paths_to
 from rl_agents.planning.ranges import Range, episode_range, policy_range
 from rl_envs import NoExactModel
 from rl_envs.env.layers import time_limit
 from rl_envs.extraction.env_model import EnvModel
 from rl_envs.extraction.search import Limits
 from rl_envs.model.checks import check_count, check_number
+from rl_envs.model.recent import Recent
 
 DEFAULT_EPISODES = 100
 MAX_EPISODE_STEPS = 10_000
+KEPT_PAIRS = 1_000_000  # in the policies whose scores are remembered, since runs pass through the same ones
 # Scoring can fall back on sampling, so it explores less far than `get_mdp`; and when it only wants a range, briefly.
 SCORING_LIMITS, RANGE_LIMITS = Limits(200_000, is_wary=True), Limits(3_000, is_wary=True)
 
@@ -59,9 +61,10 @@ class Scorer:
         self.model: EnvModel | None = None
         self.reason = "" if episodes is None else "episodes was given"  # why every score is sampled
         self._ranges: dict[bool, tuple[Range, Range]] = {}
-        self._last: tuple[Reading, Score] | None = None
+        self._scores: Recent[Any, Score] = Recent(1)
         try:
             self.model = self.subject.model
+            self._scores = Recent(max(KEPT_PAIRS // max(self.model.mdp.action_mask.size, 100), 1))
         except NoExactModel as error:
             self.reason = self.reason or str(error)
 
@@ -112,14 +115,10 @@ class Scorer:
             return [self.model] if "step raised" in str(error) else []
 
     def _exact(self, policy: Policy, reading: Reading) -> Score:
-        model, last = reading.model, self._last
-        if (
-            last
-            and last[0].model is model
-            and np.array_equal(last[0].chosen, reading.chosen)
-            and not model.reacts_to_limit
-        ):
-            return last[1]
+        model = reading.model
+        key = model, reading.chosen.tobytes()
+        if not model.reacts_to_limit and (known := self._scores.get(key)):
+            return known
         mdp, table = model.mdp, reading.carried_out
         best, values = optimum(mdp, self.gamma), _values(model, table, self.gamma)
         # The start's values are summed, and then one such sum is taken from another.
@@ -129,7 +128,7 @@ class Scorer:
         limited = self._limited_return(policy, model) if model.reacts_to_limit else None
         bound = values.error_bound + best.error_bound + float(rounding)
         score = Score(values, table, model.time_limit, best.value, bound, self.notes(model), unavailable, limited)
-        self._last = reading, score
+        self._scores.keep(key, score)
         return score
 
     def _limited_return(self, policy: Policy, model: EnvModel) -> float:

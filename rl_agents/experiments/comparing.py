@@ -17,12 +17,15 @@ from rl_agents.experiments.preparing import Plan, prepare
 from rl_agents.experiments.results import Results
 from rl_agents.experiments.spec import DEFAULTS
 from rl_agents.experiments.store import Store
+from rl_agents.experiments.toml_files import read_file
 from rl_agents.experiments.training import Failure, Run, train
 from rl_agents.training.reporting import progress_console
 from rl_envs.model.files import PathLike
 from rl_envs.rendering.text import printable
 
 RunName = tuple[str, int]  # folder and seed
+Batch = tuple[str, list[int]]
+MIN_BATCHES = 16  # so that all workers have some
 SHOWN_FAILURES = 10
 
 
@@ -80,7 +83,7 @@ def compare(
 
 def compare_file(path: PathLike, **where: Any) -> Results:
     """`compare` for a TOML file with the same keys. Takes `out`, `workers`, `executor`, `scheduler`, `progress_bar`."""
-    data, text = spec.read_file(path)
+    data, text = read_file(path)
     return run(data, f"compare_file({os.fspath(path)!r})\n\n# {path}\n{text}", path, **where)
 
 
@@ -98,7 +101,7 @@ def run(
 ) -> Results:
     pools.check_workers(workers, executor, scheduler)
     with spec.located(str(source)) if source else contextlib.nullcontext():
-        plan = prepare(spec.parse(data), command)
+        plan = prepare(spec.Experiment.checked(data), command)
     scratch = tempfile.TemporaryDirectory(prefix="exact-rl-") if out is None else None
     store = Store(scratch.name if scratch else out or ".")
     with pools.opened(workers, executor, scheduler) as pool, store.locked():
@@ -131,38 +134,50 @@ def _do_runs(
     plan: Plan, missing: list[RunName], store: Store, pool: Executor, is_shown: bool
 ) -> dict[RunName, Failure]:
     total, failures = len(plan.parcels) * len(plan.manifest["seeds"]), {}
-    pending: dict[Future[Any], RunName] = {}
+    pending: dict[Future[Any], Batch] = {}
     if is_shown and len(missing) < total:
         print(f"Reusing {total - len(missing):,} finished runs from {printable(store.path)}", file=sys.stderr)
     columns = "runs", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
     with Progress(*columns, console=progress_console(), disable=not is_shown) as progress:
         task = progress.add_task("", total=total, completed=total - len(missing))
         try:
-            for folder, seed in missing:
-                pending[pool.submit(train, plan.parcels[folder], seed)] = folder, seed
+            for folder, seeds in _batches(plan, missing):
+                pending[pool.submit(train, plan.parcels[folder][0], seeds)] = folder, seeds
             for future in as_completed(list(pending)):
-                name = pending.pop(future)
-                if failure := _keep(future, name, store):
-                    failures[name] = failure
-                    store.note_failure(*name, failure)
-                progress.advance(task)
+                folder, seeds = pending.pop(future)
+                for seed, failure in _keep(future, (folder, seeds), store).items():
+                    failures[folder, seed] = failure
+                    store.note_failure(folder, seed, failure)
+                progress.advance(task, len(seeds))
         finally:
-            for future, name in pending.items():
+            for future, batch in pending.items():
                 if not future.cancel() and future.done():
-                    _keep(future, name, store)
+                    _keep(future, batch, store)
     return failures
 
 
-def _keep(future: Future[Run | Failure], name: RunName, store: Store) -> Failure | None:
-    """Store a run. One that cannot be stored has failed too."""
+def _batches(plan: Plan, missing: list[RunName]) -> list[Batch]:
+    """In the order of their first runs, so that all agents get on together."""
+    batches: list[Batch] = []
+    filling: dict[str, list[int]] = {}
+    for folder, seed in missing:
+        size = min(plan.parcels[folder][1], max(len(missing) // MIN_BATCHES, 1))
+        if folder not in filling or len(filling[folder]) >= size:
+            filling[folder] = []
+            batches.append((folder, filling[folder]))
+        filling[folder].append(seed)
+    return batches
+
+
+def _keep(future: Future[list[Run | Failure]], batch: Batch, store: Store) -> dict[int, Failure]:
+    """Store a batch, and return its failures by seed. A run that cannot be stored has failed too."""
+    folder, seeds = batch
     try:
-        outcome = future.result()
-        if isinstance(outcome, Failure):
-            return outcome
-        store.add(*name, outcome)
+        outcomes = dict(zip(seeds, future.result(), strict=True))
+        store.add(folder, {seed: each for seed, each in outcomes.items() if isinstance(each, Run)})
     except Exception as error:
-        return Failure(str(error) or type(error).__name__)
-    return None
+        return dict.fromkeys(seeds, Failure(str(error) or type(error).__name__))
+    return {seed: each for seed, each in outcomes.items() if isinstance(each, Failure)}
 
 
 def _title(plan: Plan, folder: str, seed: int) -> str:

@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from rl_agents import plots
 from rl_agents.evaluation.diagnosis import diagnose_tables
 from rl_agents.experiments import tables
-from rl_agents.experiments.results import Results
+from rl_agents.experiments.scores import TRAINING, Scores
 from rl_agents.planning import PlanningError, optimum
 from rl_agents.plots.grid import figure_size
 from rl_envs import MDP
@@ -28,7 +28,7 @@ _templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), a
 _templates.filters["number"] = tables.number
 
 
-def write_outputs(results: Results, statistic: str = "mean") -> None:
+def write_outputs(results: Scores, statistic: str = "mean") -> None:
     def write(name: str, content: bytes) -> None:
         with atomic_write(results.store.path / name) as file:
             file.write(content)
@@ -39,7 +39,7 @@ def write_outputs(results: Results, statistic: str = "mean") -> None:
     write("report.html", _report(results, statistic).encode())
 
 
-def notebook_html(results: Results) -> str:
+def notebook_html(results: Scores) -> str:
     template = _templates.get_template("tables.html.jinja")
     return template.render(sections=tables.sections(results), notes=tables.notes(results))
 
@@ -49,19 +49,20 @@ def _spreadsheet_text(label: str) -> str:
     return f"'{label}" if label.lstrip().startswith(("=", "+", "-", "@")) else label
 
 
-def _curves(results: Results, envs: list[str], statistic: str) -> Figure:
+def _curves(results: Scores, envs: list[str], statistic: str, with_training: bool = False) -> Figure:
     envs = [env for env in envs if (results.frame["env"] == env).any()]
-    columns = min(max(len(envs), 1), 3)
-    rows, longest = math.ceil(len(envs) / columns), max(map(len, results.agents))
+    panels = [(env, metric) for env in envs for metric in [None, *[TRAINING] * with_training]]
+    columns = min(max(len(panels), 1), 3)
+    rows, longest = math.ceil(len(panels) / columns), max(map(len, results.agents))
     legend_columns = max(min(columns * 52 // (min(longest, 48) + 9), len(results.agents) + 1), 1)
     legend_height = (
         0.2 * math.ceil(longest / 48) * math.ceil((min(len(results.agents), MAX_PICTURED_AGENTS) + 1) / legend_columns)
     )
     figure = Figure((PANEL[0] * columns, PANEL[1] * rows + legend_height + 0.3), layout="constrained")
     lines: dict[Any, Any] = {}
-    for at, env in enumerate(envs, 1):
+    for at, (env, metric) in enumerate(panels, 1):
         ax = plots.plot_learning_curves(
-            results, env, figure.add_subplot(rows, columns, at), statistic=statistic, legend=False
+            results, env, figure.add_subplot(rows, columns, at), metric=metric, statistic=statistic, legend=False
         )
         lines |= {line.get_label(): line for line in ax.lines if not str(line.get_label()).startswith("_child")}
     if lines:
@@ -83,13 +84,13 @@ def _curves(results: Results, envs: list[str], statistic: str) -> Figure:
     return figure
 
 
-def _report(results: Results, statistic: str) -> str:
+def _report(results: Scores, statistic: str) -> str:
     found = tables.sections(results, statistic)
     envs = []
     for section in found:
         if section.env is not None:
             entry = results.manifest["envs"][section.env]
-            curves = _data_url(_curves(results, [section.env], statistic))
+            curves = _data_url(_curves(results, [section.env], statistic, _has_training(results, section.env)))
             cards = _cards(results, section.env, results.store.model(entry["model"])) if entry["model"] else []
             envs.append({"section": section, "curves": curves, "cards": cards, **entry})
     return _templates.get_template("report.html.jinja").render(
@@ -101,7 +102,11 @@ def _report(results: Results, statistic: str) -> str:
     )
 
 
-def _cards(results: Results, env: str, mdp: MDP) -> list[dict[str, Any]]:
+def _has_training(results: Scores, env: str) -> bool:
+    return TRAINING in results.frame and bool(results.frame[TRAINING][results.frame["env"] == env].notna().any())
+
+
+def _cards(results: Scores, env: str, mdp: MDP) -> list[dict[str, Any]]:
     """The optimal policy, then each agent's median run with its diagnosis."""
     best = optimum(mdp, results.manifest["gamma"])
     draw = partial(plots.plot_values, best) if mdp.grid else partial(plots.plot_policy, best, mdp)

@@ -15,7 +15,7 @@ from rl_agents.experiments.identity import identify
 from rl_agents.experiments.making import EnvMaker, frozen
 from rl_agents.experiments.presets import preset
 from rl_agents.experiments.registry import find_agent, find_env
-from rl_agents.experiments.results import score_ranges
+from rl_agents.experiments.scores import score_ranges
 from rl_agents.experiments.setups import Setup
 from rl_agents.experiments.shipping import pack
 from rl_agents.experiments.spec import AgentChoice, EnvChoice, Experiment, located, shown
@@ -28,17 +28,19 @@ from rl_envs.extraction.access import warn_of_traps
 from rl_envs.extraction.finding import remembered
 from rl_envs.extraction.fingerprint import Fingerprint
 from rl_envs.extraction.generators import global_generators
-from rl_envs.extraction.known import known_model
+from rl_envs.extraction.known import follows_its_table, known_model
 from rl_envs.extraction.snapshot import Snapshot
 from rl_envs.model.files import read_text
 from rl_envs.model.observations import StateNumbers
 from rl_envs.problems.maps import MAX_MAP_BYTES
 
+BATCH_STEPS, MAX_BATCH = 5_000_000, 100  # a kill loses a batch, so one should take under a second
+
 
 @dataclass(frozen=True)
 class Plan:
     manifest: dict[str, Any]  # plain data: what the experiment is, and where its runs are kept
-    parcels: dict[str, bytes]  # by folder: a setup, packed for a worker
+    parcels: dict[str, tuple[bytes, int]]  # by folder: a setup, packed for a worker, and its batch size
     models: dict[str, MDP]  # by file name
 
 
@@ -71,7 +73,7 @@ def _add_env(
     with located(choice.key):
         env, scorer = _made(maker, experiment, choice)
         maker, model = _without_files(maker, env), scorer.model
-        env_id = choice.source if isinstance(choice.source, str) else getattr(env.unwrapped.spec, "id", None)
+        env_id = choice.id if isinstance(choice.id, str) else getattr(env.unwrapped.spec, "id", None)
         entry = plan.manifest["envs"][choice.label] = {
             "id": env_id or type(env.unwrapped).__name__,
             "options": {name: shown(value) for name, value in choice.options.items()},
@@ -91,7 +93,7 @@ def _add_env(
         with located(place := f"{agent.key} ({agent.label}) on {choice.label}"):
             setup = _setup(experiment, choice, maker, scorer, agent, kinds[agent.label], env_id)
             folder, walk = identify(setup, env, entry["id"].removeprefix("rl_envs/"))
-            plan.parcels[folder] = pack(setup, walk, explored)
+            plan.parcels[folder] = pack(setup, walk, explored), setup.batch_size
         settings = {name: shown(value) for name, value in setup.settings.items()}
         entry["agents"][agent.label] = {"name": shown(agent.name).strip('"'), "settings": settings, "folder": folder}
         trials.append((place, setup))
@@ -100,11 +102,12 @@ def _add_env(
 
 def _maker(choice: EnvChoice) -> EnvMaker:
     source, options = (
-        choice.source,
+        choice.id,
         {name: value for name, value in choice.options.items() if name != "render_mode" or value != "human"},
     )
+    wrapping = tuple((each.name, each.options) for each in choice.wrappers)
     if not isinstance(source, gym.Env):
-        return EnvMaker(find_env(source) if isinstance(source, str) else source, options, choice.wrappers)
+        return EnvMaker(find_env(source) if isinstance(source, str) else source, options, wrapping)
     # Where its id and options give the same problem again, more options can be given.
     spec, model = source.unwrapped.spec, known_model(source)
     if spec is not None and model is not None and all(map(changes_nothing, wrappers(source))):
@@ -113,8 +116,8 @@ def _maker(choice: EnvChoice) -> EnvMaker:
         with contextlib.suppress(Exception):
             again = known_model(EnvMaker(find_env(spec.id), own).make())
             if again is not None and again.mdp.digest == model.mdp.digest:
-                return EnvMaker(find_env(spec.id), own | options, choice.wrappers)
-    return EnvMaker(frozen(source), options, choice.wrappers)
+                return EnvMaker(find_env(spec.id), own | options, wrapping)
+    return EnvMaker(frozen(source), options, wrapping)
 
 
 def _made(maker: EnvMaker, experiment: Experiment, choice: EnvChoice) -> tuple[Any, Scorer]:
@@ -173,7 +176,16 @@ def _setup(
         experiment.episodes,
         experiment.deterministic,
         env.ranges,
+        _batch_size(kind, scorer, env.total_timesteps),
     )
+
+
+def _batch_size(kind: Any, scorer: Scorer, steps: int) -> int:
+    model = scorer.model
+    is_compiled = str(getattr(kind, "__module__", "")).startswith("rl_agents.") and kind.can_compile
+    if not is_compiled or model is None or not follows_its_table(scorer.subject.env.unwrapped) or model.variant:
+        return 1
+    return min(max(BATCH_STEPS // (steps + 20 * model.mdp.action_mask.size), 1), MAX_BATCH)
 
 
 def _without_files(maker: EnvMaker, env: gym.Env[Any, Any]) -> EnvMaker:

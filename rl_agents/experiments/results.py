@@ -1,36 +1,34 @@
-"""An experiment's results as a tidy DataFrame, and the statistics drawn from it."""
-
-from functools import cached_property
-from pathlib import Path
-from typing import Any
+"""What `compare` returns: an experiment's scores, and the ways to show them."""
 
 import gymnasium as gym
-import numpy as np
-import pandas as pd
 
 from rl_agents.evaluation import Scorer
-from rl_agents.evaluation.intervals import (
-    STATISTICS,
-    UNKNOWN,
-    estimate,
-    pooled_estimate,
-    probability_of_improvement,
-    range_of,
-    share,
-    standard_error,
-)
+from rl_agents.experiments.scores import Scores, score_ranges
 from rl_agents.experiments.store import Store
-from rl_agents.planning.ranges import Range
-from rl_envs.model.checks import check_name, check_number
+from rl_agents.experiments.tables import as_text
 from rl_envs.model.files import PathLike
 
-METRICS = ("value", "regret", "episode_return", "normalised")
-COLUMNS = ["env", "agent", "seed", "checkpoint", "timesteps", *METRICS, "scoring", "gamma", "optimal_value"]
-COLUMNS += ["train_seconds", "scoring_seconds"]
-NEAR_OPTIMAL = 0.05
+
+class Results(Scores):
+    """`frame` has a row for each env, agent, seed and checkpoint. `missing` lists unfinished or damaged runs."""
+
+    def write_outputs(self, statistic: str = "mean") -> None:
+        """Write `results.csv`, `curves.png` and `report.html` into the results folder."""
+        from rl_agents.experiments.outputs import write_outputs  # it loads Matplotlib
+
+        with self.store.locked():
+            write_outputs(self, statistic)
+
+    def __repr__(self) -> str:
+        return as_text(self)
+
+    def _repr_html_(self) -> str:
+        from rl_agents.experiments.outputs import notebook_html
+
+        return notebook_html(self)
 
 
-def load_results(path: PathLike) -> "Results":
+def load_results(path: PathLike) -> Results:
     """The finished runs in a folder that `compare` has written to. No code in the folder is run."""
     store = Store(path)
     manifest = store.manifest()
@@ -40,204 +38,3 @@ def load_results(path: PathLike) -> "Results":
             env = gym.make("rl_envs/Tabular-v0", mdp=store.model(entry["model"]), max_episode_steps=entry["time_limit"])
             entry["ranges"] = score_ranges(Scorer(env, manifest["gamma"]))
     return Results(store, manifest)
-
-
-def score_ranges(scorer: Scorer) -> dict[str, dict[str, Range]]:
-    """What an exact score, and what a sampled one, can be on an env."""
-    kinds = {"exact": False, "sampled": True}
-    names = ("episode_return", "value")
-    return {kind: dict(zip(names, scorer.ranges(per_episode=each), strict=True)) for kind, each in kinds.items()}
-
-
-class Results:
-    """`frame` has a row for each env, agent, seed and checkpoint. `missing` lists unfinished or damaged runs."""
-
-    def __init__(self, store: Store, manifest: dict[str, Any], scratch: Any = None) -> None:
-        self.store, self.manifest = store, manifest
-        self._scratch = scratch  # a temporary folder lives as long as these results
-        self.missing: list[tuple[str, str, int]] = []
-        self.versions: dict[str, set[str]] = {}
-        self.save_errors: dict[str, str] = {}  # by agent; format 1 kept runs whose agent was not saved
-        self.reasons: dict[tuple[str, str], str] = {}  # why an agent was sampled on an env that has a model
-        rows = []
-        for env, entry in manifest["envs"].items():
-            common = {"env": env, "gamma": manifest["gamma"], "optimal_value": entry["optimal_value"]}
-            for agent, seed in ((agent, seed) for agent in entry["agents"] for seed in manifest["seeds"]):
-                if (record := store.record(self._folder(env, agent), seed)) is None:
-                    self.missing.append((env, agent, seed))
-                    continue
-                if record.get("reason"):
-                    self.reasons[env, agent] = record["reason"]
-                run = {**common, "agent": agent, "seed": seed}
-                rows += [{**run, **row, "normalised": _normalised(row, entry)} for row in record["rows"]]
-                if "save_error" in record:
-                    self.save_errors[agent] = record["save_error"]
-                for package, version in record["versions"].items():
-                    self.versions.setdefault(package, set()).add(version)
-        frame = pd.DataFrame(rows)
-        self.frame = frame.reindex(columns=[*COLUMNS, *(name for name in frame if name not in COLUMNS)])
-        self.frame.attrs["ranges"] = {env: _metric_ranges(entry) for env, entry in manifest["envs"].items()}
-
-    @cached_property
-    def final(self) -> pd.DataFrame:
-        """The last row of each run, with `steps_to_optimum`."""
-        last = self.frame.drop_duplicates(["env", "agent", "seed"], keep="last")
-        return last.merge(self.steps_to_optimum(), on=["env", "agent", "seed"])
-
-    def steps_to_optimum(self, within: float = NEAR_OPTIMAL) -> pd.DataFrame:
-        """Each run's steps at its first checkpoint with regret <= `within` x |V*|: inf if none, NaN if sampled."""
-        frame = self.frame
-        is_near = _is_near(frame["regret"], frame["optimal_value"], check_number("within", within, 0))
-        steps = frame["timesteps"].where(is_near, np.inf).where(frame["regret"].notna())
-        runs = frame.assign(steps_to_optimum=steps).groupby(["env", "agent", "seed"], sort=False)
-        return runs["steps_to_optimum"].min().reset_index()
-
-    def summary(self, statistic: str = "mean", confidence: float = 0.95) -> pd.DataFrame:
-        """Final scores over seeds, by "mean", "iqm" or "median", with intervals that hold for any number of seeds.
-
-        `_low` and `_high` are NaN where the range of a score is unknown. `_median` and the mean's `_standard_error`
-        need no range, and nor does `near_optimal`, the share of runs within 5% of the optimum. `steps_to_optimum`,
-        `timesteps` and the seconds are medians.
-        """
-        check_name("statistic", statistic, STATISTICS)
-        rows = []
-        for (env, agent), runs in self.final.groupby(["env", "agent"], sort=False):
-            row = {"env": env, "agent": agent, "seeds": len(runs)}
-            row["scoring"] = "exact" if (runs["scoring"] == "exact").all() else "sampled"
-            for metric in METRICS:
-                within = range_of(runs, metric, self.frame.attrs["ranges"][env])
-                row |= _with_interval(metric, estimate(runs[metric], statistic, confidence, within))
-                row[f"{metric}_median"] = estimate(runs[metric], "median").centre
-                row[f"{metric}_standard_error"] = standard_error(runs[metric])
-            is_near = _is_near(runs["regret"], runs["optimal_value"])
-            near = share(is_near, confidence) if row["scoring"] == "exact" else (np.nan,) * 3
-            medians = ("steps_to_optimum", "timesteps", "train_seconds", "scoring_seconds")
-            rows.append(
-                row | _with_interval("near_optimal", near) | {name: float(np.median(runs[name])) for name in medians}
-            )
-        return pd.DataFrame(rows)
-
-    def overall(self, statistic: str = "mean", confidence: float = 0.95) -> pd.DataFrame:
-        """Over each agent's runs on all envs together, as in rliable: `normalised`, and the share `near_optimal`.
-
-        Rank by the share. Where random play is ruinous, even a policy that never arrives has a high `normalised`.
-        """
-        check_name("statistic", statistic, STATISTICS)
-        optima = np.array([self.manifest["envs"][env]["optimal_value"] for env in self.envs])
-        ranges = [Range(*self.frame.attrs["ranges"][env]["exact"]["normalised"]) for env in self.envs]
-        rows = []
-        for agent, regrets in self.to_rliable("regret").items():
-            entries = (self.manifest["envs"][env] for env in self.envs)
-            scores = np.array(
-                [
-                    [_normalised({"regret": each}, entry) for each in column]
-                    for column, entry in zip(regrets.T, entries, strict=True)
-                ]
-            ).T
-            near = _is_near(regrets, optima)
-            found = (
-                share(near[:, 0], confidence)
-                if len(optima) == 1
-                else estimate(near.mean(axis=1), "mean", confidence, Range(0, 1))
-            )
-            normalised = pooled_estimate(scores, statistic, confidence, ranges)
-            rows.append(
-                {"agent": agent} | _with_interval("normalised", normalised) | _with_interval("near_optimal", found)
-            )
-        return pd.DataFrame(rows)
-
-    def probability_of_improvement(self, agent: str, over: str, metric: str = "value") -> float:
-        """The chance that a run of `agent` ends better than a run of `over`, averaged over the envs. A tie is half."""
-        sign = -1 if metric == "regret" else 1
-        ours, theirs = (sign * self._scores(each, metric)[..., -1] for each in (agent, over))
-        return float(np.mean([probability_of_improvement(*pair) for pair in zip(ours.T, theirs.T, strict=True)]))
-
-    def to_rliable(self, metric: str = "normalised", *, over_time: bool = False) -> dict[str, np.ndarray]:
-        """For each agent, (seeds, envs) final scores or, `over_time`, (seeds, envs, checkpoints)."""
-        scores = {agent: self._scores(agent, metric) for agent in self.agents}
-        return scores if over_time else {agent: each[..., -1] for agent, each in scores.items()}
-
-    @property
-    def envs(self) -> list[str]:
-        return list(self.manifest["envs"])
-
-    @property
-    def agents(self) -> list[str]:
-        return list(self.manifest["envs"][self.envs[0]]["agents"])
-
-    def agent_file(self, env: str, agent: str, seed: int) -> Path:
-        """The file of a trained agent, for its class's `load`."""
-        name = self.store.read(self._folder(env, agent), seed)[0]["agent_file"]
-        if name is None:
-            raise ValueError(f"{agent} was not saved, so only its scores and its policy were kept")
-        return self.store.run_path(self._folder(env, agent), seed).with_name(name)
-
-    def tables(self, env: str, agent: str, seed: int) -> dict[str, np.ndarray]:
-        """A run's final (S, A) "policy" and, if the agent has one, "q". Empty where the score was sampled."""
-        return self.store.read(self._folder(env, agent), seed)[1]
-
-    def write_outputs(self, statistic: str = "mean") -> None:
-        """Write `results.csv`, `curves.png` and `report.html` into the results folder."""
-        from rl_agents.experiments.outputs import write_outputs
-
-        with self.store.locked():
-            write_outputs(self, statistic)
-
-    def __repr__(self) -> str:
-        from rl_agents.experiments.tables import as_text
-
-        return as_text(self)
-
-    def _repr_html_(self) -> str:
-        from rl_agents.experiments.outputs import notebook_html
-
-        return notebook_html(self)
-
-    def _folder(self, env: str, agent: str) -> str:
-        check_name("env", env, self.manifest["envs"])
-        check_name("agent", agent, self.manifest["envs"][env]["agents"])
-        return self.manifest["envs"][env]["agents"][agent]["folder"]
-
-    def _scores(self, agent: str, metric: str) -> np.ndarray:
-        """(seeds, envs, checkpoints), with nothing missing."""
-        check_name("metric", metric, METRICS)
-        check_name("agent", agent, self.agents)
-        if gaps := [each for each in self.missing if each[1] == agent]:
-            raise ValueError(f"the run of {agent} on {gaps[0][0]} with seed {gaps[0][2]} has not finished")
-        rows = self.frame[self.frame["agent"] == agent]
-        if (unknown := rows[metric].isna()).any():
-            raise ValueError(f'{agent} has no {metric} on {rows["env"][unknown].iloc[0]}; try metric="episode_return"')
-        per_env = [
-            each[metric].to_numpy().reshape(len(self.manifest["seeds"]), -1)
-            for _, each in rows.groupby("env", sort=False)
-        ]
-        longest = max(each.shape[1] for each in per_env)  # a budget below the number of checkpoints gives fewer
-        return np.stack([np.pad(each, ((0, 0), (0, longest - each.shape[1])), "edge") for each in per_env], axis=1)
-
-
-def _is_near(regret: Any, optimal_value: Any, within: float = NEAR_OPTIMAL) -> Any:
-    return regret <= within * abs(optimal_value)
-
-
-def _with_interval(name: str, found: Any) -> dict[str, float]:
-    return dict(zip((name, f"{name}_low", f"{name}_high"), found, strict=True))
-
-
-def _metric_ranges(env: dict[str, Any]) -> dict[str, dict[str, tuple[float, float]]]:
-    """For exact and for sampled scores, the range of each metric."""
-    found = {
-        kind: {name: tuple(each) for name, each in env["ranges"].get(kind, {}).items()} for kind in ("exact", "sampled")
-    }
-    found["exact"]["normalised"] = UNKNOWN
-    if env["model"] is not None:
-        most = env["optimal_value"] - found["exact"]["value"][0]
-        found["exact"]["regret"] = (0.0, 0.0 if np.isnan(most) else max(most, 0.0))
-        if not np.isnan(lowest := _normalised({"regret": most}, env)):
-            found["exact"]["normalised"] = (lowest, 1.0)
-    return found
-
-
-def _normalised(row: dict[str, Any], env: dict[str, Any]) -> float:
-    """0 for the uniform policy and 1 for the optimal one; NaN where those are unknown, infinite or the same."""
-    span = env["optimal_value"] - env["uniform_value"]
-    return 1 - row["regret"] / span if 1e-9 * abs(env["optimal_value"]) < span < np.inf else np.nan

@@ -28,6 +28,7 @@ class Setup:
     episodes: int  # for a score that has to be sampled
     deterministic: bool
     ranges: dict[str, Any]
+    batch_size: int  # how many of its runs are quick enough to be done, and stored, together
 
     @property
     def is_ours(self) -> bool:

@@ -3,18 +3,17 @@
 import contextlib
 import itertools
 import json
-import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
 import filelock
-import numpy as np
 
-from rl_agents.experiments.inputs import MISSING, content_hash
+from rl_agents.experiments.inputs import content_hash
+from rl_agents.experiments.run_files import StoredRun, read_runs, write_runs
 from rl_agents.experiments.training import Failure, Run
 from rl_envs import MDP
-from rl_envs.model.archive import FORMAT_VERSION, DamagedFile, check_format, read_archive, write_archive
+from rl_envs.model.archive import FORMAT_VERSION, DamagedFile, check_format, read_archive
 from rl_envs.model.files import PathLike, atomic_write
 
 MANIFEST, EARLIER = "experiment.json", "earlier"
@@ -62,11 +61,11 @@ class Store:
         """The folder for a setup's runs, and the seeds that it lacks. One whose runs read other data is left."""
         for count in itertools.count(1):
             name = folder if count == 1 else f"{folder}-{count}"
-            records = {seed: self.record(name, seed) for seed in seeds}
-            inputs = {each for record in records.values() if record for each in record.get("inputs", {}).items()}
+            runs = self.runs(name, seeds)
+            inputs = {each for run in runs.values() for each in run.record.get("inputs", {}).items()}
             if all(content_hash(path) == digest for path, digest in inputs):
                 break
-        return name, [seed for seed, record in records.items() if not record or not self._has_agent(name, seed, record)]
+        return name, [seed for seed in seeds if seed not in runs or not runs[seed].has_agent()]
 
     def begin(self, manifest: dict[str, Any], models: dict[str, MDP]) -> None:
         """Make this the folder's experiment. Outputs that show runs which it does not include are set aside."""
@@ -88,20 +87,11 @@ class Store:
     def model(self, name: str) -> MDP:
         return MDP.load(self._model_path(name))
 
-    def add(self, folder: str, seed: int, run: Run) -> None:
-        """The record is written last, so a run that has one is whole."""
-        # A worker's own files say nothing of this machine's.
-        inputs = {
-            path: digest for path, digest in run.record["inputs"].items() if os.path.exists(path) != (digest == MISSING)
-        }
-        record = run.record | {"inputs": inputs, "agent_file": None}
-        if run.agent_file is not None:
-            path = self.run_path(folder, seed).with_name(f"seed-{seed}-agent{run.agent_file[0]}")
-            with atomic_write(path) as file:
-                file.write(run.agent_file[1])
-            record |= {"agent_file": path.name, "agent_hash": content_hash(path)}
-        write_archive(self.run_path(folder, seed), "run", record, run.tables)
-        self._failure_path(folder, seed).unlink(missing_ok=True)
+    def add(self, folder: str, runs: dict[int, Run]) -> None:
+        if runs:
+            write_runs(self._root / "runs" / folder, runs)
+        for seed in runs:
+            self._failure_path(folder, seed).unlink(missing_ok=True)
 
     def note_failure(self, folder: str, seed: int, failure: Failure) -> None:
         with (
@@ -110,22 +100,9 @@ class Store:
         ):  # the disk may be full
             file.write((failure.details or failure.message).encode(errors="replace"))
 
-    def record(self, folder: str, seed: int) -> dict[str, Any] | None:
-        """A run's header, or None if it is missing or damaged."""
-        try:
-            return self.read(folder, seed)[0]
-        except (FileNotFoundError, DamagedFile):
-            return None
-
-    def read(self, folder: str, seed: int) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-        return read_archive(self.run_path(folder, seed), "run")
-
-    def run_path(self, folder: str, seed: int) -> Path:
-        return self._root / "runs" / folder / f"seed-{seed}.zip"
-
-    def _has_agent(self, folder: str, seed: int, record: dict[str, Any]) -> bool:
-        name = record["agent_file"]
-        return name is None or content_hash(self.run_path(folder, seed).with_name(name)) == record.get("agent_hash")
+    def runs(self, folder: str, seeds: Collection[int]) -> dict[int, StoredRun]:
+        """Those of these seeds that are there, and are not damaged."""
+        return read_runs(self._root / "runs" / folder, seeds)
 
     def _is_part_of(self, manifest: dict[str, Any]) -> bool:
         try:
@@ -134,7 +111,7 @@ class Store:
             return False
 
     def _failure_path(self, folder: str, seed: int) -> Path:
-        return self.run_path(folder, seed).with_name(f"seed-{seed}-failure.txt")
+        return self._root / "runs" / folder / f"seed-{seed}-failure.txt"
 
     def _model_path(self, name: str) -> Path:
         return self._root / "models" / f"{name}.zip"

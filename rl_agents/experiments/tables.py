@@ -1,7 +1,7 @@
 """The summary as cells of text, which the terminal and the report both show."""
 
 import io
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from rich import box
@@ -9,10 +9,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from rl_agents.experiments.scores import Scores
 from rl_envs.rendering.text import printable
-
-if TYPE_CHECKING:
-    from rl_agents.experiments.results import Results
 
 OBJECTIVES = (
     "value: discounted return from the start, with no time limit. regret: optimal value minus value. "
@@ -41,7 +39,7 @@ class Section(NamedTuple):
     env: str | None = None
 
 
-def sections(results: "Results", statistic: str = "mean") -> list[Section]:
+def sections(results: Scores, statistic: str = "mean") -> list[Section]:
     """A table for each env, and one over all of them where that is possible."""
     if results.final.empty:
         return []
@@ -65,7 +63,7 @@ def sections(results: "Results", statistic: str = "mean") -> list[Section]:
     return found
 
 
-def notes(results: "Results", statistic: str = "mean") -> list[str]:
+def notes(results: Scores, statistic: str = "mean") -> list[str]:
     count, final = len(results.manifest["seeds"]), results.final
     policy = "greedy" if results.manifest["deterministic"] else "stochastic"
     lines = [
@@ -93,7 +91,7 @@ def notes(results: "Results", statistic: str = "mean") -> list[str]:
     return list(map(printable, lines))
 
 
-def show(results: "Results", console: Console, statistic: str = "mean") -> None:
+def show(results: Scores, console: Console, statistic: str = "mean") -> None:
     """Every cell is a `Text`, so that rich reads no markup in a label."""
     for section in sections(results, statistic):
         table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
@@ -110,7 +108,7 @@ def show(results: "Results", console: Console, statistic: str = "mean") -> None:
         console.print(Text(line, "dim"))
 
 
-def as_text(results: "Results") -> str:
+def as_text(results: Scores) -> str:
     buffer = io.StringIO()
     show(results, Console(file=buffer, width=110, force_jupyter=False, color_system=None))
     return "\n".join(line.rstrip() for line in buffer.getvalue().splitlines())
@@ -122,7 +120,7 @@ def number(figure: float) -> str:
     return f"{figure:,.0f}" if abs(figure) >= 1_000 else f"{figure:.4g}"
 
 
-def _env_section(results: "Results", env: str, summary: Any, statistic: str) -> Section:
+def _env_section(results: Scores, env: str, summary: Any, statistic: str) -> Section:
     entry = results.manifest["envs"][env]
     terms = f"gamma {results.manifest['gamma']:g}, {entry['total_timesteps']:,} steps"
     is_exact, rows = entry["model"] is not None, []
@@ -158,7 +156,7 @@ def _marks(runs: Any) -> str:
     return "".join(f" ({ending})" for ending in endings)
 
 
-def _return_range(results: "Results", env: str) -> Any:
+def _return_range(results: Scores, env: str) -> Any:
     return results.frame.attrs["ranges"][env]["sampled"].get("episode_return", (-np.inf, np.inf))
 
 

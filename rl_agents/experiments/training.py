@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import io
 import platform
 import shutil
 import sys
@@ -23,11 +24,17 @@ from rl_agents.evaluation import SampledScore, Score, Scorer
 from rl_agents.experiments.inputs import recording_inputs
 from rl_agents.experiments.setups import MAX_ENVS, Setup
 from rl_agents.experiments.shipping import unpack
+from rl_agents.training.episodes import MeanReturn
+from rl_agents.training.observers import OnlyLooks
+from rl_envs.env.layers import INERT_WRAPPERS, has_stock_methods, is_one_of, may_read_counts, wrappers
 from rl_envs.extraction.generators import global_generators
 from rl_envs.extraction.snapshot import Snapshot
+from rl_envs.model.recent import Recent
 
 GRACE = 10_000  # steps; or the budget again, if that is more
 PACKAGES = ("gymnasium", "numpy", "scipy", "numba", "stable_baselines3", "sb3_contrib", "torch", "sklearn")
+# Runs that come in batches share their env, which a seed resets whole, and their scorer, which remembers policies.
+_batches: Recent[bytes, Scorer] = Recent(4)
 _one_at_a_time = threading.Lock()  # SB3 draws on global generators, which threads would share
 
 
@@ -46,21 +53,26 @@ class BudgetSpent(BaseException):
     """Stops an agent that asks for a step beyond the budget. No `except Exception` of the agent's can catch it."""
 
 
-def train(packed_setup: bytes, seed: int) -> Run | Failure:
+def train(packed_setup: bytes, seeds: list[int]) -> list[Run | Failure]:
+    with _one_at_a_time:
+        return [_train_one(packed_setup, seed) for seed in seeds]
+
+
+def _train_one(packed_setup: bytes, seed: int) -> Run | Failure:
     """A failure is returned as text, since an exception might not survive the way back."""
     try:
-        with _one_at_a_time:
-            setup = unpack(packed_setup)
-            with _as_it_was(setup), _one_thread(), global_generators(seed), recording_inputs() as inputs:
-                run = _Training(setup, seed).run()
-            return run._replace(record=run.record | {"inputs": inputs})
+        setup = unpack(packed_setup)
+        with _as_it_was(setup), _one_thread(), global_generators(seed), recording_inputs() as inputs:
+            run = _Training(setup, seed, packed_setup).run()
+        return run._replace(record=run.record | {"inputs": inputs})
     except (Exception, SystemExit) as error:
         return Failure(f"{type(error).__name__}: {error}", traceback.format_exc())
 
 
 class _Training:
-    def __init__(self, setup: Setup, seed: int) -> None:
-        self.setup, self.seed, self.budget = setup, seed, setup.checkpoints[-1]
+    def __init__(self, setup: Setup, seed: int, key: bytes) -> None:
+        self.setup, self.seed, self.budget, self._key = setup, seed, setup.checkpoints[-1], key
+        self._training_return, self._totals = MeanReturn(), np.zeros(2)  # episodes, and the sum of their returns
         self.scorers: list[Scorer] = []
         self.rows: list[dict[str, Any]] = []
         self.reason = self.ending = ""
@@ -70,9 +82,8 @@ class _Training:
         setup = self.setup
         self.agent = setup.make_agent(self.seed, self._make_env)
         if setup.is_ours:
-            self.agent.learn(
-                self.budget, pause_at=setup.checkpoints, on_pause=lambda agent: self._score(agent.num_timesteps)
-            )
+            on_pause = OnlyLooks(lambda agent: self._score(agent.num_timesteps))
+            self.agent.learn(self.budget, pause_at=setup.checkpoints, on_pause=on_pause)
         else:
             try:
                 self.agent.learn(self.budget)
@@ -94,6 +105,9 @@ class _Training:
     def _make_env(self) -> Any:
         """The agent is scored on the first env that it trains on, so that the two cannot differ."""
         setup, began = self.setup, time.perf_counter()
+        if shared := _batches.get(self._key):
+            self.scorers.append(shared)
+            return shared.subject.env
         env = setup.env.make(self.seed * MAX_ENVS + len(self.scorers))
         options: dict[str, Any] = {"deterministic": setup.deterministic, "seed": self.seed, **setup.ranges}
         options["episodes" if setup.model is None else "fallback_episodes"] = setup.episodes
@@ -102,8 +116,12 @@ class _Training:
             scorer.model and (scorer.model.mdp.digest, scorer.model.time_limit)
         ):
             raise RuntimeError("the env that was made for this run is another problem than the experiment's")
+        if setup.batch_size > 1 and all(is_one_of(each, INERT_WRAPPERS) for each in wrappers(env)):
+            _batches.keep(self._key, scorer)
         self.scoring_seconds += time.perf_counter() - began
-        return env if setup.is_ours else _Counted(env, self._before_step)  # ours count, and stay on the compiled driver
+        if setup.is_ours and may_read_counts(env):
+            env = _WithoutCounts(env)
+        return env if setup.is_ours else _Counted(env, self._before_step, self._totals)  # ours count for themselves
 
     def _before_step(self) -> bool:
         """A checkpoint is scored just before the next step, when the agent has learnt all it will from those so far.
@@ -121,10 +139,12 @@ class _Training:
 
     def _at_budget(self) -> None:
         """An agent that still acts as at the start may keep its policy only as `learn` ends, so it goes on."""
+        counted = self._training_return.totals
         self._score(self.steps)
         if is_sb3_class(self.setup.kind) or not _are_alike(self.score, self.first_score):
             raise BudgetSpent
         self.rows.pop()
+        self._training_return.totals = counted
         self.ending = "over budget"
 
     def _score(self, steps: int) -> None:
@@ -135,6 +155,8 @@ class _Training:
         if isinstance(self.score, SampledScore) and self.setup.model is not None:
             self.reason = self.score.reason
         row = {"checkpoint": self.setup.checkpoints[len(self.rows)], "timesteps": steps, **self.score.figures()}
+        totals = (self.agent.num_episodes, self.agent._log.total_return[0]) if self.setup.is_ours else self._totals
+        row["training_return"] = self._training_return(*totals)
         train_seconds = paused - self.began - self.scoring_seconds
         self.scoring_seconds += time.perf_counter() - paused
         times = {"train_seconds": train_seconds, "scoring_seconds": self.scoring_seconds}
@@ -151,6 +173,9 @@ class _Training:
         """The file that the agent's own `save` writes or, if it writes more, a zip of them."""
         if not hasattr(self.agent, "save"):
             return None
+        if self.setup.is_ours and has_stock_methods(self.agent, "save"):
+            self.agent.save(content := io.BytesIO())
+            return ".zip", content.getvalue()
         with tempfile.TemporaryDirectory() as scratch:
             (folder := Path(scratch, "saved")).mkdir()
             self.agent.save(str(folder / "agent"))
@@ -161,9 +186,13 @@ class _Training:
 
 
 class _Counted(gym.Wrapper[Any, Any, Any, Any]):
-    def __init__(self, env: gym.Env[Any, Any], before_step: Callable[[], bool]) -> None:
+    def __init__(self, env: gym.Env[Any, Any], before_step: Callable[[], bool], totals: np.ndarray) -> None:
         super().__init__(env)
-        self._before_step = before_step
+        self._before_step, self._totals, self._gained = before_step, totals, 0.0
+
+    def reset(self, **options: Any) -> Any:
+        self._gained = 0.0
+        return self.env.reset(**options)
 
     def action_masks(self) -> np.ndarray:
         """MaskablePPO insists on masks, also where the env has none."""
@@ -174,7 +203,18 @@ class _Counted(gym.Wrapper[Any, Any, Any, Any]):
     def step(self, action: Any) -> Any:
         is_last = self._before_step()
         observation, reward, terminated, truncated, info = self.env.step(action)
+        self._gained += float(reward)
+        if terminated or truncated:
+            self._totals += 1, self._gained
         return observation, reward, terminated, truncated or is_last, info
+
+
+class _WithoutCounts(gym.Wrapper[Any, Any, Any, Any]):
+    """A Monitor beneath a wrapper may have seen other rewards than those that are scored."""
+
+    def step(self, action: Any) -> Any:
+        *result, info = self.env.step(action)
+        return *result, {name: value for name, value in info.items() if name != "episode"}
 
 
 def _are_alike(one: Score | SampledScore, other: Score | SampledScore) -> bool:

@@ -4,16 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from rl_agents.planning.greedy import masked, with_infinite
-from rl_agents.planning.infinite import check_start, reduce
-from rl_agents.planning.linear import DIRECT_STATES, solve_policy
 from rl_agents.planning.operators import q_from_v
 from rl_agents.planning.policies import policy_table
-from rl_agents.planning.precise import Precise, backup
 from rl_agents.planning.problem import Problem, read_only
+from rl_agents.planning.proving.greedy import masked, with_infinite
+from rl_agents.planning.proving.infinite import check_start, reduce
+from rl_agents.planning.proving.linear import DIRECT_STATES, solve_policy
+from rl_agents.planning.proving.precise import Precise, backup
 from rl_agents.planning.solution import Values
-from rl_agents.planning.sweeping import DEFAULT_TOL, MAX_SWEEPS, Run, error_against, first_values, sweep
-from rl_agents.planning.textbook import iterative_evaluation
+from rl_agents.planning.textbook.sweeping import DEFAULT_TOL, MAX_SWEEPS, Run, error_against, first_values, sweep
+from rl_agents.planning.textbook.value_iteration import iterative_evaluation
 from rl_envs import get_mdp
 from rl_envs.model import MDP
 from rl_envs.model.arrays import take_rows

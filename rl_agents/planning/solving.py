@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from rl_agents.planning import textbook, tuned
-from rl_agents.planning.greedy import (
+from rl_agents.planning.operators import greedy_policy, q_from_v
+from rl_agents.planning.problem import Problem
+from rl_agents.planning.proving.greedy import (
     Greedy,
     discounted_error,
     discounted_greedy,
@@ -16,14 +17,14 @@ from rl_agents.planning.greedy import (
     optimal_actions,
     with_infinite,
 )
-from rl_agents.planning.horizon import backward_induction
-from rl_agents.planning.linear import DIRECT_STATES
-from rl_agents.planning.operators import greedy_policy, q_from_v
-from rl_agents.planning.policy_iteration import Round, best_rows, policy_iteration
-from rl_agents.planning.precise import Precise, backup
-from rl_agents.planning.problem import Problem
+from rl_agents.planning.proving.linear import DIRECT_STATES
+from rl_agents.planning.proving.policy_iteration import Round, best_rows, policy_iteration
+from rl_agents.planning.proving.precise import Precise, backup
 from rl_agents.planning.solution import Solution
-from rl_agents.planning.sweeping import DEFAULT_TOL, MAX_SWEEPS, Run, error_against, first_values, sweep
+from rl_agents.planning.textbook import value_iteration as textbook
+from rl_agents.planning.textbook.horizon import backward_induction
+from rl_agents.planning.textbook.sweeping import DEFAULT_TOL, MAX_SWEEPS, Run, error_against, first_values, sweep
+from rl_agents.planning.tuned import modified_policy_iteration as tuned
 from rl_agents.planning.undiscounted import undiscounted_optimum
 from rl_envs import get_mdp
 from rl_envs.model import MDP

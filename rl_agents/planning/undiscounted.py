@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rl_agents.planning import tuned
-from rl_agents.planning.graphs import ends_from, paths_to
-from rl_agents.planning.infinite import Reduction, check_start, reduce
-from rl_agents.planning.linear import DIRECT_STATES, TOO_SLOW
-from rl_agents.planning.policy_iteration import Round, best_rows, policy_iteration
-from rl_agents.planning.precise import SAFETY, Precise, backup
 from rl_agents.planning.problem import PlanningError, Problem
+from rl_agents.planning.proving.graphs import ends_from, paths_to
+from rl_agents.planning.proving.infinite import Reduction, check_start, reduce
+from rl_agents.planning.proving.linear import DIRECT_STATES, TOO_SLOW
+from rl_agents.planning.proving.policy_iteration import Round, best_rows, policy_iteration
+from rl_agents.planning.proving.precise import SAFETY, Precise, backup
+from rl_agents.planning.tuned import modified_policy_iteration as tuned
 from rl_envs.model import MDP
 
 WARM_START_GAMMA = 1 - 1e-6

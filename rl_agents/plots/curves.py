@@ -63,10 +63,14 @@ def plot_learning_curves(
     rows, numbers = frame[frame["env"] == env], {agent: at for at, agent in enumerate(frame["agent"].unique())}
     best, gamma = rows["optimal_value"].iloc[0], rows["gamma"].iloc[0]
     metric = metric or ("episode_return" if np.isnan(best) else "value")
-    check_name("metric", metric, OBJECTIVES)
+    check_name("metric", metric, [name for name in OBJECTIVES if name in rows])
     ax, lines, ranges = axes_or_new(ax), [], frame.attrs.get("ranges", {}).get(env, {})
     for agent, runs in rows.groupby("agent", sort=False):
         scores = runs.pivot(index="checkpoint", columns="seed", values=metric)
+        if metric == "training_return":  # a run that has ended no episode since the last checkpoint keeps its figure
+            scores = scores.ffill().dropna()
+        if scores.empty:
+            continue
         style, bounds = line_style(numbers[agent], len(scores)), range_of(runs, metric, ranges)
         centre, low, high = np.array([estimate(each, statistic, 0.95, bounds) for each in scores.to_numpy()]).T
         has_band = bool(np.isfinite(low).all() and np.isfinite(high).all())
@@ -91,8 +95,8 @@ def plot_learning_curves(
     if np.isfinite(target) and not np.isnan(best):
         lines.append(ax.axhline(target, color=INK, linestyle="--", linewidth=1, label="optimum"))
     _fit_to_runs(ax, np.append(rows[metric], target))
-    kind = "sampled" if np.isnan(best) else "exact"
-    remarks = f", gamma {gamma:g}" * (metric != "episode_return") + "; hollow marks: an infinite average" * bool(
+    kind = "while learning" if metric == "training_return" else "sampled" if np.isnan(best) else "exact"
+    remarks = f", gamma {gamma:g}" * (not metric.endswith("_return")) + "; hollow marks: an infinite average" * bool(
         np.isinf(rows[metric]).any()
     )
     ax.set_title(f"{plain(env)}\n{kind}{remarks}", fontsize=10)

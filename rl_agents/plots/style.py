@@ -16,6 +16,7 @@ OBJECTIVES = {
     "value": "value (discounted, no time limit)",
     "regret": "regret (optimal value - value)",
     "episode_return": "episode return (undiscounted)",
+    "training_return": "return of the training episodes",
     "normalised": "normalised value (0 uniform, 1 optimal)",
 }
 

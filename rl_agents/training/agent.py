@@ -1,8 +1,6 @@
 """`Agent` gives any algorithm SB3's interface."""
 
-import inspect
 import sys
-import time
 import warnings
 from collections.abc import Callable, Iterable
 from typing import IO, Any, Self
@@ -16,9 +14,9 @@ from rl_agents.planning.policies import draw_actions, redirected
 from rl_agents.training import callbacks, saving
 from rl_agents.training.acting import behaviour_probabilities, greedy_probabilities
 from rl_agents.training.algorithm import NEVER, Algorithm
-from rl_agents.training.episodes import EPISODES, STEPS, EpisodeLog, MeanReturn
+from rl_agents.training.episodes import EPISODES, STEPS, EpisodeLog, History
 from rl_agents.training.observers import Marks, Observer, OnlyLooks, Stop
-from rl_agents.training.reporting import progress_display, sb3_logger
+from rl_agents.training.reporting import Reporter
 from rl_agents.training.run import Run
 from rl_agents.training.signatures import document
 from rl_agents.training.spaces import Spaces, check_fits, spaces_of
@@ -29,7 +27,6 @@ from rl_envs.model.checks import check_count
 from rl_envs.model.files import PathLike
 from rl_envs.model.spaces import as_batch, batch_size
 
-REPORTS = 100  # log entries, and moves of the progress bar, in a run
 MAX_RECORDS = 1_000_000
 # DQN's settings that mean nothing without a network. They are accepted so that its scripts run.
 NETWORK_SETTINGS = (
@@ -47,7 +44,6 @@ class Agent(Algorithm):
     """
 
     _vec_env: Any
-    _logger: Any
     _run: Run | None  # while it learns
     _bookmark: dict[str, Any] | None  # where the episodes stood when the last run ended
     _arrivals: list[Arrival] | None  # what it saw there
@@ -74,10 +70,8 @@ class Agent(Algorithm):
         self.env: Any = None if isinstance(env, Spaces) else env
         self.driver: str | None = None
         self.driver_reason = "learn has not run yet"
-        self._vec_env = self._logger = self._run = self._bookmark = self._arrivals = None
-        self._has_own_logger = self._has_started = False
-        self._records: list[dict[str, float]] = []
-        self._mean_return, self._began = MeanReturn(), (time.perf_counter(), 0)
+        self._vec_env = self._run = self._bookmark = self._arrivals = None
+        self._has_started, self._history, self._reporter = False, History(), Reporter()
         self._look_at(spaces)
         self._not_state = frozenset({*vars(self), "_not_state"} - of_subclass)
         self._build()
@@ -127,29 +121,28 @@ class Agent(Algorithm):
         if unit == STEPS and len(records) > MAX_RECORDS:
             raise ValueError(f"record_every={every} would give over {MAX_RECORDS:,} entries; raise it")
         callback = callbacks.one_callback(callback)
-        if not self._has_own_logger and (self.tensorboard_log is not None or self._logger is not None):
-            name = tb_log_name or type(self).__name__
-            self._logger = sb3_logger(self.verbose, self.tensorboard_log, name, reset_num_timesteps)
+        self._reporter.open_logger(self, tb_log_name, reset_num_timesteps)
         if reset_num_timesteps:
-            self._log, self._records, self._mean_return, self._bookmark = log, [], MeanReturn(), None
+            self._log, self._history, self._bookmark = log, History(), None
         self._fit_curves(end[unit], unit == EPISODES)
 
         is_known = callback is not None and callbacks.is_known(callback)
         run = self._run = Run(self, self.env, None if is_known else callback)
         try:
             run.start(self._bookmark, self._arrivals, self._env_seed)
-            self._has_started, self._began = True, (time.perf_counter(), first.steps)
+            self._has_started = True
             self._note_driver(run)
             if self.verbose:
                 print(f"{type(self).__name__} runs on the {self.driver} driver: {self.driver_reason}")
             observers: list[Observer] = [callbacks.KnownCallbacks(callback, counts, run.envs)] if is_known else []
-            observers.append(Marks(counts, STEPS, records, self._record))
+            observers.append(Marks(counts, STEPS, records, lambda: self._history.add(log, self._measures)))
             observers.append(Marks(counts, STEPS, pauses, lambda: on_pause(self), not isinstance(on_pause, OnlyLooks)))
-            with progress_display(type(self).__name__, first[unit], end[unit], progress_bar) as show:
-                if progress_bar or self.verbose or self._logger is not None or callback is not None:
-                    observers.append(self._reports(unit, first[unit], end[unit], log_interval, callback, show))
-                with callbacks.training(callback, self, None if total_timesteps is None else end.steps):
-                    run.until(end, observers)
+            span = unit, first[unit], end[unit]
+            with (
+                self._reporter.reporting(self, *span, log_interval, progress_bar, callback) as reports,
+                callbacks.training(callback, self, end.steps),
+            ):
+                run.until(end, observers + reports)
         finally:
             self._note_driver(run)
             self._bookmark, self._run = run.bookmark(), None
@@ -217,7 +210,7 @@ class Agent(Algorithm):
 
         if self.record_every is None:
             raise ValueError("no history is kept; make the agent with record_every=, a number of steps")
-        return pandas.DataFrame(self._records)
+        return pandas.DataFrame(self._history.rows)
 
     @property
     def exploration_rate(self) -> float:
@@ -230,26 +223,13 @@ class Agent(Algorithm):
 
     @property
     def logger(self) -> Any:
-        if self._logger is None:
-            self._logger = sb3_logger(self.verbose, self.tensorboard_log, type(self).__name__, True)
-        return self._logger
+        return self._reporter.logger(self)
 
     def set_logger(self, logger: Any) -> None:
-        self._logger, self._has_own_logger = logger, True
+        self._reporter.set_logger(logger)
 
     def dump_logs(self) -> None:
-        seconds, steps = time.perf_counter() - self._began[0], self.num_timesteps - self._began[1]
-        figures: dict[str, float] = {"time/total_timesteps": self.num_timesteps, "time/episodes": self.num_episodes}
-        figures["time/fps"] = int(steps / seconds)
-        if self.num_episodes:
-            means = (float(each.mean()) for each in self._log.latest(100))
-            figures["rollout/ep_rew_mean"], figures["rollout/ep_len_mean"] = means
-        if self._logger is not None:
-            for name, figure in figures.items():
-                self._logger.record(name, figure)
-            self._logger.dump(self.num_timesteps)
-        elif self.verbose:
-            print("  ".join(f"{name.partition('/')[2]} {round(figure, 4)}" for name, figure in figures.items()))
+        self._reporter.dump(self)
 
     def set_random_seed(self, seed: int | None = None) -> None:
         if seed is not None:
@@ -325,28 +305,6 @@ class Agent(Algorithm):
         self.driver = "python" if run.reason else "compiled"
         self.driver_reason = run.reason or "following the env's model is the same as stepping it"
 
-    def _reports(self, unit: int, first: int, last: int, log_interval: int | None, callback: Any, show: Any) -> Marks:
-        counts, logged = self._log.counts, self.num_episodes
-
-        def report() -> None:
-            nonlocal logged
-            show(counts[unit])
-            if callback is not None and counts[unit] < last:
-                callback.on_rollout_end()
-                callback.on_rollout_start()
-            if log_interval is not None and (self.num_episodes - logged >= log_interval or counts[unit] >= last):
-                self.dump_logs()
-                logged = self.num_episodes
-
-        marks = sorted({first + (last - first) * at // REPORTS for at in range(1, REPORTS + 1)})
-        return Marks(counts, unit, marks, report)
-
-    def _record(self) -> None:
-        if not self._records or self._records[-1]["timesteps"] < self.num_timesteps:  # a round can pass several marks
-            entry = {"timesteps": self.num_timesteps, "episodes": self.num_episodes}
-            mean = self._mean_return(self.num_episodes, self._log.total_return[0])
-            self._records.append({**entry, "training_return": mean, **self._measures()})
-
     def _measures(self) -> dict[str, float]:
         """More columns for `history`."""
         return {}
@@ -369,8 +327,9 @@ class Agent(Algorithm):
 
     def _predicts_by_acting(self, deterministic: bool) -> bool:
         """Whether only a user's own `act` can say what the agent does."""
-        act, chances = inspect.unwrap(self.act), inspect.unwrap(self.action_probabilities)
-        if act.__module__.startswith("rl_agents.") or not chances.__module__.startswith("rl_agents."):
+        if self.act.__module__.startswith("rl_agents.") or not self.action_probabilities.__module__.startswith(
+            "rl_agents."
+        ):
             return False
         return not (deterministic and hasattr(self, "action_values"))
 

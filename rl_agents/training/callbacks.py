@@ -37,11 +37,13 @@ def one_callback(callback: Any) -> Any:
 
 
 @contextlib.contextmanager
-def training(callback: Any, agent: Any, last_step: int | None) -> Iterator[None]:
+def training(callback: Any, agent: Any, last_step: int) -> Iterator[None]:
     """Tell a callback, if there is one, of the start and the end of a run."""
     if callback is not None:
         callback.init_callback(agent)
-        callback.on_training_start({"self": agent, "total_timesteps": np.inf if last_step is None else last_step}, {})
+        callback.on_training_start(
+            {"self": agent, "total_timesteps": np.inf if last_step == Stop().steps else last_step}, {}
+        )
         callback.on_rollout_start()
     yield
     if callback is not None:

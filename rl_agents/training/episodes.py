@@ -1,6 +1,7 @@
 """What a learner counts: its steps, and the return and length of each episode."""
 
 from collections import deque
+from collections.abc import Callable
 
 import numpy as np
 
@@ -37,13 +38,15 @@ class EpisodeLog(Struct):
 
     def keep(self, returns: np.ndarray, lengths: np.ndarray) -> None:
         if len(returns):
-            self._chunks.append((_narrowed(returns), _narrowed(lengths)))
+            self._chunks.append(
+                (narrowed(returns), narrowed(lengths)) if len(returns) > 2_000 else (returns.copy(), lengths.copy())
+            )
             self._kept += len(returns)
             while self._kept - len(self._chunks[0][0]) >= MAX_KEPT:
                 self._kept -= len(self._chunks.popleft()[0])
 
     def latest(self, count: int = MAX_KEPT) -> tuple[np.ndarray, np.ndarray]:
-        """(returns, lengths) of the last episodes, oldest first, in the narrowest types that hold them."""
+        """(returns, lengths) of the last episodes, oldest first, in any types that hold them."""
         self.collect()
         chunks, found = [(np.empty(0, np.int16),) * 2], 0
         for chunk in reversed(self._chunks):
@@ -66,7 +69,21 @@ class MeanReturn:
         return float((total_return - total_before) / (episodes - before)) if episodes > before else np.nan
 
 
-def _narrowed(numbers: np.ndarray) -> np.ndarray:
+class History:
+    """The rows of `Agent.history`."""
+
+    def __init__(self) -> None:
+        self.rows: list[dict[str, float]] = []
+        self.mean_return = MeanReturn()
+
+    def add(self, log: EpisodeLog, measures: Callable[[], dict[str, float]]) -> None:
+        steps, _, episodes, _ = log.counts.tolist()
+        if not self.rows or self.rows[-1]["timesteps"] < steps:  # a round can pass several marks
+            mean = self.mean_return(episodes, log.total_return[0])
+            self.rows.append({"timesteps": steps, "episodes": episodes, "training_return": mean, **measures()})
+
+
+def narrowed(numbers: np.ndarray) -> np.ndarray:
     """A copy, in a smaller type if that loses nothing. A long run has millions of episodes, and may be saved often."""
     small = numbers.clip(-(2**15), 2**15 - 1).astype(np.int16)
     return small if (small == numbers).all() else numbers.copy()

@@ -2,17 +2,20 @@
 
 from typing import Any
 
+import numpy as np
+
 from rl_agents.training.algorithm import Transition
 from rl_agents.training.episodes import EPISODES, ROUNDS, STEPS, EpisodeLog
 from rl_agents.training.worlds.world import NONE, World
 
 
-def loop(algorithm: Any, world: World, log: EpisodeLog, steps: int, rounds: int, episodes: int) -> bool:
-    """Learn until one of the three counts is reached. Returns False if a callback asks to stop.
+def loop(algorithm: Any, world: World, log: EpisodeLog, stop: np.ndarray) -> bool:
+    """Learn until one of the log's counts reaches that in `stop`. Returns False if a callback asks to stop.
 
     A round is one step of each env. An action is chosen before the update for the step before it, as SARSA needs.
     """
     counts, seen, first_round = log.counts, world.seen, log.counts[ROUNDS]
+    steps, rounds, episodes = stop[STEPS], stop[ROUNDS], stop[EPISODES]
     while True:
         for index in range(len(world.envs)):
             env = world.envs[index]

@@ -62,6 +62,12 @@ class ByDigits(Numbering):
         return self._rows[key]
 
     def many(self, batch: Any) -> np.ndarray:
+        if (
+            self._is_plain
+            and (batch := np.ravel(batch)).dtype == np.int64
+            and ((rows := batch - self._starts[0]).astype("u8") < self.size).all()
+        ):
+            return rows
         digits = np.hstack([np.reshape(part, (len(part), -1)) for _, part in _leaves(self.space, batch)])
         shifted = digits - self._starts
         valid = ((shifted >= 0) & (shifted < self._sizes) & (shifted % 1 == 0)).all(axis=1)

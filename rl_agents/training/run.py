@@ -46,7 +46,8 @@ class Run:
         self.reason = ""
         self._versions: list[str] = []  # of the user's code; the last one is in force
         self._is_compiled, self._is_whole = True, False
-        self._stride = 1_000  # rounds
+        self._stride, self._stop = max(10_000 // len(self.envs), 1), np.zeros(3, np.int64)  # the stride is in rounds
+        self._loop: Callable[[], bool] | None = None  # it holds the arrays that were there when it was made
 
     def start(self, bookmark: dict[str, Any] | None, arrivals: list[Arrival] | None, seed: Callable[[], Any]) -> None:
         """Go on with the episodes of the bookmark, if they can be found again, or else start new ones."""
@@ -97,7 +98,7 @@ class Run:
 
     def _inspect(self) -> None:
         """Find what stands in the way of compiling the world, or the algorithm too."""
-        algorithm, reason = self.algorithm, ""
+        algorithm, reason, self._loop = self.algorithm, "", None
         algorithm._check_tables()
         try:
             self.known = KnownEnvs(self.env)
@@ -159,10 +160,12 @@ class Run:
     def _call(self, stop: Stop) -> bool:
         algorithm, counts = self.algorithm, self.log.counts
         room = algorithm._make_room(len(self.envs)) if self.known is None else self._stride
-        first_round, steps = int(counts[ROUNDS]), int(stop.steps)
-        rounds = int(min(stop.rounds, first_round + min(self._stride, room)))
-        episodes = int(min(stop.episodes, counts[EPISODES] + FRESH_EPISODES))
-        call = self._prepared(steps, rounds, episodes)
+        first_round = int(counts[ROUNDS])
+        rounds = min(stop.rounds, first_round + min(self._stride, room))
+        self._stop[:] = stop.steps, rounds, min(stop.episodes, int(counts[EPISODES]) + FRESH_EPISODES)
+        if self._loop is None or self._callback is not None or algorithm._is_edited[0]:
+            self._loop = self._prepared()
+        call = self._loop
         is_simulated = isinstance(self.world, SimulatedWorld)
         with interrupts_held() if is_simulated else contextlib.nullcontext():
             began, algorithm._is_edited[0] = time.perf_counter(), False
@@ -189,10 +192,10 @@ class Run:
         algorithm._check_finite()
         return goes_on
 
-    def _prepared(self, *stop: int) -> Callable[[], bool]:
+    def _prepared(self) -> Callable[[], bool]:
         if self._is_compiled:
             try:
-                return bound_kernel(loop, self.algorithm, self.world, self.log, *stop, version=self._versions[-1])
+                return bound_kernel(loop, self.algorithm, self.world, self.log, self._stop, version=self._versions[-1])
             except CannotCompile as obstacle:
                 self._interpret(f"numba cannot compile the agent: {obstacle}", warns=True)
                 if isinstance(self.world, SimulatedWorld):
@@ -200,7 +203,7 @@ class Run:
                     self._open(self.arrivals())
                     self.envs["restart"][is_starting] = self.envs["state"][is_starting]
         self.world.is_edited = np.zeros(1, bool)  # Python reads each attribute anew
-        return lambda: loop(self.algorithm, self.world, self.log, *stop)
+        return lambda: loop(self.algorithm, self.world, self.log, self._stop)
 
     def _update_envs(self, ended: np.ndarray, pace: float) -> None:
         assert self.known is not None

@@ -9,7 +9,7 @@ import numpy as np
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 from rl_agents.core.structs import Struct
-from rl_agents.training.episodes import COLLECTED, EPISODES, STEPS
+from rl_agents.training.episodes import COLLECTED, EPISODES, STEPS, narrowed
 from rl_agents.training.format_1 import migrated
 from rl_agents.training.numbering import ByArrival
 from rl_agents.training.spaces import Spaces
@@ -32,7 +32,7 @@ def save(agent: Any, path: PathLike | IO[bytes]) -> None:
 
 def contents(agent: Any) -> tuple[dict[str, Any], Arrays]:
     returns, lengths = agent._log.latest()
-    arrays = {"episodes.returns": returns, "episodes.lengths": lengths}
+    arrays = {"episodes.returns": narrowed(returns), "episodes.lengths": narrowed(lengths)}
     names = [name for name, field in agent.Config.model_fields.items() if not field.exclude]
     settings = {name: getattr(agent.config, name) for name in names}
     arrays |= {f"setting.{name}": settings.pop(name) for name in names if isinstance(settings[name], np.ndarray)}
@@ -44,8 +44,8 @@ def contents(agent: Any) -> tuple[dict[str, Any], Arrays]:
         "generators": [each.bit_generator.state for each in (agent.rng, agent._predict_rng)],
         "has_started": agent._has_started,
         "bookmark": agent._run.bookmark() if agent._run else agent._bookmark,
-        "history": agent._records,
-        "recorded_totals": agent._mean_return.totals,
+        "history": agent._history.rows,
+        "recorded_totals": agent._history.mean_return.totals,
         "masks": agent._masks.blocked,
     }
     if isinstance(numbering := getattr(agent, "numbering", None), ByArrival):
@@ -105,10 +105,10 @@ def _restore_progress(agent: Any, progress: dict[str, Any], arrays: Arrays, is_r
     agent._fit_curves(*progress["run_length"])
     if not is_reseeded:
         agent.rng.bit_generator.state, agent._predict_rng.bit_generator.state = progress["generators"]
-    agent._has_started, agent._bookmark, agent._records = (
+    agent._has_started, agent._bookmark, agent._history.rows = (
         progress[name] for name in ("has_started", "bookmark", "history")
     )
-    agent._mean_return.totals, agent._masks.blocked = progress["recorded_totals"], progress["masks"]
+    agent._history.mean_return.totals, agent._masks.blocked = progress["recorded_totals"], progress["masks"]
 
 
 def _setting(value: Any) -> Any:

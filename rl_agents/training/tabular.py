@@ -97,7 +97,9 @@ class TabularAgent(Agent):
         self._model_rows: tuple[Any, np.ndarray | None] = None, None
         self._reference: tuple[Any, Any] = None, None
         self.numbering: Any = spaces.numbering or (self.discretiser and ByCell(space, self.discretiser))
-        if self.numbering is None and is_cartpole(base) and all(map(changes_nothing, wrappers(self.env))):
+        # Any other env shows that it is continuous after some steps.
+        is_continuous = is_cartpole(base) or (type(base).__module__.startswith("gymnasium.envs") and has_box(space))
+        if self.numbering is None and is_continuous and all(map(changes_nothing, wrappers(self.env))):
             raise ValueError(IS_CONTINUOUS)
         if self.numbering is None and not (self._model and has_box(space)):
             self.numbering = by_digits(space, MAX_TABLE_ENTRIES // self.n_actions)
@@ -140,7 +142,9 @@ class TabularAgent(Agent):
 
     def _perceive_model(self, mdp: MDP) -> Rows:
         rows = self._rows_of(mdp)
-        if rows is None or (self.available[rows] != mdp.action_mask)[mdp.reachable].any():
+        if rows is None or (
+            (differs := self.available[rows] != mdp.action_mask).any() and differs[mdp.reachable].any()
+        ):
             raise CannotCompile("the model's observations or masks do not fit the table")
         return Rows(rows)
 

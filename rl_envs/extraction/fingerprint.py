@@ -156,7 +156,9 @@ class Fingerprint:
             members = [
                 each for each in members if isinstance(each.get(), FunctionType) and is_users(module_of(each.get()))
             ]
-        name = _release(kind.__module__), kind.__qualname__, self._describe(kind.__bases__)
+        name: tuple[Any, ...] = _release(kind.__module__), kind.__qualname__, self._describe(kind.__bases__)
+        if is_followed(kind.__module__) and (fields := vars(kind).get("__pydantic_fields__")):  # it holds the defaults
+            name += (self._describe(tuple((key, each.default, each.default_factory) for key, each in fields.items())),)
         if is_importable(kind):
             self._note(members)
             return name

@@ -75,3 +75,10 @@ def test_stored_results_get_intervals_that_cover(folder):
     summary = rl_agents.load_results(folder / "results").summary()
     assert 0 < summary["value_low"].item() <= 0.025 * 0.5033947226  # Markov's bound is the best for one run
     assert summary["value_high"].item() == pytest.approx(0.5033947226)
+
+
+def test_a_batch_of_runs(tmp_path):
+    results = rl_agents.load_results(shutil.copytree(HERE / "2" / "batch", tmp_path / "results"))
+    assert results.frame.to_csv(index=False) == (HERE / "2" / "batch" / "results.csv").read_text()
+    agent = rl_agents.QLearning.load(results.agent_file(MAZE, "q-learning", 2))
+    assert (agent.seed, rl_agents.evaluate(agent, MAZE).value) == (2, results.final["value"][2])

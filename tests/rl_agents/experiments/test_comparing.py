@@ -187,3 +187,51 @@ def test_a_script_that_outruns_the_budget_is_never_shown_as_normal(extra, learns
 def test_two_models_with_labels():
     envs = [{"id": get_mdp(name), "label": name} for name in (MAZE, LAKE)]
     assert quick_compare(envs, "planner", seeds=1).final["value"].round(3).tolist() == [0.936, 0.542]
+
+
+def test_runs_in_batches_are_those_done_one_by_one(tmp_path):
+    def run(seeds, out=tmp_path):
+        return quick_compare(LAKE, "q-learning", seeds=seeds, total_timesteps=2_000, out=out)
+
+    results, alone = run(64), run([41], None)
+    assert len(list(tmp_path.glob("runs/*/*"))) == 32
+    columns = ["timesteps", "value", "episode_return", "training_return"]
+    np.testing.assert_array_equal(results.frame.query("seed == 41")[columns], alone.frame[columns])
+    agent = QLearning.load(load_results(tmp_path).agent_file(LAKE, "q-learning", 41))
+    np.testing.assert_array_equal(agent.q, QLearning(LAKE, seed=41).learn(2_000).q)
+    np.testing.assert_array_equal(agent.q, results.tables(LAKE, "q-learning", 41)["q"])
+
+    next(tmp_path.glob("runs/*/seeds-4-7.zip")).write_bytes(b"")
+    next(tmp_path.glob("runs/*/seeds-8-11-agents.zip")).unlink()
+    assert [seed for *_, seed in load_results(tmp_path).missing] == [4, 5, 6, 7]
+    before = stored(tmp_path)
+    again = run(65)
+    assert scores(again).startswith(scores(results))
+    assert {path.name for path in stored(tmp_path).keys() - before.keys() if "agent" not in path.name} == {
+        f"seed-{seed}.zip" for seed in [*range(4, 12), 64]
+    }
+    assert QLearning.load(again.agent_file(LAKE, "q-learning", 9)).seed == 9
+
+
+def test_on_the_cliff_sarsa_earns_more_while_it_learns_and_q_learning_finds_the_shorter_way():
+    agents = [{"name": name, "settings": {"epsilon": 0.1, "learning_rate": 0.1}} for name in ("q-learning", "sarsa")]
+    results = quick_compare("CliffWalking-v1", agents, seeds=10, total_timesteps=60_000, gamma=1)
+    assert results.probability_of_improvement("sarsa", "q-learning", "training_return") == 1
+    assert results.probability_of_improvement("sarsa", "q-learning") == 0
+    by_hand = QLearning("CliffWalking-v1", gamma=1, epsilon=0.1, learning_rate=0.1, seed=0).learn(60_000)
+    late = by_hand.episode_returns[by_hand.episode_lengths.cumsum() > 30_000]
+    assert results.final["training_return"][0] == pytest.approx(late.mean())
+
+
+def test_the_training_return_of_an_sb3_agent_is_that_of_its_episodes():
+    final = quick_compare(
+        {
+            "id": "CliffWalking-v1",
+            "wrappers": [{"name": "ClipReward", "options": {"min_reward": -1}}],
+            "options": {"max_episode_steps": 7},
+        },
+        "a2c",
+        seeds=1,
+        total_timesteps=50,
+    ).final
+    assert final["training_return"].item() == -7

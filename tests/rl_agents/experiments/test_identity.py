@@ -52,7 +52,7 @@ class Agent(Mine):
 
 mdp = MDP.from_function(lambda state, action: [(1, state, 0, True)], frozenset("abcdef"), 1)
 experiment = {"envs": mdp, "agents": {"name": Agent, "settings": {"data": {"files": ["table.txt"]}}}, "seeds": SEEDS}
-print(*preparing.prepare(spec.parse(experiment), "").parcels)
+print(*preparing.prepare(spec.Experiment.checked(experiment), "").parcels)
 """,
 }
 MINE = """
@@ -222,3 +222,17 @@ def test_a_run_inherits_nothing_from_the_one_before():
 
 def test_what_cannot_be_pickled_still_counts():
     assert Fingerprint().of(MappingProxyType({"a": 1})) != Fingerprint().of(MappingProxyType({"a": 2}))
+
+
+def test_a_changed_default_in_an_agents_config_is_a_new_run(tmp_path):
+    def folder(default):
+        class Own(rl_agents.QLearning):
+            class Config(rl_agents.QLearning.Config):
+                bonus: float = default
+
+        results = quick_compare(
+            "FrozenLake-v1", {"name": Own, "settings": {"compiled": False}}, seeds=1, total_timesteps=9
+        )
+        return results.manifest["envs"]["FrozenLake-v1"]["agents"]["Own"]["folder"]
+
+    assert folder(1.0) == folder(1.0) != folder(2.0)

@@ -70,7 +70,7 @@ def test_a_view_of_ours_has_a_row_for_each_state():
 
 
 def test_continuous_observations_are_refused_quickly():
-    agent = QLearning("MountainCar-v0", seed=0)
+    agent = QLearning(gym.Wrapper(gym.make("MountainCar-v0")), seed=0)
     with pytest.raises(ValueError, match="continuous. Pass discretiser"):
         agent.learn(10**9)
     assert agent.num_timesteps < 2_000

@@ -7,9 +7,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from rl_agents.planning import tuned_kernels as kernels
-from rl_agents.planning.precise import EPS
 from rl_agents.planning.problem import Problem
+from rl_agents.planning.proving.precise import EPS
+from rl_agents.planning.tuned import kernels
 
 OnRound = Callable[[np.ndarray | None, float], None]
 PROBE_DEPTH, PROBE_STATES = 6, 1_000

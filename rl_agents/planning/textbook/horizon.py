@@ -4,10 +4,10 @@ import numpy as np
 
 from rl_agents.core.compiling import compiled
 from rl_agents.planning.operators import greedy_policy, q_from_v
-from rl_agents.planning.precise import EPS
 from rl_agents.planning.problem import PlanningError, Problem
+from rl_agents.planning.proving.precise import EPS
 from rl_agents.planning.solution import Solution
-from rl_agents.planning.sweeping import Run, distance, largest
+from rl_agents.planning.textbook.sweeping import Run, distance, largest
 from rl_envs.model import MDP
 from rl_envs.model.checks import check_count
 

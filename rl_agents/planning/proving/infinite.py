@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rl_agents.planning.graphs import end_components, paths_to, surely_reaching
-from rl_agents.planning.policy_iteration import NeverEnds, policy_iteration
 from rl_agents.planning.problem import PlanningError, Problem, read_only
+from rl_agents.planning.proving.graphs import end_components, paths_to, surely_reaching
+from rl_agents.planning.proving.policy_iteration import NeverEnds, policy_iteration
 from rl_envs.model import MDP
 
 BALANCED = 1e-12  # a loop whose gains and losses agree to this share is taken to break even

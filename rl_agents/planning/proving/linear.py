@@ -8,8 +8,8 @@ from scipy.linalg import lapack
 from scipy.sparse import csgraph, linalg
 
 from rl_agents.core.compiling import compiled
-from rl_agents.planning.precise import SAFETY, Precise, policy_residual
 from rl_agents.planning.problem import PlanningError, Problem
+from rl_agents.planning.proving.precise import SAFETY, Precise, policy_residual
 
 DENSE_STATES = 100
 DIRECT_STATES = 1_000

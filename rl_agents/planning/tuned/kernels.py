@@ -1,4 +1,4 @@
-"""The compiled loops of `tuned`. Indices are unsigned, which spares numba a test for negative ones at each read."""
+"""The tuned method's loops. Indices are unsigned, which spares numba a test for negative ones at each read."""
 
 from typing import NamedTuple
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from rl_agents.planning.precise import SAFETY, Precise
 from rl_agents.planning.problem import PlanningError
+from rl_agents.planning.proving.precise import SAFETY, Precise
 from rl_envs.model import MDP
 from rl_envs.model.checks import check_count, check_number
 

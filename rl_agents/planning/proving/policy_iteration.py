@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rl_agents.planning.graphs import ends_from
-from rl_agents.planning.linear import solve_policy
-from rl_agents.planning.precise import Backup, Precise, backup
 from rl_agents.planning.problem import PlanningError, Problem
+from rl_agents.planning.proving.graphs import ends_from
+from rl_agents.planning.proving.linear import solve_policy
+from rl_agents.planning.proving.precise import Backup, Precise, backup
 
 MAX_IMPROVEMENTS = 100_000
 

@@ -1,0 +1,1 @@
+"""The methods as books state them. Start with `value_iteration`."""

@@ -1,0 +1,1 @@
+"""The fast path of `method="auto"`. It only proposes values."""

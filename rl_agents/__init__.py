@@ -7,6 +7,8 @@ from rl_agents.adapters import Greedy
 from rl_agents.algorithms.double_q_learning import DoubleQLearning
 from rl_agents.algorithms.dyna_q import DynaQ
 from rl_agents.algorithms.expected_sarsa import ExpectedSarsa
+from rl_agents.algorithms.fast_dqn import FastDQN
+from rl_agents.algorithms.fast_ppo import FastPPO
 from rl_agents.algorithms.fitted_q_iteration import FittedQIteration
 from rl_agents.algorithms.linear_q_learning import LinearQLearning
 from rl_agents.algorithms.monte_carlo import MonteCarlo
@@ -23,15 +25,16 @@ from rl_agents.algorithms.td0 import TD0
 from rl_agents.algorithms.td_lambda import TDLambda
 from rl_agents.core.features import Discretiser, TileCoder
 from rl_agents.core.schedules import Constant, Halving, Linear, RobbinsMonro
+from rl_agents.core.search import Between, OneOf, Parts
 from rl_agents.core.structs import Struct
 from rl_agents.evaluation import Diagnosis, SampledScore, Score, check_agent, diagnose, evaluate, policy_of, q_values_of
 from rl_agents.planning import PlanningError, Solution, policy_values, solve
 from rl_agents.training.agent import Agent
-from rl_agents.training.algorithm import Diverged, Transition
-from rl_agents.training.tabular import Step, TabularAgent
+from rl_agents.training.algorithm import Diverged, Step, Transition
+from rl_agents.training.tabular import TabularAgent
 
 if TYPE_CHECKING:
-    from rl_agents.experiments.comparing import RunsFailed, compare, compare_file
+    from rl_agents.experiments.comparing import RunsFailed, Tuning, compare, compare_file, tune
     from rl_agents.experiments.presets import preset
     from rl_agents.experiments.results import Results, load_results
     from rl_agents.sb3 import ExactEvalCallback as ExactEvalCallback
@@ -40,6 +43,7 @@ if TYPE_CHECKING:
 __all__ = [
     "TD0",
     "Agent",
+    "Between",
     "Constant",
     "Diagnosis",
     "Discretiser",
@@ -47,6 +51,8 @@ __all__ = [
     "DoubleQLearning",
     "DynaQ",
     "ExpectedSarsa",
+    "FastDQN",
+    "FastPPO",
     "FittedQIteration",
     "Greedy",
     "Halving",
@@ -54,6 +60,8 @@ __all__ = [
     "LinearQLearning",
     "MonteCarlo",
     "MonteCarloControl",
+    "OneOf",
+    "Parts",
     "Planner",
     "PlanningError",
     "PrioritisedSweeping",
@@ -74,6 +82,7 @@ __all__ = [
     "TabularAgent",
     "TileCoder",
     "Transition",
+    "Tuning",
     "check_agent",
     "compare",
     "compare_file",
@@ -86,12 +95,13 @@ __all__ = [
     "preset",
     "q_values_of",
     "solve",
+    "tune",
 ]
 
 
 # These load pandas, Matplotlib or torch, so they are imported on first use.
 _LATER = {
-    **dict.fromkeys(("compare", "compare_file", "RunsFailed"), "experiments.comparing"),
+    **dict.fromkeys(("compare", "compare_file", "RunsFailed", "tune", "Tuning"), "experiments.comparing"),
     **dict.fromkeys(("Results", "load_results"), "experiments.results"),
     "preset": "experiments.presets",
     "ExactEvalCallback": "sb3",

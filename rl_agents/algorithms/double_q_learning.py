@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from rl_agents.training.algorithm import td_target
-from rl_agents.training.tabular import Step, TabularAgent
+from rl_agents.training.algorithm import Step, td_target
+from rl_agents.training.tabular import TabularAgent
 
 
 class DoubleQLearning(TabularAgent):

@@ -7,9 +7,9 @@ from rl_agents.algorithms.replay_q_learning import relearn
 from rl_agents.core.buffers import TRANSITION, store
 from rl_agents.core.schedules import RobbinsMonro, ShareSchedule
 from rl_agents.training.acting import best_value
-from rl_agents.training.algorithm import check_table_size
+from rl_agents.training.algorithm import Step, check_table_size
 from rl_agents.training.configs import Size, Updates
-from rl_agents.training.tabular import Step, TabularAgent
+from rl_agents.training.tabular import TabularAgent
 
 
 class DynaQ(TabularAgent):

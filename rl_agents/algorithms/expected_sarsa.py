@@ -1,7 +1,8 @@
 """Expected SARSA (van Seijen and others, 2009; Sutton and Barto, section 6.6)."""
 
 from rl_agents.training.acting import expected_value
-from rl_agents.training.tabular import Step, TabularAgent
+from rl_agents.training.algorithm import Step
+from rl_agents.training.tabular import TabularAgent
 
 
 class ExpectedSarsa(TabularAgent):

@@ -14,7 +14,6 @@ from rl_agents.training.algorithm import Diverged, Transition
 from rl_agents.training.configs import ExplorationConfig
 from rl_agents.training.encodings import Features
 from rl_envs.model.checks import MAX_REWARD
-from rl_envs.model.spaces import batch_size
 
 COLUMNS = ("inputs", "actions", "rewards", "next_inputs", "next_masks", "terminated")
 
@@ -63,7 +62,7 @@ class FittedQIteration(Agent):
 
     def action_values(self, observations: Any) -> np.ndarray:
         """(n, A) Q-values for a batch of observations."""
-        seen = self._encoding(batch_size(observations)).filled(observations)
+        seen = self._encoded(observations)
         return self._predict(self._fitted("latest", self.size), seen.values)
 
     def _fitted(self, purpose: str, count: int) -> list[Any]:

@@ -15,7 +15,6 @@ from rl_agents.training.configs import ExplorationConfig, StepSizeConfig
 from rl_agents.training.encodings import FeatureRows, Features
 from rl_agents.training.feature_maps import FeatureMap
 from rl_envs.model.checks import MAX_REWARD
-from rl_envs.model.spaces import batch_size
 
 
 class LinearQLearning(Agent):
@@ -81,7 +80,7 @@ class LinearQLearning(Agent):
 
     def action_values(self, observations: Any) -> np.ndarray:
         """(n, A) Q-values for a batch of observations."""
-        seen = self._encoding(batch_size(observations)).filled(observations)
+        seen = self._encoded(observations)
         return np.einsum("nk,nka->na", seen.values, self.weights[seen.indices])
 
     def _encoding(self, slots: int) -> FeatureRows:

@@ -4,8 +4,8 @@ import numpy as np
 
 from rl_agents.core.buffers import Episodes
 from rl_agents.training.acting import policy_value
+from rl_agents.training.algorithm import Step
 from rl_agents.training.prediction import Predictor
-from rl_agents.training.tabular import Step
 
 
 class MonteCarlo(Predictor):
@@ -14,10 +14,11 @@ class MonteCarlo(Predictor):
     def init(self) -> None:
         super().init()
         self.weights = np.zeros(self.q.shape)  # the summed importance weights
-        self.before_learning()
 
     def before_learning(self) -> None:
-        for state, action in np.argwhere((self.policy > 0) & (self.behaviour == 0))[:1]:
+        super().before_learning()
+        if (is_uncovered := (self.policy > 0) & (self.acting == 0)).any():
+            state, action = np.argwhere(is_uncovered)[0]
             raise ValueError(f"in state {state}, the policy takes action {action} but the behaviour never does")
 
     def begin_episodes(self, n_envs: int) -> None:
@@ -40,6 +41,6 @@ class MonteCarlo(Predictor):
             gained, guessed = old["reward"] + self.gamma * gained, self.gamma * guessed
             self.weights[pair] += weight * (1 - guessed)
             self.q[pair] += weight / max(self.weights[pair], weight) * (gained - self.q[pair])
-            weight *= self.policy[pair] / self.behaviour[pair]
+            weight *= self.policy[pair] / self.acting[pair]
             if weight == 0:
                 break

@@ -4,7 +4,8 @@ import numpy as np
 
 from rl_agents.core.buffers import Episodes
 from rl_agents.core.schedules import RobbinsMonro, ShareSchedule
-from rl_agents.training.tabular import Step, TabularAgent
+from rl_agents.training.algorithm import Step
+from rl_agents.training.tabular import TabularAgent
 
 
 class MonteCarloControl(TabularAgent):

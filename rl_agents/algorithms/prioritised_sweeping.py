@@ -5,9 +5,9 @@ from pydantic import Field
 from rl_agents.core.buffers import CountModel, PriorityQueue
 from rl_agents.core.schedules import NotNegative
 from rl_agents.training.acting import best_value
-from rl_agents.training.algorithm import check_table_size
+from rl_agents.training.algorithm import Step, check_table_size
 from rl_agents.training.configs import ExplorationConfig, Size, TableConfig, Updates
-from rl_agents.training.tabular import Step, TabularAgent
+from rl_agents.training.tabular import TabularAgent
 
 
 class PrioritisedSweeping(TabularAgent):

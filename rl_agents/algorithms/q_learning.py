@@ -1,7 +1,8 @@
 """Q-learning (Watkins, 1989; Sutton and Barto, section 6.5)."""
 
 from rl_agents.training.acting import best_value
-from rl_agents.training.tabular import Step, TabularAgent
+from rl_agents.training.algorithm import Step
+from rl_agents.training.tabular import TabularAgent
 
 
 class QLearning(TabularAgent):

@@ -6,9 +6,9 @@ from pydantic import Field
 from rl_agents.core.buffers import TRANSITION, store
 from rl_agents.core.schedules import RobbinsMonro, ShareSchedule
 from rl_agents.training.acting import best_value
-from rl_agents.training.algorithm import td_target
+from rl_agents.training.algorithm import Step, td_target
 from rl_agents.training.configs import Size, Updates
-from rl_agents.training.tabular import Step, TabularAgent
+from rl_agents.training.tabular import TabularAgent
 
 
 class ReplayQLearning(TabularAgent):

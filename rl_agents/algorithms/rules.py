@@ -4,7 +4,8 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from rl_agents.training.tabular import Step, TabularAgent
+from rl_agents.training.algorithm import Step
+from rl_agents.training.tabular import TabularAgent
 
 RETURNED_SOMETHING = "a rule changes q in place and returns nothing"
 

@@ -1,19 +1,24 @@
 """SARSA, with one step or several (Sutton and Barto, sections 6.4 and 7.2)."""
 
+from typing import Annotated
+
 import numpy as np
 from pydantic import Field
 
 from rl_agents.core.buffers import TRANSITION, store
-from rl_agents.training.algorithm import td_target
+from rl_agents.core.search import Between
+from rl_agents.training.algorithm import Step, td_target
 from rl_agents.training.configs import Size
-from rl_agents.training.tabular import Step, TabularAgent
+from rl_agents.training.tabular import TabularAgent
 
 
 class Sarsa(TabularAgent):
     """Learns the value of its own behaviour, exploration included."""
 
     class Config(TabularAgent.Config):
-        n_steps: Size = Field(1, le=10_000, description="How many real rewards a target holds.")
+        n_steps: Annotated[Size, Between(1, 16, log=True)] = Field(
+            1, le=10_000, description="How many real rewards a target holds."
+        )
 
     def begin_episodes(self, n_envs: int) -> None:
         # For each env, a ring of the steps that wait for their target; and the counts of those added and done.

@@ -2,8 +2,9 @@
 
 from rl_agents.core.buffers import Traces
 from rl_agents.core.schedules import RobbinsMonro, ShareSchedule
+from rl_agents.training.algorithm import Step
 from rl_agents.training.configs import TraceDecay
-from rl_agents.training.tabular import Step, TabularAgent
+from rl_agents.training.tabular import TabularAgent
 
 
 class SarsaLambda(TabularAgent):

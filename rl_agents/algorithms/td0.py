@@ -5,9 +5,9 @@ from typing import Any
 from pydantic import Field
 
 from rl_agents.training.acting import policy_value
+from rl_agents.training.algorithm import Step
 from rl_agents.training.configs import StepSizeConfig
 from rl_agents.training.prediction import Predictor
-from rl_agents.training.tabular import Step
 
 
 class TD0(Predictor):

@@ -3,9 +3,9 @@
 from rl_agents.core.buffers import Traces
 from rl_agents.core.schedules import RobbinsMonro, ShareSchedule
 from rl_agents.training.acting import policy_value
+from rl_agents.training.algorithm import Step
 from rl_agents.training.configs import StepSizeConfig, TraceDecay
 from rl_agents.training.prediction import Predictor
-from rl_agents.training.tabular import Step
 
 
 class TDLambda(Predictor):
@@ -23,6 +23,6 @@ class TDLambda(Predictor):
 
         The traces e fade by gamma lambda min(1, pi(a | s) / behaviour(a | s)).
         """
-        ratio = self.policy[step.state, step.action] / self.behaviour[step.state, step.action]
+        ratio = self.policy[step.state, step.action] / self.acting[step.state, step.action]
         error = self.td_error(step, policy_value(self.q, self.policy, step.next_state))
         self.traces.spread(self.q, step, error, self.trace_decay * min(ratio, 1.0))

@@ -47,15 +47,18 @@ def compare(
         list[str] | None, _repeated("--env", "ID", "Or module:Class. By default the lecture maze and the 4x4 lake.")
     ] = None,
     agent: Annotated[
-        list[str] | None, _repeated("--agent", "NAME", "Or module:Class. By default q-learning, dqn, ppo.")
+        list[str] | None, _repeated("--agent", "NAME", "Or module:Class. By default Q-learning, DQN and PPO.")
     ] = None,
     option: Annotated[list[str] | None, _repeated("--option", "[ENV:]KEY=VALUE", "An env's option.")] = None,
     setting: Annotated[list[str] | None, _repeated("--set", "[AGENT:]KEY=VALUE", "An agent's setting.")] = None,
     sweep: Annotated[list[str] | None, _repeated("--sweep", "[AGENT:]KEY=A,B", "Try each value of a setting.")] = None,
-    seeds: Annotated[int | None, typer.Option(help="How many seeds, counted from 0.  [default: 5]")] = None,
+    seeds: Annotated[
+        int | None, typer.Option(help="How many seeds, counted from 0.  [default: 5, or 100 with no --agent]")
+    ] = None,
     steps: Annotated[float | None, typer.Option(metavar="INTEGER", help="Each run's budget.  [default: 20000]")] = None,
     gamma: Annotated[float | None, typer.Option(help="For training and scoring alike.  [default: 0.99]")] = None,
     checkpoints: Annotated[int | None, typer.Option(help="Scores per run, after the start.  [default: 20]")] = None,
+    tune: Annotated[int | None, typer.Option(metavar="TRIALS", help="First tune each agent on each env.")] = None,
     out: Annotated[Path, typer.Option(help="Where runs and outputs are kept.")] = Path("results"),
     workers: Annotated[int | None, typer.Option(help="Local processes.  [default: one per core]")] = None,
     scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster instead.")] = None,
@@ -71,13 +74,16 @@ def compare(
         options = assigned("--option", option or [], ids)
         data["envs"] = [{"id": each, "options": options[each]} for each in ids]
     if agent or not file:
-        names = agent or list(spec.DEFAULTS["agents"])
+        entries = [{"name": each} for each in agent] if agent else spec.default_agents(seeds)
+        names = [each["name"] for each in entries]
         settings, sweeps = (
             assigned("--set", setting or [], names),
             assigned("--sweep", sweep or [], names, as_list=True),
         )
-        data["agents"] = [{"name": each, "settings": settings[each], "sweep": sweeps[each]} for each in names]
-    given = {"seeds": seeds, "total_timesteps": steps, "gamma": gamma, "checkpoints": checkpoints}
+        data["agents"] = [
+            each | {"settings": settings[each["name"]], "sweep": sweeps[each["name"]]} for each in entries
+        ]
+    given = {"seeds": seeds, "total_timesteps": steps, "gamma": gamma, "checkpoints": checkpoints, "tune": tune}
     data |= {key: value for key, value in given.items() if value is not None}
     command = shlex.join(["exact-rl", *sys.argv[1:]]) + (f"\n\n# {file}\n{text}" if file else "")
     try:
@@ -171,4 +177,4 @@ def _is_csv(env: str) -> bool:
 def _show(results: Results, statistic: str) -> None:
     console = Console()
     tables.show(results, console if console.is_terminal else Console(width=120), statistic)
-    print(printable(f"Wrote results.csv, curves.png and report.html in {results.store.path}"))
+    print(printable(f"Wrote results.csv, report.html and the curves, as PNG, PDF and SVG, in {results.store.path}"))

@@ -7,6 +7,7 @@ from typing import Annotated, Any, ClassVar, Self
 import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
+from rl_agents.core.functions import is_ours
 from rl_envs.model.checks import check_name
 
 
@@ -29,6 +30,11 @@ class Settings(BaseModel):
         extra="forbid", arbitrary_types_allowed=True, revalidate_instances="always", defer_build=True
     )
     other_names: ClassVar[dict[str, str]] = {}  # what a setting is called elsewhere
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **options: Any) -> None:
+        if not is_ours(cls):  # sent to a worker twice, a script's class would be unbuilt again the second time
+            cls.model_rebuild(force=True)
 
     @classmethod
     def checked(cls, data: Mapping[str, Any], noun: str = "key") -> Self:
@@ -57,6 +63,7 @@ def explained(error: ValidationError) -> str:
     # pydantic also names each type and validator that it has gone through.
     parts = [part for part in first["loc"] if isinstance(part, int) or not re.fullmatch(r"[A-Z]\w*|.*\[.*\]", part)]
     place = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in parts).lstrip(".")
+    place = place.removesuffix(".value") if "Constant" in first["loc"] else place
     if first["type"] == "missing":
         owner, _, name = place.rpartition(".")
         return f"{owner}{': ' * bool(owner)}the key {name} is missing"
@@ -64,6 +71,10 @@ def explained(error: ValidationError) -> str:
         cause = str(first["ctx"]["error"])
     elif first["type"] == "unexpected_keyword_argument":
         cause = "there is no such key"
+    elif first["type"] == "too_short":
+        cause = "must not be empty"
+    elif first["type"].startswith("union_tag"):
+        cause = f"must have a kind, such as {{'kind': 'Linear', 'start': 1, 'end': 0}}, not {first['input']!r:.80}"
     else:
         cause = f"{first['msg'].replace('Input should', 'must')}, not {first['input']!r:.80}"
     return f"{place}{' ' if cause.startswith('must') else ': '}{cause}" if place else cause

@@ -3,7 +3,13 @@
 import importlib
 from types import ModuleType
 
-EXTRAS = {"stable_baselines3": "sb3", "sb3_contrib": "sb3", "distributed": "dask", "sklearn": "sklearn"}
+EXTRAS = {
+    "stable_baselines3": "sb3",
+    "sb3_contrib": "sb3",
+    "distributed": "dask",
+    "sklearn": "sklearn",
+    "optuna": "tune",
+}
 
 
 def import_extra(module: str, needed_by: str) -> ModuleType:

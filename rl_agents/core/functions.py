@@ -8,12 +8,13 @@ from collections.abc import Iterable
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 
+from rl_agents.core.compiling import jitted
 from rl_envs.extraction.fingerprint import is_followed
 from rl_envs.extraction.variables import OURS, Variable, cells_of, globals_of, module_of, names_in
 
+OVERLOADED = ("rl_agents.core.matrices", "rl_agents.core.structs")  # they have compiled forms of their own
 ASSIGNS = "it assigns to the attribute {0}. Compiled code can only write into arrays, as in self.{0}[0] += 1"
 
 
@@ -26,17 +27,16 @@ class UsersCode(NamedTuple):
     reads_data: bool  # such as a global number, which Python code could change at any step
 
 
+def is_ours(value: Any) -> bool:
+    """Of a class, a function or a method."""
+    return str(getattr(value, "__module__", "")).startswith("rl_agents.")
+
+
 def methods_of(kind: type) -> dict[str, FunctionType]:
     members: dict[str, Any] = {}
     for base in reversed(kind.__mro__[:-1]):
         members |= vars(base)
     return {name: each for name, each in members.items() if type(each) is FunctionType and not name.startswith("__")}
-
-
-def jitted(function: Any) -> Any:
-    """For compiled callers only, into which it is pasted. An index out of range is an error, as in Python."""
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
-    return numba.njit(forceinline=True, boundscheck=True, **options)(function)
 
 
 def with_jitted_helpers(function: FunctionType, callers: tuple[FunctionType, ...] = ()) -> FunctionType:
@@ -48,11 +48,11 @@ def with_jitted_helpers(function: FunctionType, callers: tuple[FunctionType, ...
             namespace = ModuleType(value.__name__)
             vars(namespace).update({name: for_numba(each) for name, each in methods_of(value).items() if name in names})
             return namespace
-        if type(value) is not FunctionType or value in callers:
+        if type(value) is not FunctionType or value in callers or module_of(value) in OVERLOADED:
             return value
-        if _is_ours(value) and not value.__closure__:
+        if _is_our_code(value) and not value.__closure__:
             return _our_helper(value)
-        is_library = not (_is_ours(value) or is_followed(module_of(value)))  # numba has its own form of those
+        is_library = not (_is_our_code(value) or is_followed(module_of(value)))  # numba has its own form of those
         return value if is_library else jitted(with_jitted_helpers(value, callers))
 
     scope = {name: for_numba(each) if name in names else each for name, each in function.__globals__.items()}
@@ -71,7 +71,7 @@ def users_code(kinds: Iterable[type], first_methods: Iterable[str]) -> UsersCode
         seen.add(function)
         names = sorted(names_in(function.__code__))
         waiting += [methods[name] for methods in classes for name in names if name in methods]
-        if _is_ours(function) and not function.__closure__:
+        if _is_our_code(function) and not function.__closure__:
             continue
         _check_statements(function.__code__)
         found.append((function.__code__.co_code, function.__code__.co_consts, names, function.__defaults__))
@@ -84,7 +84,7 @@ def users_code(kinds: Iterable[type], first_methods: Iterable[str]) -> UsersCode
             if isinstance(value, type) and hasattr(value, "members"):
                 waiting += [each for name, each in methods_of(value).items() if name in names]
             elif type(helper := getattr(value, "py_func", value)) is FunctionType:
-                waiting += [helper] * (_is_ours(helper) or is_followed(module_of(helper)))
+                waiting += [helper] * (_is_our_code(helper) or is_followed(module_of(helper)))
             reads_data |= not (callable(value) or isinstance(value, ModuleType))
             found.append(_content(value))
     return UsersCode(hashlib.sha256(repr(found).encode()).hexdigest()[:12] if found else "", reads_data)
@@ -118,7 +118,7 @@ def _content(value: Any) -> Any:
     return repr(value) if np.isscalar(value) or callable(value) else type(value)
 
 
-def _is_ours(function: FunctionType) -> bool:
+def _is_our_code(function: FunctionType) -> bool:
     return module_of(function).partition(".")[0] in OURS
 
 

@@ -35,8 +35,19 @@ class Curve(Struct):
         return self.end if passed >= self.span else self.start + (self.end - self.start) * (passed / self.span)
 
 
+class _NoNumber:
+    def _refuse(self, *_: Any) -> Any:
+        raise TypeError(
+            f"{self} is a schedule, not a number. In act or update, its value is self.curves.NAME.at(time); "
+            "a tabular agent's step also has alpha and epsilon"
+        )
+
+    __lt__ = __le__ = __gt__ = __ge__ = __float__ = _refuse
+    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = _refuse
+
+
 @dataclass(frozen=True)
-class Constant:
+class Constant(_NoNumber):
     value: NotNegative
     kind: Literal["Constant"] = field(default="Constant", repr=False, kw_only=True)
 
@@ -45,7 +56,7 @@ class Constant:
 
 
 @dataclass(frozen=True)
-class Linear:
+class Linear(_NoNumber):
     """From `start` to `end` over `steps` steps or, without those, over this `fraction` of the run."""
 
     start: NotNegative
@@ -60,7 +71,7 @@ class Linear:
 
 
 @dataclass(frozen=True)
-class Halving:
+class Halving(_NoNumber):
     """`start`, halved after each `every` steps, down to `end`."""
 
     start: NotNegative
@@ -75,7 +86,7 @@ class Halving:
 
 
 @dataclass(frozen=True)
-class RobbinsMonro:
+class RobbinsMonro(_NoNumber):
     """start ((offset + 1) / (offset + n)) ^ power at the n-th visit.
 
     For a step size n counts visits to the state and action; for epsilon and the temperature, to the state.
@@ -102,7 +113,7 @@ def _as_schedule(given: Any) -> Any:
     return _line_through(given) if callable(given) else Constant(given)
 
 
-def _line_through(function: Any) -> Linear:
+def _line_through(function: Any) -> Linear | Constant:
     try:
         samples = np.array([function(left) for left in np.linspace(1, 0, 101).tolist()], float)
         start, end = samples[[0, -1]].tolist()
@@ -112,7 +123,7 @@ def _line_through(function: Any) -> Linear:
         raise ValueError(SB3_FUNCTIONS) from None
     if counts_steps or not np.allclose(samples, np.linspace(start, end, 101), rtol=1e-9, atol=0):
         raise ValueError(SB3_FUNCTIONS)
-    return Linear(start, end)
+    return Constant(start) if start == end else Linear(start, end)
 
 
 def _at_most(high: float) -> AfterValidator:

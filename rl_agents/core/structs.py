@@ -13,7 +13,7 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
+from numba.core import cgutils, imputils
 from numba.core.typing.templates import AbstractTemplate, AttributeTemplate
 from numba.extending import (
     NativeValue,
@@ -23,6 +23,7 @@ from numba.extending import (
     lower_getattr_generic,
     lower_setattr_generic,
     models,
+    overload,
     register_model,
     unbox,
 )
@@ -98,11 +99,16 @@ class _Attributes(AttributeTemplate):
     key = StructType
 
     def generic_resolve(self, struct: StructType, name: str) -> Any:
-        return dict(struct.fields).get(name) or (name in methods_of(struct.kind) and _bound(struct, name)) or None
+        if name in methods_of(struct.kind):
+            return _bound(struct, name)
+        is_flag = type(getattr(struct.kind, name, None)) is bool
+        return dict(struct.fields).get(name, types.boolean if is_flag else None)
 
 
 @lower_getattr_generic(StructType)
 def _read(context: Any, builder: Any, struct: StructType, value: Any, name: str) -> Any:
+    if name not in dict(struct.fields):  # a flag of the class, so a branch on it costs nothing
+        return context.get_constant(types.boolean, getattr(struct.kind, name))
     model = context.data_model_manager[struct]
     member, kind = model.get(builder, value, name), model.get_type(name)
     if isinstance(kind, types.Array | types.NumPyRandomGeneratorType):  # with a null owner, counting is optimised away
@@ -166,6 +172,27 @@ def _call_python(_: Any, address: Any) -> Any:
         return context.get_dummy_value()
 
     return types.none(address), generate
+
+
+def protected(array: np.ndarray) -> np.ndarray:
+    """For handing out a buffer that is used again: a copy or, compiled, where nothing can be kept, a read-only view."""
+    return array.copy()
+
+
+@overload(protected, inline="always")
+def _protected(array: np.ndarray) -> Any:
+    def view(array: np.ndarray) -> np.ndarray:
+        return _read_only(array)
+
+    return view
+
+
+@intrinsic
+def _read_only(_: Any, array: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return imputils.impl_ret_borrowed(context, builder, array, arguments[0])
+
+    return array.copy(readonly=True)(array), generate
 
 
 def generator_addresses(generators: list[np.random.Generator]) -> np.ndarray:

@@ -3,29 +3,29 @@
 import contextlib
 import dataclasses
 import os
-import sys
 import tempfile
-from concurrent.futures import Executor, Future, as_completed
+from collections.abc import Mapping
+from concurrent.futures import Executor
 from pathlib import Path
 from typing import Any
 
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
+import pandas as pd
 
+from rl_agents.core.extras import import_extra
+from rl_agents.core.search import SearchRange
 from rl_agents.experiments import spec
 from rl_agents.experiments import workers as pools
 from rl_agents.experiments.preparing import Plan, prepare
 from rl_agents.experiments.results import Results
+from rl_agents.experiments.running import do_runs, placed
 from rl_agents.experiments.spec import DEFAULTS
 from rl_agents.experiments.store import Store
 from rl_agents.experiments.toml_files import read_file
-from rl_agents.experiments.training import Failure, Run, train
-from rl_agents.training.reporting import progress_console
+from rl_agents.experiments.training import Failure
+from rl_agents.experiments.tuning import tuned_plan
+from rl_envs.model.checks import check_count
 from rl_envs.model.files import PathLike
-from rl_envs.rendering.text import printable
 
-RunName = tuple[str, int]  # folder and seed
-Batch = tuple[str, list[int]]
-MIN_BATCHES = 16  # so that all workers have some
 SHOWN_FAILURES = 10
 
 
@@ -41,15 +41,16 @@ class RunsFailed(RuntimeError):
 
 def compare(
     envs: Any = DEFAULTS["envs"],
-    agents: Any = DEFAULTS["agents"],
+    agents: Any = None,
     *,
-    seeds: Any = DEFAULTS["seeds"],
+    seeds: Any = None,
     total_timesteps: int = DEFAULTS["total_timesteps"],
     gamma: float = DEFAULTS["gamma"],
     checkpoints: int = DEFAULTS["checkpoints"],
     episodes: int = DEFAULTS["episodes"],
     deterministic: bool = DEFAULTS["deterministic"],
     wrappers: Any = DEFAULTS["wrappers"],
+    tune: int = 0,
     out: PathLike | None = None,
     workers: int | None = None,
     executor: Executor | None = None,
@@ -61,20 +62,23 @@ def compare(
     Args:
         envs: Ids, `module:Class`, env classes, functions that make an env, envs, `MDP`s, or dicts with one of those
             as `id` and any of `label`, `options`, `wrappers`, `total_timesteps`, `return_range` and `value_range`.
-        agents: Names, `module:Class`, classes, or dicts with `name` and any of `label`, `settings`, `sweep`, `preset`.
-        seeds: A number of seeds, counted from 0, or a list of them.
+        agents: Names, `module:Class`, classes, or dicts with `name` and any of `label`, `settings`, `per_env`,
+            `sweep`, `preset` and `seeds`. By default Q-learning, DQN and PPO.
+        seeds: A number of seeds, counted from 0, or a list of them. By default 5, or 100 with the default agents.
         checkpoints: How many times to score after the start, evenly spaced in environment steps.
         episodes: How many episodes make a score where there is no exact one.
         deterministic: Score the greedy policy or, if False, the one that `predict` samples from.
         wrappers: For each env that has none of its own, from the inside out: classes, functions of an env, names of
             Gymnasium's, `module:Class`, or dicts with one of those as `name` and its `options`.
+        tune: First try this many settings for each agent on each env, on other seeds, and keep the best.
         out: A folder for the runs and the outputs. Runs that it has already are not done again.
         workers, executor, scheduler: A number of local processes (by default one per core), any
             `concurrent.futures` executor, or the address of a Dask scheduler.
     """
     data = {"envs": envs, "agents": agents, "seeds": seeds, "total_timesteps": total_timesteps, "gamma": gamma}
     data |= {"checkpoints": checkpoints, "episodes": episodes, "deterministic": deterministic}
-    data |= {"wrappers": wrappers} if wrappers else {}
+    data |= {"wrappers": wrappers or None, "tune": tune or None}
+    data = {name: value for name, value in data.items() if value is not None}
     command = f"compare({', '.join(f'{name}={_source(value)}' for name, value in data.items())})"
     return run(
         data, command, out=out, workers=workers, executor=executor, scheduler=scheduler, progress_bar=progress_bar
@@ -87,12 +91,62 @@ def compare_file(path: PathLike, **where: Any) -> Results:
     return run(data, f"compare_file({os.fspath(path)!r})\n\n# {path}\n{text}", path, **where)
 
 
+@dataclasses.dataclass(frozen=True)
+class Tuning:
+    """The chosen `settings`. `results` holds them against the untuned ones, on new seeds."""
+
+    settings: dict[str, Any]
+    trials: pd.DataFrame  # each one's settings and its score, on the seeds that were used to choose
+    results: Results
+
+    def __repr__(self) -> str:
+        return f"settings = {self.settings}\n\n{self.results}"
+
+
+def tune(
+    env: Any,
+    agent: Any,
+    trials: int = 50,
+    *,
+    seeds: Any = 20,
+    ranges: dict[str, SearchRange] | None = None,
+    **options: Any,
+) -> Tuning:
+    """Search an agent's settings for the best exact score, with Optuna.
+
+    Args:
+        env, agent: As one entry of `compare`'s `envs` and `agents`. The settings that are given there stay fixed.
+        trials: How many settings to try.
+        seeds: Those on which the choice is then reported. It has never seen them.
+        ranges: By setting, a `Between`, `OneOf` or `Parts`, besides or in place of those in the agent's `Config`.
+        options: Others of `compare`'s, such as `total_timesteps` and `gamma`. With `out`, a study resumes.
+    """
+    where = {
+        name: options.pop(name)
+        for name in ("out", "workers", "executor", "scheduler", "progress_bar")
+        if name in options
+    }
+    entry = dict(agent) if isinstance(agent, Mapping) else {"name": agent}
+    if entry.get("sweep"):
+        raise ValueError("tune takes one agent, with no sweep; give ranges instead")
+    agents = [entry | {"label": "tuned"}, entry | {"label": "untuned", "tune": False}]
+    data = options | {"envs": [env], "agents": agents, "seeds": seeds, "tune": check_count("trials", trials)}
+    given_options = (f"{name}={_source(value)}" for name, value in (options | {"seeds": seeds}).items())
+    command = f"tune({', '.join([*map(_source, (env, agent, trials)), *given_options])})"
+    results = run(data, command, ranges=ranges or {}, **where)
+    study = results.manifest["envs"][results.envs[0]]["agents"]["tuned"]["tuning"]
+    given = entry.get("settings", {}) | entry.get("per_env", {}).get(results.envs[0], {})
+    rows = [trial["settings"] | {"score": trial["score"]} for trial in study["trials"]]
+    return Tuning(study["settings"] | given, pd.json_normalize(rows), results)
+
+
 def run(
     data: dict[str, Any],
     command: str,
     source: PathLike | None = None,
     *,
     statistic: str = "mean",
+    ranges: dict[str, SearchRange] | None = None,
     out: PathLike | None = None,
     workers: int | None = None,
     executor: Executor | None = None,
@@ -101,13 +155,19 @@ def run(
 ) -> Results:
     pools.check_workers(workers, executor, scheduler)
     with spec.located(str(source)) if source else contextlib.nullcontext():
-        plan = prepare(spec.Experiment.checked(data), command)
+        agents = data["agents"] if "agents" in data else spec.default_agents(data.get("seeds"))
+        experiment = spec.Experiment.checked(data | {"agents": agents})
+        plan = prepare(experiment, command)
+    if experiment.tune:
+        import_extra("optuna", "tuning")
     scratch = tempfile.TemporaryDirectory(prefix="exact-rl-") if out is None else None
     store = Store(scratch.name if scratch else out or ".")
     with pools.opened(workers, executor, scheduler) as pool, store.locked():
-        plan, missing = _placed(plan, store)
+        if experiment.tune:
+            plan = tuned_plan(experiment, plan, ranges, store, pool, progress_bar)
+        plan, missing = placed(plan, store)
         store.begin(plan.manifest, plan.models)
-        failures = _do_runs(plan, missing, store, pool, progress_bar)
+        failures = do_runs(plan, missing, store, pool, progress_bar)
         results = Results(store, plan.manifest, scratch)
         if out is not None:
             results.write_outputs(statistic)
@@ -115,69 +175,6 @@ def run(
         titled = {_title(plan, *name): failures[name] for name in missing if name in failures}
         raise RunsFailed(results, titled, out)
     return results
-
-
-def _placed(plan: Plan, store: Store) -> tuple[Plan, list[RunName]]:
-    """The plan with the folders that the store gives it, and the runs that those lack, seed by seed."""
-    seeds = plan.manifest["seeds"]
-    places = {folder: store.place(folder, seeds) for folder in plan.parcels}
-    for entry in (entry for env in plan.manifest["envs"].values() for entry in env["agents"].values()):
-        entry["folder"] = places[entry["folder"]][0]
-    lacking = {name: set(each) for name, each in places.values()}
-    missing = [(name, seed) for seed in seeds for name in lacking if seed in lacking[name]]
-    return dataclasses.replace(
-        plan, parcels={places[folder][0]: each for folder, each in plan.parcels.items()}
-    ), missing
-
-
-def _do_runs(
-    plan: Plan, missing: list[RunName], store: Store, pool: Executor, is_shown: bool
-) -> dict[RunName, Failure]:
-    total, failures = len(plan.parcels) * len(plan.manifest["seeds"]), {}
-    pending: dict[Future[Any], Batch] = {}
-    if is_shown and len(missing) < total:
-        print(f"Reusing {total - len(missing):,} finished runs from {printable(store.path)}", file=sys.stderr)
-    columns = "runs", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
-    with Progress(*columns, console=progress_console(), disable=not is_shown) as progress:
-        task = progress.add_task("", total=total, completed=total - len(missing))
-        try:
-            for folder, seeds in _batches(plan, missing):
-                pending[pool.submit(train, plan.parcels[folder][0], seeds)] = folder, seeds
-            for future in as_completed(list(pending)):
-                folder, seeds = pending.pop(future)
-                for seed, failure in _keep(future, (folder, seeds), store).items():
-                    failures[folder, seed] = failure
-                    store.note_failure(folder, seed, failure)
-                progress.advance(task, len(seeds))
-        finally:
-            for future, batch in pending.items():
-                if not future.cancel() and future.done():
-                    _keep(future, batch, store)
-    return failures
-
-
-def _batches(plan: Plan, missing: list[RunName]) -> list[Batch]:
-    """In the order of their first runs, so that all agents get on together."""
-    batches: list[Batch] = []
-    filling: dict[str, list[int]] = {}
-    for folder, seed in missing:
-        size = min(plan.parcels[folder][1], max(len(missing) // MIN_BATCHES, 1))
-        if folder not in filling or len(filling[folder]) >= size:
-            filling[folder] = []
-            batches.append((folder, filling[folder]))
-        filling[folder].append(seed)
-    return batches
-
-
-def _keep(future: Future[list[Run | Failure]], batch: Batch, store: Store) -> dict[int, Failure]:
-    """Store a batch, and return its failures by seed. A run that cannot be stored has failed too."""
-    folder, seeds = batch
-    try:
-        outcomes = dict(zip(seeds, future.result(), strict=True))
-        store.add(folder, {seed: each for seed, each in outcomes.items() if isinstance(each, Run)})
-    except Exception as error:
-        return dict.fromkeys(seeds, Failure(str(error) or type(error).__name__))
-    return {seed: each for seed, each in outcomes.items() if isinstance(each, Failure)}
 
 
 def _title(plan: Plan, folder: str, seed: int) -> str:

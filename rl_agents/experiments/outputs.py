@@ -1,4 +1,4 @@
-"""`results.csv`, `curves.png` and `report.html`."""
+"""`results.csv`, the curves and `report.html`."""
 
 import base64
 import io
@@ -9,18 +9,25 @@ from functools import partial
 from typing import Any
 
 import jinja2
+from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from rl_agents import plots
 from rl_agents.evaluation.diagnosis import diagnose_tables
 from rl_agents.experiments import tables
 from rl_agents.experiments.scores import TRAINING, Scores
+from rl_agents.experiments.verdicts import verdicts
 from rl_agents.planning import PlanningError, optimum
 from rl_agents.plots.grid import figure_size
 from rl_envs import MDP
 from rl_envs.model.files import atomic_write
 
 DPI = 110
+FORMATS = {
+    "png": ["Software"],
+    "pdf": ["Creator", "CreationDate"],
+    "svg": ["Creator", "Date"],
+}  # with what to leave out
 PANEL = (5.2, 3.8)
 MAX_PICTURED_AGENTS = 24  # per env; a large sweep is in the table and the CSV
 MAX_PANELS = 60
@@ -35,13 +42,16 @@ def write_outputs(results: Scores, statistic: str = "mean") -> None:
 
     labels = {name: results.frame[name].map(_spreadsheet_text) for name in ("env", "agent")}
     write("results.csv", results.frame.assign(**labels).to_csv(index=False).encode())
-    write("curves.png", _png(_curves(results, results.envs[:MAX_PANELS], statistic)))
+    curves = _curves(results, results.envs[:MAX_PANELS], statistic)
+    for kind in FORMATS:
+        write(f"curves.{kind}", _rendered(curves, kind))
+        curves.set_layout_engine("none")  # it has been laid out
     write("report.html", _report(results, statistic).encode())
 
 
 def notebook_html(results: Scores) -> str:
     template = _templates.get_template("tables.html.jinja")
-    return template.render(sections=tables.sections(results), notes=tables.notes(results))
+    return template.render(sections=tables.sections(results), notes=tables.notes(results), verdicts=verdicts(results))
 
 
 def _spreadsheet_text(label: str) -> str:
@@ -91,10 +101,15 @@ def _report(results: Scores, statistic: str) -> str:
         if section.env is not None:
             entry = results.manifest["envs"][section.env]
             curves = _data_url(_curves(results, [section.env], statistic, _has_training(results, section.env)))
+            spread = Figure(
+                (1.4 * PANEL[0], 1.1 + 0.4 * min(len(results.agents), MAX_PICTURED_AGENTS)), layout="constrained"
+            )
+            plots.plot_spread(results, section.env, spread.add_subplot())
             cards = _cards(results, section.env, results.store.model(entry["model"])) if entry["model"] else []
-            envs.append({"section": section, "curves": curves, "cards": cards, **entry})
+            envs.append({"section": section, "curves": curves, "spread": _data_url(spread), "cards": cards, **entry})
     return _templates.get_template("report.html.jinja").render(
         envs=envs,
+        verdicts=verdicts(results),
         overall=[section for section in found if section.env is None],
         notes=tables.notes(results, statistic),
         manifest=results.manifest,
@@ -139,13 +154,16 @@ def _picture(mdp: MDP, draw: Callable[..., Any]) -> str:
     return _data_url(figure)
 
 
-def _png(figure: Figure) -> bytes:
+def _rendered(figure: Figure, kind: str = "png") -> bytes:
     buffer = io.BytesIO()
-    with warnings.catch_warnings():
+    with (
+        warnings.catch_warnings(),
+        rc_context({"pdf.fonttype": 42, "svg.hashsalt": ""}),
+    ):  # journals refuse Type 3 fonts
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the page's tables show such a label in full
-        figure.savefig(buffer, format="png", dpi=DPI, metadata={"Software": None})
+        figure.savefig(buffer, format=kind, dpi=DPI, metadata=dict.fromkeys(FORMATS[kind]))
     return buffer.getvalue()
 
 
 def _data_url(figure: Figure) -> str:
-    return "data:image/png;base64," + base64.b64encode(_png(figure)).decode()
+    return "data:image/png;base64," + base64.b64encode(_rendered(figure)).decode()

@@ -10,6 +10,7 @@ import gymnasium as gym
 import numpy as np
 
 from rl_agents.algorithms.planner import Planner
+from rl_agents.core.functions import is_ours
 from rl_agents.evaluation import Scorer
 from rl_agents.experiments.identity import identify
 from rl_agents.experiments.making import EnvMaker, frozen
@@ -21,6 +22,7 @@ from rl_agents.experiments.shipping import pack
 from rl_agents.experiments.spec import AgentChoice, EnvChoice, Experiment, located, shown
 from rl_agents.planning import PlanningError, optimum, policy_values
 from rl_agents.planning.policies import uniform_policy
+from rl_agents.training.networks import NetworkAgent
 from rl_agents.training.tabular import TabularAgent
 from rl_envs import MDP, TabularEnv
 from rl_envs.env.layers import changes_nothing, time_limit, wrappers
@@ -34,6 +36,7 @@ from rl_envs.model.files import read_text
 from rl_envs.model.observations import StateNumbers
 from rl_envs.problems.maps import MAX_MAP_BYTES
 
+NETWORK_STEP = 10  # costs at least this many of a table's
 BATCH_STEPS, MAX_BATCH = 5_000_000, 100  # a kill loses a batch, so one should take under a second
 
 
@@ -42,11 +45,13 @@ class Plan:
     manifest: dict[str, Any]  # plain data: what the experiment is, and where its runs are kept
     parcels: dict[str, tuple[bytes, int]]  # by folder: a setup, packed for a worker, and its batch size
     models: dict[str, MDP]  # by file name
+    keeps_agents: bool  # or only their scores
 
 
-def prepare(experiment: Experiment, command: str) -> Plan:
+def prepare(experiment: Experiment, command: str, keeps_agents: bool = True) -> Plan:
     manifest = {"command": command, "gamma": experiment.gamma, "deterministic": experiment.deterministic}
-    plan = Plan({**manifest, "seeds": experiment.seeds, "envs": {}}, {}, {})
+    seeds = list(dict.fromkeys(seed for agent in experiment.agents for seed in agent.seeds))
+    plan = Plan({**manifest, "seeds": seeds, "envs": {}}, {}, {}, keeps_agents)
     kinds, makers = {}, {}
     for agent in experiment.agents:
         with located(agent.key):
@@ -76,6 +81,7 @@ def _add_env(
         env_id = choice.id if isinstance(choice.id, str) else getattr(env.unwrapped.spec, "id", None)
         entry = plan.manifest["envs"][choice.label] = {
             "id": env_id or type(env.unwrapped).__name__,
+            "registered_as": env_id,
             "options": {name: shown(value) for name, value in choice.options.items()},
             "wrappers": [type(each).__name__ for each in wrappers(env) if not changes_nothing(each)][::-1],
             "total_timesteps": choice.total_timesteps,
@@ -92,10 +98,16 @@ def _add_env(
     for agent in experiment.agents:
         with located(place := f"{agent.key} ({agent.label}) on {choice.label}"):
             setup = _setup(experiment, choice, maker, scorer, agent, kinds[agent.label], env_id)
+            setup = dataclasses.replace(setup, keeps_agent=plan.keeps_agents)
             folder, walk = identify(setup, env, entry["id"].removeprefix("rl_envs/"))
             plan.parcels[folder] = pack(setup, walk, explored), setup.batch_size
         settings = {name: shown(value) for name, value in setup.settings.items()}
-        entry["agents"][agent.label] = {"name": shown(agent.name).strip('"'), "settings": settings, "folder": folder}
+        entry["agents"][agent.label] = {
+            "name": shown(agent.name).strip('"'),
+            "settings": settings,
+            "folder": folder,
+            "seeds": agent.seeds,
+        }
         trials.append((place, setup))
     return trials
 
@@ -160,10 +172,7 @@ def _setup(
     ):
         options = {name: value for name, value in maker.options.items() if name != "observation"}  # it needs the state
         maker = dataclasses.replace(maker, options=options)
-    settings = preset(kind if agent.preset is True else agent.preset, env_id) if agent.preset else {}
-    if any(name.startswith(("exploration_", "temperature")) for name in agent.settings):
-        settings.pop("epsilon", None)  # the user has said in other words how to explore
-    settings |= agent.settings
+    settings = preset_for(agent, kind, env_id, given := agent.settings_on(env.label)) | given
     steps = sorted({at * env.total_timesteps // experiment.checkpoints for at in range(experiment.checkpoints + 1)})
     expected = (model.mdp.digest, model.time_limit) if model else None
     return Setup(
@@ -180,12 +189,20 @@ def _setup(
     )
 
 
+def preset_for(agent: AgentChoice, kind: Any, env_id: str | None, given: dict[str, Any]) -> dict[str, Any]:
+    settings = preset(kind if agent.preset is True else agent.preset, env_id) if agent.preset else {}
+    if any(name.startswith(("exploration_", "temperature")) for name in given):
+        settings.pop("epsilon", None)  # the user has said in other words how to explore
+    return settings
+
+
 def _batch_size(kind: Any, scorer: Scorer, steps: int) -> int:
     model = scorer.model
-    is_compiled = str(getattr(kind, "__module__", "")).startswith("rl_agents.") and kind.can_compile
+    is_compiled = is_ours(kind) and getattr(kind, "can_compile", False)
     if not is_compiled or model is None or not follows_its_table(scorer.subject.env.unwrapped) or model.variant:
         return 1
-    return min(max(BATCH_STEPS // (steps + 20 * model.mdp.action_mask.size), 1), MAX_BATCH)
+    cost = NETWORK_STEP if issubclass(kind, NetworkAgent) else 1
+    return min(max(BATCH_STEPS // (cost * steps + 20 * model.mdp.action_mask.size), 1), MAX_BATCH)
 
 
 def _without_files(maker: EnvMaker, env: gym.Env[Any, Any]) -> EnvMaker:

@@ -27,6 +27,8 @@ AGENTS = {
     "prioritised-sweeping": "rl_agents:PrioritisedSweeping",
     "linear-q-learning": "rl_agents:LinearQLearning",
     "fitted-q-iteration": "rl_agents:FittedQIteration",
+    "fast-dqn": "rl_agents:FastDQN",
+    "fast-ppo": "rl_agents:FastPPO",
     "planner": "rl_agents:Planner",
     "random": "rl_agents:RandomAgent",
     "dqn": "stable_baselines3:DQN",

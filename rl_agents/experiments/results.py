@@ -5,7 +5,7 @@ import gymnasium as gym
 from rl_agents.evaluation import Scorer
 from rl_agents.experiments.scores import Scores, score_ranges
 from rl_agents.experiments.store import Store
-from rl_agents.experiments.tables import as_text
+from rl_agents.experiments.tables import as_latex, as_text
 from rl_envs.model.files import PathLike
 
 
@@ -13,11 +13,15 @@ class Results(Scores):
     """`frame` has a row for each env, agent, seed and checkpoint. `missing` lists unfinished or damaged runs."""
 
     def write_outputs(self, statistic: str = "mean") -> None:
-        """Write `results.csv`, `curves.png` and `report.html` into the results folder."""
+        """Write `results.csv`, `report.html`, and the curves as PNG, PDF and SVG, into the results folder."""
         from rl_agents.experiments.outputs import write_outputs  # it loads Matplotlib
 
         with self.store.locked():
             write_outputs(self, statistic)
+
+    def to_latex(self, statistic: str = "mean") -> str:
+        """The printed tables as LaTeX, which needs the package booktabs."""
+        return as_latex(self, statistic)
 
     def __repr__(self) -> str:
         return as_text(self)

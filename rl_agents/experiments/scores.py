@@ -1,5 +1,6 @@
 """An experiment's scores as a tidy DataFrame, and the statistics drawn from it."""
 
+import math
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from rl_agents.evaluation import Scorer
+from rl_agents.evaluation.differences import Difference, difference
 from rl_agents.evaluation.intervals import (
     STATISTICS,
     UNKNOWN,
@@ -50,8 +52,8 @@ class Scores:
         rows = []
         for env, entry in manifest["envs"].items():
             common = {"env": env, "gamma": manifest["gamma"], "optimal_value": entry["optimal_value"]}
-            stored = {agent: store.runs(each["folder"], manifest["seeds"]) for agent, each in entry["agents"].items()}
-            for agent, seed in ((agent, seed) for agent in entry["agents"] for seed in manifest["seeds"]):
+            stored = {agent: store.runs(each["folder"], self.seeds(agent)) for agent, each in entry["agents"].items()}
+            for agent, seed in ((name, each) for name in entry["agents"] for each in self.seeds(name)):
                 if seed not in stored[agent]:
                     self.missing.append((env, agent, seed))
                     continue
@@ -85,9 +87,9 @@ class Scores:
     def summary(self, statistic: str = "mean", confidence: float = 0.95) -> pd.DataFrame:
         """Final scores over seeds, by "mean", "iqm" or "median", with intervals that hold for any number of seeds.
 
-        `_low` and `_high` are NaN where the range of a score is unknown. `_median` and the mean's `_standard_error`
-        need no range, and nor does `near_optimal`, the share of runs within 5% of the optimum. `steps_to_optimum`,
-        `timesteps` and the seconds are medians.
+        `_low` and `_high` are NaN where the range of a score is unknown. `_median`, `_worst` and the mean's
+        `_standard_error` need no range, and nor does `near_optimal`, the share of runs within 5% of the optimum.
+        `steps_to_optimum`, `timesteps` and the seconds are medians.
         """
         check_name("statistic", statistic, STATISTICS)
         rows = []
@@ -98,6 +100,9 @@ class Scores:
                 within = range_of(runs, metric, self.frame.attrs["ranges"][env])
                 row |= _with_interval(metric, estimate(runs[metric], statistic, confidence, within))
                 row[f"{metric}_median"] = estimate(runs[metric], "median").centre
+                row[f"{metric}_worst"] = (
+                    runs[metric].max(skipna=False) if metric == "regret" else runs[metric].min(skipna=False)
+                )
                 row[f"{metric}_standard_error"] = standard_error(runs[metric])
             is_near = _is_near(runs["regret"], runs["optimal_value"])
             near = share(is_near, confidence) if row["scoring"] == "exact" else (np.nan,) * 3
@@ -136,6 +141,39 @@ class Scores:
             )
         return pd.DataFrame(rows)
 
+    def difference(
+        self, agent: str, other: str, env: str | None = None, metric: str | None = None, confidence: float = 0.95
+    ) -> Difference:
+        """`agent`'s mean final score minus `other`'s, with an interval that is corrected for all the comparisons.
+
+        Those are each pair of agents on each env. So all their intervals hold at once, and you may pick one afterwards.
+
+        Args:
+            env: It may be left out if there is only one.
+            metric: By default "value" or, if some of the scores are sampled, "episode_return".
+        """
+        if env is None and len(self.envs) > 1:
+            raise ValueError(f"say on which env, as in env={self.envs[0]!r}")
+        check_name("env", env := env or self.envs[0], self.envs)
+        on_env = self.final[self.final["env"] == env]
+        check_name("metric", metric := metric or self.main_metric(env), [*METRICS, *[TRAINING] * (TRAINING in on_env)])
+        ranges, scores = self.frame.attrs["ranges"][env], []
+        for name in (agent, other):
+            check_name("agent", name, self.agents)
+            if gaps := [seed for *run, seed in self.missing if run == [env, name]]:  # they may be the bad ones
+                raise ValueError(f"the run of {name} on {env} with seed {gaps[0]} has not finished")
+            runs = on_env[on_env["agent"] == name]
+            scores.append((dict(zip(runs["seed"], runs[metric], strict=True)), range_of(runs, metric, ranges)))
+        (first, one_range), (second, other_range) = scores
+        count = max(len(self.envs) * math.comb(len(self.agents), 2), 1)
+        return difference(
+            first, second, one_range.joined(other_range), metric, check_number("confidence", confidence, 0, 1), count
+        )
+
+    def main_metric(self, env: str) -> str:
+        """What agents are compared by on an env."""
+        return "value" if (self.final["scoring"][self.final["env"] == env] == "exact").all() else "episode_return"
+
     def probability_of_improvement(self, agent: str, over: str, metric: str = "value") -> float:
         """The chance that a run of `agent` ends better than a run of `over`, averaged over the envs. A tie is half."""
         sign = -1 if metric == "regret" else 1
@@ -154,6 +192,16 @@ class Scores:
     @property
     def agents(self) -> list[str]:
         return list(self.manifest["envs"][self.envs[0]]["agents"])
+
+    def seeds(self, agent: str) -> list[int]:
+        check_name("agent", agent, agents := self.manifest["envs"][self.envs[0]]["agents"])
+        return agents[agent].get("seeds", self.manifest["seeds"])
+
+    def tuned_settings(self, env: str, agent: str) -> dict[str, Any]:
+        """What tuning has chosen, if anything, for the settings that were not given."""
+        check_name("env", env, self.envs)
+        check_name("agent", agent, self.agents)
+        return self.manifest["envs"][env]["agents"][agent].get("tuning", {}).get("settings", {})
 
     def agent_file(self, env: str, agent: str, seed: int) -> Path:
         """The file of a trained agent, for its class's `load`."""
@@ -187,8 +235,7 @@ class Scores:
         if (unknown := rows[metric].isna() & needed).any():
             raise ValueError(f'{agent} has no {metric} on {rows["env"][unknown].iloc[0]}; try metric="episode_return"')
         per_env = [
-            each[metric].to_numpy().reshape(len(self.manifest["seeds"]), -1)
-            for _, each in rows.groupby("env", sort=False)
+            each[metric].to_numpy().reshape(len(self.seeds(agent)), -1) for _, each in rows.groupby("env", sort=False)
         ]
         longest = max(each.shape[1] for each in per_env)  # a budget below the number of checkpoints gives fewer
         return np.stack([np.pad(each, ((0, 0), (0, longest - each.shape[1])), "edge") for each in per_env], axis=1)

@@ -9,12 +9,12 @@ import gymnasium as gym
 
 from rl_agents.adapters import is_sb3_class
 from rl_agents.core.config import Settings
-from rl_agents.core.schedules import Linear, Schedule
+from rl_agents.core.schedules import Schedule
 from rl_agents.experiments.making import EnvMaker
 from rl_agents.training.agent import Agent
+from rl_agents.training.networks import MAX_ENVS, NetworkAgent, vector_of
+from rl_agents.training.sb3_models import for_sb3
 from rl_envs.model.checks import check_count, check_name
-
-MAX_ENVS = 1_024
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,7 @@ class Setup:
     deterministic: bool
     ranges: dict[str, Any]
     batch_size: int  # how many of its runs are quick enough to be done, and stored, together
+    keeps_agent: bool = True
 
     @property
     def is_ours(self) -> bool:
@@ -39,7 +40,10 @@ class Setup:
             return self._make_sb3(seed, make_env)
         if inspect.isfunction(self.kind) and list(inspect.signature(self.kind).parameters)[:2] == ["q", "step"]:
             raise ValueError(f"{self.kind.__name__} is a rule; pass make_agent({self.kind.__name__})")
-        return self.kind(make_env(), gamma=self.gamma, seed=seed, **self.settings)
+        has_network = self.is_ours and issubclass(self.kind, NetworkAgent)
+        count = check_count("n_envs", self.settings.get("n_envs", 1), 1, MAX_ENVS) if has_network else 1
+        env = make_env() if count == 1 else vector_of([make_env] * count)
+        return self.kind(env, gamma=self.gamma, seed=seed, **self.settings)
 
     def _make_sb3(self, seed: int, make_env: Callable[[], Any]) -> Any:
         from stable_baselines3.common.vec_env import DummyVecEnv
@@ -48,7 +52,9 @@ class Setup:
         if not any(each.kind is each.VAR_KEYWORD for each in parameters.values()):
             for name in self.settings:
                 check_name(f"{self.kind.__name__} setting", name, [*parameters, "n_envs"])
-        settings = {"device": "cpu"} | {name: _for_sb3(name, value) for name, value in self.settings.items()}
+        settings = {"device": "cpu"} | {
+            name: _for_sb3(name, value, self.checkpoints[-1]) for name, value in self.settings.items()
+        }
         count = check_count("n_envs", settings.pop("n_envs", 1), 1, MAX_ENVS)
         envs = DummyVecEnv([make_env] * count)
         if "gamma" in parameters or "kwargs" in parameters:  # ARS has no discount
@@ -68,17 +74,12 @@ def _default_policy(kind: Any, space: gym.Space[Any]) -> str:
     return next((name for name in kind.policy_aliases if name.startswith(start)), "MlpPolicy")
 
 
-def _for_sb3(name: str, value: Any) -> Any:
-    """SB3 takes a schedule as a function of the share of the run that remains."""
+def _for_sb3(name: str, value: Any, total_timesteps: int) -> Any:
     if isinstance(value, dict) and "kind" in value:
         value = _Scheduled.checked({"value": value}).value
-    if isinstance(value, Linear) and value.steps is None:
-        from stable_baselines3.common.utils import LinearSchedule
-
-        return LinearSchedule(value.start, value.end, value.fraction)
     if name == "policy_kwargs" and isinstance(value, dict) and isinstance(value.get("activation_fn"), str):
         from torch.nn.modules import activation
 
         check_name("activation_fn", value["activation_fn"], activation.__all__)
         return {**value, "activation_fn": getattr(activation, value["activation_fn"])}
-    return tuple(value) if name == "train_freq" and isinstance(value, list) else value
+    return tuple(value) if name == "train_freq" and isinstance(value, list) else for_sb3(value, total_timesteps)

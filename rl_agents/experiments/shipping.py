@@ -66,7 +66,7 @@ def unpack(packed: bytes) -> Setup:
     return parcel.setup
 
 
-@functools.lru_cache(maxsize=4)
+@functools.lru_cache(maxsize=16)
 def _opened(packed: bytes) -> Parcel:
     """Kept between runs, so that a user's rule is compiled once."""
     return pickle.loads(packed)

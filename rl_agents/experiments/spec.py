@@ -1,9 +1,11 @@
 """An experiment as data. Each error names the key."""
 
 import contextlib
+import importlib.util
 import itertools
 import json
 import math
+import sys
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, ClassVar, Self
 
@@ -20,6 +22,8 @@ from rl_envs.model.checks import check_count, check_name
 from rl_envs.rendering.text import printable
 
 MAX_RUNS, MAX_ROWS, MAX_CHECKPOINTS = 200_000, 10_000_000, 10_000
+MAX_TRIALS = 10_000
+MANY_SEEDS, FEW_SEEDS = 100, 3  # where no agent is named
 LISTS = (list, tuple, range, np.ndarray)
 
 
@@ -29,7 +33,7 @@ def _listed(value: Any) -> list[Any]:
 
 def _counted(seeds: Any) -> list[Any]:
     if not isinstance(seeds, LISTS):
-        return list(range(check_count("the count", seeds, 1, MAX_RUNS)))
+        return list(range(check_count("the number of seeds", seeds, 1, MAX_RUNS)))
     check_count("the number of seeds", len(seeds), 1, MAX_RUNS)
     if len(set(seeds)) < len(seeds):
         raise ValueError("must not hold the same seed twice")
@@ -98,20 +102,28 @@ class AgentChoice(Entry):
     label: Label = ""
     settings: dict[str, Any] = {}
     sweep: dict[str, Any] = {}
+    per_env: dict[str, dict[str, Any]] = {}  # more settings, by the env's label
+    seeds: Seeds = []
+    tune: bool = True  # False leaves it out of the experiment's tuning
     preset: Any = True  # the agent whose preset to use, or whether to use its own
 
     @model_validator(mode="after")
     def _settled(self) -> Self:
-        for setting in {*self.settings, *self.sweep} & {"gamma", "seed", "env"}:
+        for setting in {*self.settings, *self.sweep}.union(*self.per_env.values()) & {"gamma", "seed", "env"}:
             raise ValueError(f"{setting} is set by the experiment, for all agents alike")
         for setting, values in self.sweep.items():
             if setting in self.settings or not isinstance(values, LISTS) or not len(values):
                 raise ValueError(f"sweep.{setting} must be a list of values, for a key that is not in settings too")
+        for setting in self.sweep.keys() & set().union(*self.per_env.values()):
+            raise ValueError(f"{setting} is both in sweep and in per_env")
         check_count("the number of points in sweep", math.prod(map(len, self.sweep.values())), 1, MAX_RUNS)
         if not isinstance(self.preset, bool):
             check_name("preset", self.preset, AGENTS)
         self.label = self.label or printable(getattr(self.name, "__name__", str(self.name)))
         return self
+
+    def settings_on(self, env: str) -> dict[str, Any]:
+        return self.settings | self.per_env.get(env, {})
 
     def points(self) -> Iterator[Self]:
         """One choice for each point of the sweep."""
@@ -124,13 +136,14 @@ class AgentChoice(Entry):
 
 class Experiment(Settings, validate_default=True):
     envs: Annotated[list[EnvChoice], Listed, Field(min_length=1)] = ("LectureMaze-v0", "ExactFrozenLake-v0")  # type: ignore[assignment]
-    agents: Annotated[list[AgentChoice], Listed, Field(min_length=1)] = ("q-learning", "dqn", "ppo")  # type: ignore[assignment]
+    agents: Annotated[list[AgentChoice], Listed, Field(min_length=1)]
     seeds: Seeds = 5  # type: ignore[assignment]
     total_timesteps: Count = 20_000
     gamma: Share = 0.99
     checkpoints: Count = Field(20, le=MAX_CHECKPOINTS)
     episodes: Whole = Field(100, ge=2, le=10**6)
     deterministic: bool = True
+    tune: Whole = Field(0, ge=0, le=MAX_TRIALS)
     wrappers: Annotated[list[WrapperChoice], Listed] = ()  # type: ignore[assignment]
 
     @model_validator(mode="after")
@@ -142,10 +155,14 @@ class Experiment(Settings, validate_default=True):
         for env in self.envs:
             env.total_timesteps = env.total_timesteps or self.total_timesteps
             env.wrappers = env.wrappers if "wrappers" in env.model_fields_set else self.wrappers
+        for agent in self.agents:
+            agent.seeds = agent.seeds or self.seeds
+            for label in agent.per_env:
+                check_name(f"env in {agent.key}.per_env", label, [env.label for env in self.envs])
         self.agents = [point for agent in self.agents for point in agent.points()]
         _check_labels(self.envs)
         _check_labels(self.agents)
-        runs = len(self.envs) * len(self.agents) * len(self.seeds)
+        runs = len(self.envs) * sum(len(agent.seeds) for agent in self.agents)
         if runs > MAX_RUNS or runs * self.checkpoints > MAX_ROWS:
             raise ValueError(
                 f"{runs:,} runs of {self.checkpoints:,} checkpoints is above the limit of {MAX_RUNS:,} runs "
@@ -155,6 +172,16 @@ class Experiment(Settings, validate_default=True):
 
 
 DEFAULTS = {name: field.default for name, field in Experiment.model_fields.items()}
+
+
+def default_agents(seeds: Any) -> list[dict[str, Any]]:
+    """Q-learning and the two quick networks on many seeds, and SB3's own on the first few, if it is installed."""
+    many = _counted(MANY_SEEDS if seeds is None else seeds)
+    agents = [{"name": name, "seeds": many} for name in ("q-learning", "fast-dqn", "fast-ppo")]
+    if importlib.util.find_spec("stable_baselines3") is None:
+        print('With the sb3 extra, pip install ".[sb3]", this would also run SB3\'s own DQN and PPO.', file=sys.stderr)
+        return agents
+    return agents + [{"name": name, "seeds": many[:FEW_SEEDS]} for name in ("dqn", "ppo")]
 
 
 def _check_labels(choices: list[Any]) -> None:

@@ -17,7 +17,7 @@ from rl_envs.model.archive import FORMAT_VERSION, DamagedFile, check_format, rea
 from rl_envs.model.files import PathLike, atomic_write
 
 MANIFEST, EARLIER = "experiment.json", "earlier"
-OUTPUTS = ("results.csv", "curves.png", "report.html")
+OUTPUTS = ("results.csv", "curves.png", "curves.pdf", "curves.svg", "report.html")
 
 
 class Store:
@@ -118,5 +118,5 @@ class Store:
 
 
 def _runs_of(manifest: dict[str, Any]) -> set[tuple[str, int]]:
-    folders = [agent["folder"] for env in manifest["envs"].values() for agent in env["agents"].values()]
-    return set(itertools.product(folders, manifest["seeds"]))
+    agents = [agent for env in manifest["envs"].values() for agent in env["agents"].values()]
+    return {(agent["folder"], seed) for agent in agents for seed in agent.get("seeds", manifest["seeds"])}

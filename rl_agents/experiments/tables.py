@@ -6,10 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from rich import box
 from rich.console import Console
+from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
 from rl_agents.experiments.scores import Scores
+from rl_agents.experiments.verdicts import verdicts
 from rl_envs.rendering.text import printable
 
 OBJECTIVES = (
@@ -20,11 +22,19 @@ TWO_LINES = (
     "episode return",
     "median regret",
     "median return",
+    "worst regret",
+    "worst return",
     "within 5%",
     "to 5%",
     "train (s)",
 )  # so that a table fits in 80 columns
-ONLY_EXACT = ("regret", "median regret", "within 5%", "to 5%")
+WIDE = 100  # columns. A narrower terminal does without the training time.
+ONLY_EXACT = ("regret", "median regret", "worst regret", "within 5%", "to 5%")
+LATEX_NAMES = "backslash", "asciitilde", "asciicircum", "less", "greater", "bar"
+LATEX = str.maketrans(
+    {each: f"\\{each}" for each in "&%$#_{}"}
+    | {each: f"\\text{name}{{}}" for each, name in zip("\\~^<>|", LATEX_NAMES, strict=True)}
+)
 ENDINGS = {
     "cut short": "cut short: learn went beyond the budget and was stopped, so what it does at its end is missing.",
     "over budget": "over budget: the policy was unchanged at the budget, so learn was left to finish. See steps.",
@@ -64,14 +74,22 @@ def sections(results: Scores, statistic: str = "mean") -> list[Section]:
 
 
 def notes(results: Scores, statistic: str = "mean") -> list[str]:
-    count, final = len(results.manifest["seeds"]), results.final
+    final, counts = results.final, {len(results.seeds(agent)) for agent in results.agents}
+    seeds = "each agent's seeds" if len(counts) > 1 else f"{max(counts)} seed{'s' * (max(counts) > 1)}"
     policy = "greedy" if results.manifest["deterministic"] else "stochastic"
     lines = [
-        f"Final {policy} policies, {statistic} over {count} seed{'s' * (count > 1)} [95% interval]. "
+        f"Final {policy} policies, {statistic} over {seeds} [95% interval]. "
         "within 5%: the runs whose regret ends within 5% of the optimal value. to 5%: steps until it first is. "
         "Steps and seconds are medians.",
         OBJECTIVES,
     ]
+    if len(results.agents) > 1:
+        lines.append("The intervals of differences are corrected, so that all hold together with 95% confidence.")
+    entries = [(agent, entry) for env in results.manifest["envs"].values() for agent, entry in env["agents"].items()]
+    if studies := [entry["tuning"] for _, entry in entries if "tuning" in entry]:
+        left_out = ", ".join(dict.fromkeys(agent for agent, entry in entries if "tuning" not in entry))
+        others = f" Left as given: {left_out}." if left_out else ""
+        lines.append(f"The settings were tuned by {len(studies[0]['trials'])} trials each, on other seeds.{others}")
     if any(
         entry["model"] is None and np.isinf(_return_range(results, env)).all()
         for env, entry in results.manifest["envs"].items()
@@ -93,15 +111,20 @@ def notes(results: Scores, statistic: str = "mean") -> list[str]:
 
 def show(results: Scores, console: Console, statistic: str = "mean") -> None:
     """Every cell is a `Text`, so that rich reads no markup in a label."""
+    for title, sentences in verdicts(results).items():
+        console.print(Text(title, "bold"), Padding(Text("\n".join(sentences)), (0, 0, 1, 2), expand=False), sep="\n")
     for section in sections(results, statistic):
+        header, rows = section.header, section.rows
+        if console.width < WIDE and "train (s)" in header:
+            header, rows = header[:-1], [row[:-1] for row in rows]
         table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-        for at, name in enumerate(section.header):
+        for at, name in enumerate(header):
             table.add_column(
                 Text(printable(name).replace(" ", "\n", name in TWO_LINES)),
                 justify="right" if at else "left",
                 overflow="fold",
             )
-        for row in section.rows:
+        for row in rows:
             table.add_row(*(Text(printable(cell)) for cell in row))
         console.print(Text(printable(section.title), "bold"), Text(printable(section.subtitle)), table, "", sep="\n")
     for line in notes(results, statistic):
@@ -112,6 +135,24 @@ def as_text(results: Scores) -> str:
     buffer = io.StringIO()
     show(results, Console(file=buffer, width=110, force_jupyter=False, color_system=None))
     return "\n".join(line.rstrip() for line in buffer.getvalue().splitlines())
+
+
+def as_latex(results: Scores, statistic: str = "mean") -> str:
+    tables = []
+    for section in sections(results, statistic):
+        # The braces keep a cell that starts with [ from being read as an option of the line break before it.
+        header, *rows = (
+            " & ".join(f"{{{_latex(cell)}}}" for cell in row) + r" \\" for row in (section.header, *section.rows)
+        )
+        caption = _latex(f"{section.title}: {section.subtitle}. {notes(results, statistic)[0]}")
+        lines = [r"\begin{table}", r"\centering\small", rf"\caption{{{caption}}}"]
+        lines += [rf"\begin{{tabular}}{{l{'r' * (len(section.header) - 1)}}}", r"\toprule", header, r"\midrule", *rows]
+        tables.append("\n".join([*lines, r"\bottomrule", r"\end{tabular}", r"\end{table}", ""]))
+    return "\n".join(tables)
+
+
+def _latex(text: str) -> str:
+    return printable(text).translate(LATEX)
 
 
 def number(figure: float) -> str:
@@ -130,17 +171,19 @@ def _env_section(results: Scores, env: str, summary: Any, statistic: str) -> Sec
         marks += f" ({len(runs)} seeds)" * (len(runs) < len(results.manifest["seeds"]))
         cells = {"agent": row["agent"] + marks, "value": number(row["value"]), "regret": _with_spread(row, "regret")}
         cells["median regret"] = number(_short(row["regret_median"]))
+        cells["worst regret"] = number(_short(row["regret_worst"]))
         cells["within 5%"] = (
             "-" if np.isnan(row["near_optimal"]) else f"{row['near_optimal'] * len(runs):.0f}/{len(runs)}"
         )
         is_sampled = row["scoring"] == "sampled"
         cells["episode return"] = _with_spread(row, "episode_return") if is_sampled else number(row["episode_return"])
         cells["median return"] = number(row["episode_return_median"])
+        cells["worst return"] = number(row["episode_return_worst"])
         cells["to 5%"] = "never" if row["steps_to_optimum"] == np.inf else number(row["steps_to_optimum"])
         rows.append(
             cells | {"steps": number(row["timesteps"]), "train (s)": number(float(f"{row['train_seconds']:.2g}"))}
         )
-    header = [name for name in rows[0] if name not in (("median return",) if is_exact else ONLY_EXACT)]
+    header = [name for name in rows[0] if name not in (("median return", "worst return") if is_exact else ONLY_EXACT)]
     if (summary["timesteps"] == entry["total_timesteps"]).all():
         header.remove("steps")
     subtitle = f"sampled scores, {terms}: {entry['reason']}"

@@ -22,9 +22,10 @@ from threadpoolctl import ThreadpoolController
 from rl_agents.adapters import is_sb3_class, read_q
 from rl_agents.evaluation import SampledScore, Score, Scorer
 from rl_agents.experiments.inputs import recording_inputs
-from rl_agents.experiments.setups import MAX_ENVS, Setup
+from rl_agents.experiments.setups import Setup
 from rl_agents.experiments.shipping import unpack
 from rl_agents.training.episodes import MeanReturn
+from rl_agents.training.networks import MAX_ENVS, NetworkAgent
 from rl_agents.training.observers import OnlyLooks
 from rl_envs.env.layers import INERT_WRAPPERS, has_stock_methods, is_one_of, may_read_counts, wrappers
 from rl_envs.extraction.generators import global_generators
@@ -34,7 +35,7 @@ from rl_envs.model.recent import Recent
 GRACE = 10_000  # steps; or the budget again, if that is more
 PACKAGES = ("gymnasium", "numpy", "scipy", "numba", "stable_baselines3", "sb3_contrib", "torch", "sklearn")
 # Runs that come in batches share their env, which a seed resets whole, and their scorer, which remembers policies.
-_batches: Recent[bytes, Scorer] = Recent(4)
+_batches: Recent[bytes, list[Scorer]] = Recent(8)
 _one_at_a_time = threading.Lock()  # SB3 draws on global generators, which threads would share
 
 
@@ -82,8 +83,7 @@ class _Training:
         setup = self.setup
         self.agent = setup.make_agent(self.seed, self._make_env)
         if setup.is_ours:
-            on_pause = OnlyLooks(lambda agent: self._score(agent.num_timesteps))
-            self.agent.learn(self.budget, pause_at=setup.checkpoints, on_pause=on_pause)
+            self._learn_with_pauses()
         else:
             try:
                 self.agent.learn(self.budget)
@@ -102,12 +102,26 @@ class _Training:
             raise RuntimeError(f"the agent could not be saved: {type(error).__name__}: {error}") from error
         return Run(record, self._tables(), agent_file)
 
+    def _learn_with_pauses(self) -> None:
+        """A vector env passes a checkpoint in one round, so the pause comes just before."""
+        agent = self.agent
+        marks = [steps - steps % agent.n_envs for steps in self.setup.checkpoints]
+
+        def on_pause(_: Any) -> None:
+            for _ in range(marks.count(marks[len(self.rows)]) if len(self.rows) < len(marks) else 0):
+                self._score(agent.num_timesteps)
+            if len(self.rows) == len(marks) and isinstance(agent, NetworkAgent):
+                raise BudgetSpent  # like SB3's, it would go on to the end of its rollout
+
+        with contextlib.suppress(BudgetSpent):
+            agent.learn(self.budget, pause_at=marks, on_pause=OnlyLooks(on_pause))
+
     def _make_env(self) -> Any:
         """The agent is scored on the first env that it trains on, so that the two cannot differ."""
         setup, began = self.setup, time.perf_counter()
-        if shared := _batches.get(self._key):
-            self.scorers.append(shared)
-            return shared.subject.env
+        if len(self.scorers) < len(shared := _batches.get(self._key) or []):
+            self.scorers.append(shared[len(self.scorers)])
+            return self.scorers[-1].subject.env
         env = setup.env.make(self.seed * MAX_ENVS + len(self.scorers))
         options: dict[str, Any] = {"deterministic": setup.deterministic, "seed": self.seed, **setup.ranges}
         options["episodes" if setup.model is None else "fallback_episodes"] = setup.episodes
@@ -117,7 +131,7 @@ class _Training:
         ):
             raise RuntimeError("the env that was made for this run is another problem than the experiment's")
         if setup.batch_size > 1 and all(is_one_of(each, INERT_WRAPPERS) for each in wrappers(env)):
-            _batches.keep(self._key, scorer)
+            _batches.keep(self._key, list(self.scorers))
         self.scoring_seconds += time.perf_counter() - began
         if setup.is_ours and may_read_counts(env):
             env = _WithoutCounts(env)
@@ -171,7 +185,7 @@ class _Training:
 
     def _saved(self) -> tuple[str, bytes] | None:
         """The file that the agent's own `save` writes or, if it writes more, a zip of them."""
-        if not hasattr(self.agent, "save"):
+        if not (self.setup.keeps_agent and hasattr(self.agent, "save")):
             return None
         if self.setup.is_ours and has_stock_methods(self.agent, "save"):
             self.agent.save(content := io.BytesIO())

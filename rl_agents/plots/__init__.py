@@ -2,6 +2,7 @@
 
 from rl_agents.plots.cartpole import plot_cartpole_slice
 from rl_agents.plots.curves import plot_errors, plot_learning_curves, plot_residuals
+from rl_agents.plots.spread import plot_spread
 from rl_agents.plots.states import plot_policy, plot_q, plot_regret_map, plot_values, plot_visits
 
 __all__ = [
@@ -12,6 +13,7 @@ __all__ = [
     "plot_q",
     "plot_regret_map",
     "plot_residuals",
+    "plot_spread",
     "plot_values",
     "plot_visits",
 ]

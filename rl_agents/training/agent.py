@@ -8,12 +8,12 @@ from typing import IO, Any, Self
 import gymnasium as gym
 import numpy as np
 
-from rl_agents.core.functions import CannotCompile
+from rl_agents.core.functions import CannotCompile, is_ours
 from rl_agents.core.schedules import BY_VISITS
 from rl_agents.planning.policies import draw_actions, redirected
 from rl_agents.training import callbacks, saving
 from rl_agents.training.acting import behaviour_probabilities, greedy_probabilities
-from rl_agents.training.algorithm import NEVER, Algorithm
+from rl_agents.training.algorithm import NEVER, AgentConfig, Algorithm
 from rl_agents.training.episodes import EPISODES, STEPS, EpisodeLog, History
 from rl_agents.training.observers import Marks, Observer, OnlyLooks, Stop
 from rl_agents.training.reporting import Reporter
@@ -43,6 +43,7 @@ class Agent(Algorithm):
     "compiled" or "python", and `driver_reason` says why.
     """
 
+    _ignored: tuple[str, ...] = NETWORK_SETTINGS
     _vec_env: Any
     _run: Run | None  # while it learns
     _bookmark: dict[str, Any] | None  # where the episodes stood when the last run ended
@@ -51,14 +52,20 @@ class Agent(Algorithm):
     def __init_subclass__(cls) -> None:
         if old := vars(cls).keys() & {"_choose", "_learn_from", "rule"}:  # they would never be called
             raise TypeError(f"{cls.__name__} defines {min(old)}; an agent acts by act, and learns by update")
-        document(cls, has_own_constructor=cls.__init__ is not Agent.__init__)
+        if not issubclass(cls.Config, AgentConfig):
+            raise TypeError(f"{cls.__name__}.Config needs a parent, as in class Config({cls.__base__.__name__}.Config)")
+        if hidden := vars(cls).keys() & cls.Config.model_fields.keys():
+            raise TypeError(f"{cls.__name__}.{min(hidden)} is a setting, so give it its default in the class Config")
+        document(cls, has_own_constructor=not is_ours(cls.__init__))
 
     def __init__(self, env_or_policy: Any = None, /, env: Any = None, **settings: Any) -> None:
         of_subclass, fields, name = set(vars(self)), self.Config.model_fields, type(self).__name__
         if "policy" not in fields and not isinstance(settings.pop("policy", None), str | None):
             raise ValueError(f"{name} learns its own policy; TD0, TDLambda and MonteCarlo evaluate a given one")
-        if unused := [each for each in settings if each in NETWORK_SETTINGS and each not in fields]:
-            warnings.warn(f"{name} has no network, and ignores {', '.join(unused)}", stacklevel=2)
+        if unused := [each for each in settings if each in self._ignored and each not in fields]:
+            warnings.warn(
+                f"{name} ignores {', '.join(unused)}, which it takes only so that DQN's scripts run", stacklevel=2
+            )
         env = env_or_policy if env is None else env
         env = gym.make(env) if isinstance(env, str) else env
         spaces = spaces_of(env)
@@ -125,6 +132,7 @@ class Agent(Algorithm):
         if reset_num_timesteps:
             self._log, self._history, self._bookmark = log, History(), None
         self._fit_curves(end[unit], unit == EPISODES)
+        end = self._planned(end)
 
         is_known = callback is not None and callbacks.is_known(callback)
         run = self._run = Run(self, self.env, None if is_known else callback)
@@ -297,6 +305,10 @@ class Agent(Algorithm):
             return None
         return model if isinstance(model, MDP) else None
 
+    def _planned(self, end: Stop) -> Stop:
+        """Where a run really ends."""
+        return end
+
     def _env_seed(self) -> int | None:
         """Later runs take it from the agent, so that it does not matter who has used the env since."""
         return int(self.rng.integers(2**31)) if self._has_started and self.seed is not None else self.seed
@@ -327,9 +339,8 @@ class Agent(Algorithm):
 
     def _predicts_by_acting(self, deterministic: bool) -> bool:
         """Whether only a user's own `act` can say what the agent does."""
-        if self.act.__module__.startswith("rl_agents.") or not self.action_probabilities.__module__.startswith(
-            "rl_agents."
-        ):
+        acts_as_ours = is_ours(self.act) and is_ours(getattr(self, "exploration", Agent))
+        if acts_as_ours or not is_ours(self.action_probabilities):
             return False
         return not (deterministic and hasattr(self, "action_values"))
 
@@ -341,7 +352,11 @@ class Agent(Algorithm):
         finally:
             vars(self)["rng"] = training_rng
 
+    def _encoded(self, observations: Any) -> Any:
+        batch = as_batch(self.observation_space, observations)[0]
+        return self._encoding(batch_size(batch)).filled(batch)
+
     def _states(self, observations: Any, masks: np.ndarray | None) -> list[Any]:
-        seen = self._encoding(batch_size(observations)).filled(observations)
+        seen = self._encoded(observations)
         seen.available[:] = self._masks.of(observations) if masks is None else masks
         return [seen.at(slot) for slot in range(len(seen.available))]

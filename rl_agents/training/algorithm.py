@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from rl_agents.core.config import Count, Settings, Share, Whole
-from rl_agents.core.functions import CannotCompile
+from rl_agents.core.functions import CannotCompile, is_ours
 from rl_agents.core.schedules import AnySchedule, Constant, Curve
 from rl_agents.core.structs import NUMBERS, Struct
 from rl_agents.training.encodings import Encoding, FlatFeatures
@@ -35,6 +35,25 @@ class Transition(NamedTuple):
     truncated: bool  # cut off by a time limit: `next_state` still has a future
     time: int  # the steps before this one
     env_index: int  # which of a vector env's episodes this is
+
+
+class Step(NamedTuple):
+    """One transition between rows of the table, with the settings in force."""
+
+    state: int
+    action: int
+    reward: float
+    next_state: int
+    next_action: int  # what the agent will do next; drawn before this update, also at a time limit
+    terminated: bool  # if so, nothing follows `next_state`
+    truncated: bool  # cut off by a time limit: `next_state` still has a future
+    alpha: float  # the step size
+    gamma: float
+    epsilon: float  # in `next_state`
+    temperature: float
+    env_index: int  # which of a vector env's episodes this is
+    visits: int = 1  # to this state and action, this one included
+    time: int = 0  # the steps before this one
 
 
 def td_target(reward: float, terminated: bool, gamma: float, future: float) -> float:
@@ -67,6 +86,10 @@ class Curves(Struct):
     epsilon: Curve
     temperature: Curve
 
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Curve: ...
+
 
 class Algorithm(Struct):
     """Each field of `Config` becomes an attribute. Any other attribute that is assigned is state, and is saved.
@@ -78,6 +101,8 @@ class Algorithm(Struct):
     Config: ClassVar[type[AgentConfig]] = AgentConfig
     not_saved: ClassVar[tuple[str, ...]] = ()  # attributes that `init` can make again, such as caches
     can_compile: ClassVar[bool] = True
+    # Whether an action is chosen before the update for the step before it, as SARSA needs. If not, `next_action` is 0.
+    acts_ahead: ClassVar[bool] = True
     gamma: float
     config: Any
     rng: np.random.Generator
@@ -102,6 +127,9 @@ class Algorithm(Struct):
     def update(self, step: Any) -> None:
         """Learn from one step."""
 
+    def after_round(self, time: int) -> None:
+        """Called, compiled, when each env has made a step: the place to plan, or to train on a batch."""
+
     def before_learning(self) -> None:
         """Take note of what the user may have changed. It is called as a run starts, and after each `on_pause`."""
 
@@ -114,7 +142,7 @@ class Algorithm(Struct):
 
     def members(self) -> dict[str, Any]:
         own, kinds = vars(self), type(self).__mro__
-        users = (vars(kind) for kind in reversed(kinds[:-1]) if not kind.__module__.startswith("rl_agents."))
+        users = (vars(kind) for kind in reversed(kinds[:-1]) if not is_ours(kind))
         constants = {name: each for kind in users for name, each in kind.items() if isinstance(each, NUMBERS)}
         return constants | {name: own[name] for name in self._readable} | self.state_dict()
 
@@ -128,7 +156,7 @@ class Algorithm(Struct):
                 raise ValueError(f"{name} shapes what the agent stores, so it is fixed when the agent is made")
             self._configure(dict(self.config) | {name: value})
         else:
-            vars(self)[name] = value
+            super().__setattr__(name, value)
         if "_is_edited" in vars(self):
             self._is_edited[0] = True
 
@@ -142,12 +170,15 @@ class Algorithm(Struct):
 
     def _configure(self, settings: dict[str, Any]) -> None:
         config = self.Config.checked(settings, f"{type(self).__name__} setting")
-        vars(self).update(config, config=config)
+        vars(self).update({name: value for name, value in config if name != "n_envs"}, config=config)
         self._fit_curves(*self._run_length)
+
+    def _schedules(self) -> dict[str, AnySchedule]:
+        return {name: value for name, value in self.config if isinstance(value, AnySchedule)}
 
     def _fit_curves(self, length: int, in_episodes: bool) -> None:
         schedules: dict[str, Any] = {name: Constant(getattr(self.config, name, 0.0)) for name in Curves.__annotations__}
-        schedules |= {name: value for name, value in self.config if isinstance(value, AnySchedule)}
+        schedules |= self._schedules()
         self._run_length, self.curves = (length, in_episodes), Curves()
         for name, schedule in schedules.items():
             curve = vars(self.curves)[name] = schedule.curve(length, in_episodes)
@@ -179,6 +210,10 @@ class Algorithm(Struct):
     def _make_room(self, n_envs: int) -> int:
         """How many rounds may follow before the next call, on an env whose observations are not known in advance."""
         return NEVER
+
+    def _compiling_notice(self) -> str:
+        """What to tell the user, if compiling takes more than a moment."""
+        return ""
 
     def _check_tables(self) -> None:
         """Refuse, or convert, what the user has put in the place of the agent's own arrays."""

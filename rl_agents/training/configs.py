@@ -7,20 +7,27 @@ from pydantic import Field, model_validator
 from rl_agents.core.config import Count, Share, Whole
 from rl_agents.core.features import Discretiser
 from rl_agents.core.schedules import Constant, Linear, RobbinsMonro, Schedule, ShareSchedule
+from rl_agents.core.search import Between, Parts
 from rl_agents.training.algorithm import AgentConfig
 
 Updates = Annotated[Whole, Field(ge=0, le=10_000)]  # after each step
 Size = Annotated[Count, Field(frozen=True)]  # of something that is stored
-TraceDecay = Annotated[Share, Field(frozen=True, description="Lambda.")]
+TraceDecay = Annotated[Share, Field(frozen=True, description="Lambda."), Between(0.0, 0.95)]
+STEP_SIZES = Parts(
+    kind="RobbinsMonro", offset=Between(1.0, 1e3, log=True), power=Between(0.6, 1.0), start=Between(0.1, 1.0)
+)
+EPSILONS = Parts(kind="Linear", start=1.0, end=Between(0.01, 1.0, log=True), fraction=Between(0.05, 1.0))
 AS_IN_DQN = {"exploration_initial_eps": "start", "exploration_final_eps": "end", "exploration_fraction": "fraction"}
 
 
 class StepSizeConfig(AgentConfig):
-    learning_rate: ShareSchedule = Field(RobbinsMonro(offset=100), description="The step size: a number or a schedule.")
+    learning_rate: Annotated[ShareSchedule, STEP_SIZES] = Field(
+        RobbinsMonro(offset=100), description="The step size: a number or a schedule."
+    )
 
 
 class ExplorationConfig(AgentConfig):
-    epsilon: ShareSchedule = Field(
+    epsilon: Annotated[ShareSchedule, EPSILONS] = Field(
         Linear(1.0, 0.1, fraction=0.5), description="The chance of a random action. With a temperature, by default 0."
     )
     temperature: Schedule = Field(Constant(0.0), description="Above 0, softmax takes the place of the greedy choice.")
@@ -43,5 +50,5 @@ class ExplorationConfig(AgentConfig):
 
 
 class TableConfig(AgentConfig):
-    initial_q: Any = Field(0.0, exclude=True, frozen=True, description="A number, or an (S, A) array.")
+    initial_q: Any = Field(0.0, frozen=True, description="A number, or an (S, A) array.")
     discretiser: Discretiser | None = Field(None, frozen=True, description="Turns continuous observations into states.")

@@ -13,7 +13,7 @@ from gymnasium import spaces
 from rl_agents.core.features import Discretiser, TileCoder
 from rl_agents.core.functions import CannotCompile
 from rl_agents.core.kernels import bound_kernel
-from rl_agents.core.structs import Struct
+from rl_agents.core.structs import Struct, protected
 from rl_envs.model.observations import Observations
 from rl_envs.model.spaces import unbatch
 
@@ -48,7 +48,8 @@ class Encoding(Struct):
         """Itself, with a batch of observations in its slots."""
         if "vectors" in vars(self):
             self.vectors[:] = batch
-            bound_kernel(_encode_all, self)()
+            if type(self).encoded is not Encoding.encoded:
+                bound_kernel(_encode_all, self)()
         else:
             for slot, observation in enumerate(unbatch(batch)):
                 self.put(slot, observation)
@@ -92,11 +93,15 @@ class FeatureRows(Encoding):
         self.indices, self.values = np.tile(np.arange(width), (slots, 1)), np.ones((slots, width))
         self.available, self._read = np.ones((slots, n_actions), bool), read
 
+    def members(self) -> dict[str, Any]:
+        """Where `vectors` is just another name, it is no reason to compile again."""
+        return {name: each for name, each in vars(self).items() if name != "vectors" or each is not self.values}
+
     def put(self, slot: int, observation: Any) -> None:
         self.values[slot] = self._read(observation)
 
     def at(self, slot: int) -> Features:
-        return Features(self.indices[slot], self.values[slot], self.available[slot])
+        return Features(protected(self.indices[slot]), protected(self.values[slot]), protected(self.available[slot]))
 
 
 class FlatFeatures(FeatureRows):

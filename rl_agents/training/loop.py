@@ -12,7 +12,7 @@ from rl_agents.training.worlds.world import NONE, World
 def loop(algorithm: Any, world: World, log: EpisodeLog, stop: np.ndarray) -> bool:
     """Learn until one of the log's counts reaches that in `stop`. Returns False if a callback asks to stop.
 
-    A round is one step of each env. An action is chosen before the update for the step before it, as SARSA needs.
+    A round is one step of each env.
     """
     counts, seen, first_round = log.counts, world.seen, log.counts[ROUNDS]
     steps, rounds, episodes = stop[STEPS], stop[ROUNDS], stop[EPISODES]
@@ -21,7 +21,7 @@ def loop(algorithm: Any, world: World, log: EpisodeLog, stop: np.ndarray) -> boo
             env = world.envs[index]
             if env["next_state"] != NONE:
                 time, state, next_state = int(counts[STEPS]), seen.at(env["state"]), seen.encoded(env["next_state"])
-                next_action = algorithm.act(next_state, time + 1)
+                next_action = algorithm.act(next_state, time + 1) if algorithm.acts_ahead else 0
                 transition = Transition(
                     state, int(env["action"]), float(env["reward"]), next_state, next_action,
                     bool(env["terminated"]), bool(env["truncated"]), time, index,
@@ -34,13 +34,22 @@ def loop(algorithm: Any, world: World, log: EpisodeLog, stop: np.ndarray) -> boo
                 if transition.terminated or transition.truncated:
                     log.add(env["gained"], env["length"], index)
             if env["restart"] != NONE:
-                env["action"] = algorithm.act(seen.encoded(env["restart"]), int(counts[STEPS]))
+                state = seen.encoded(env["restart"])
+                env["action"] = algorithm.act(state, int(counts[STEPS])) if algorithm.acts_ahead else 0
                 env["state"], env["restart"], env["length"], env["gained"] = env["restart"], NONE, 0, 0.0
-            if not 0 <= env["action"] < algorithm.n_actions and not (env["terminated"] and env["length"]):
-                raise ValueError("act gave no action's number, or the policy has no action for this observation")
-        if counts[ROUNDS] > first_round and not world.goes_on():
-            return False
+        if counts[ROUNDS] > first_round:
+            algorithm.after_round(int(counts[STEPS]))
+            if not world.goes_on():
+                return False
         if counts[STEPS] >= steps or counts[ROUNDS] >= rounds or counts[EPISODES] >= episodes or world.must_pause():
             return True
+        for index in range(len(world.envs)):
+            env = world.envs[index]
+            if not algorithm.acts_ahead:
+                env["action"] = algorithm.act(seen.at(env["state"]), int(counts[STEPS]))
+            if not 0 <= env["action"] < algorithm.n_actions:
+                if not (env["terminated"] and env["length"]):
+                    raise ValueError("act gave no action's number, or the policy has no action for this observation")
+                env["action"] = 0  # this step will only reset the env
         world.step()
         counts[ROUNDS] += 1

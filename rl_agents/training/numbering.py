@@ -68,7 +68,7 @@ class ByDigits(Numbering):
             and ((rows := batch - self._starts[0]).astype("u8") < self.size).all()
         ):
             return rows
-        digits = np.hstack([np.reshape(part, (len(part), -1)) for _, part in _leaves(self.space, batch)])
+        digits = np.hstack([np.reshape(part, (len(part), -1)) for _, part in leaves(self.space, batch)])
         shifted = digits - self._starts
         valid = ((shifted >= 0) & (shifted < self._sizes) & (shifted % 1 == 0)).all(axis=1)
         if not valid.all():
@@ -108,7 +108,7 @@ class ByArrival(Numbering):
 
     def _check_is_finite(self, observation: Any) -> None:
         """Continuous observations show by a coordinate that hardly ever takes the same value twice."""
-        parts = [np.ravel(part)[:100] for space, part in _leaves(self.space, observation) if _is_float(space)]
+        parts = [np.ravel(part)[:100] for space, part in leaves(self.space, observation) if _is_float(space)]
         self._floats.append(np.concatenate([[], *parts]))
         if len(self._floats) == CONTINUOUS_AFTER and any(
             len(np.unique(column[column % 1 != 0])) > CONTINUOUS_AFTER / 2 for column in np.transpose(self._floats)
@@ -120,7 +120,7 @@ class ByArrival(Numbering):
 def by_digits(space: Any, max_rows: int) -> ByDigits | None:
     """None if the elements of the space cannot be counted off, or are too many."""
     digits: list[tuple[int, int]] = []
-    for leaf, _ in _leaves(space, space):
+    for leaf, _ in leaves(space, space):
         if isinstance(leaf, spaces.Discrete | spaces.MultiDiscrete):
             starts, sizes = leaf.start, leaf.n if isinstance(leaf, spaces.Discrete) else leaf.nvec
         elif isinstance(leaf, spaces.MultiBinary):
@@ -135,18 +135,18 @@ def by_digits(space: Any, max_rows: int) -> ByDigits | None:
 
 
 def has_box(space: Any) -> bool:
-    return any(isinstance(leaf, spaces.Box) for leaf, _ in _leaves(space, space))
+    return any(isinstance(leaf, spaces.Box) for leaf, _ in leaves(space, space))
 
 
 def _is_float(space: Any) -> bool:
     return isinstance(space, spaces.Box) and np.issubdtype(space.dtype, np.floating)
 
 
-def _leaves(space: Any, value: Any) -> Iterator[tuple[Any, Any]]:
+def leaves(space: Any, value: Any) -> Iterator[tuple[Any, Any]]:
     """Each space that has no parts, with its part of an observation or a batch."""
     if isinstance(space, spaces.Dict | spaces.Tuple):
         for key, part in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
-            yield from _leaves(part, value[key])
+            yield from leaves(part, value[key])
     else:
         yield space, value
 
@@ -155,7 +155,7 @@ def _content(space: Any, observation: Any, dtype: Any = None) -> bytes:
     """Equal for equal observations, also if one is a list or of another type. Adding 0 turns -0.0 into 0.0."""
     return b"".join(
         repr(str(part)).encode() if leaf.shape is None else (np.asarray(part, dtype or leaf.dtype) + 0).tobytes()
-        for leaf, part in _leaves(space, observation)
+        for leaf, part in leaves(space, observation)
     )
 
 

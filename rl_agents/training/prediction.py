@@ -30,18 +30,24 @@ class Predictor(TabularAgent):
         )
         behaviour: Any = Field(None, description="What to act by, in the same forms. By default the policy.")
 
-    policy: np.ndarray
-    behaviour: np.ndarray
+    policy: Any
+    behaviour: np.ndarray | None
+    not_saved = ("acting",)
 
     def init(self) -> None:
-        self.policy, self.behaviour = self.policy, self.behaviour  # assigning turns each into a table
+        self.policy = "uniform" if self.policy is None else self.policy  # assigning turns it into a table
+        self.behaviour = self.behaviour
+        self.before_learning()
+
+    def before_learning(self) -> None:
+        self.acting = self.policy if self.behaviour is None else self.behaviour
 
     def act(self, state: int, time: int) -> int:
         self.rng.random()  # the draw on whether to explore, which every tabular agent makes
-        return sample(self.behaviour, state, self.rng.random())
+        return sample(self.acting, state, self.rng.random())
 
     def action_probabilities(self, observations: Any, deterministic: bool = False) -> np.ndarray:
-        return self.policy[self.numbering.many(observations)]
+        return self.policy[self.rows(observations)]
 
     @property
     def v(self) -> np.ndarray:
@@ -52,25 +58,19 @@ class Predictor(TabularAgent):
         return policy_values(mdp, self.policy[self._rows_of(mdp)], self.gamma).q
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name in POLICIES:
-            value = self._table(self.Config.model_fields[name].default if value is None else value)
-        super().__setattr__(name, value)
+        super().__setattr__(name, self._table(value) if name in POLICIES and value is not None else value)
 
     def _look_at(self, spaces: Any) -> None:
         super()._look_at(spaces)
-        self._has_tables = False
         if isinstance(self.numbering, ByArrival) and not all(_is_fixed(vars(self)[name]) for name in POLICIES):
             self._rows_of(get_mdp(self.env))  # a policy can only be asked about observations that are known
             self.numbering.size = max(self.numbering.size, len(self.numbering.rows))
 
     def _build(self) -> None:
-        self._has_tables = False
+        vars(self).pop("acting", None)  # until `init` has made the tables for these rows
         super()._build()
-        self._has_tables = True
 
     def _table(self, policy: Any) -> np.ndarray:
-        if policy is None:
-            return self.policy.copy()
         if isinstance(policy, str):
             if policy != "uniform":
                 raise ValueError(f'the only policy with a name is "uniform", not {policy!r}')
@@ -125,7 +125,7 @@ class Predictor(TabularAgent):
 
     def _set_masks(self, states: Any, masks: np.ndarray) -> None:
         super()._set_masks(states, masks)
-        for table in (self.policy, self.behaviour) if self._has_tables else ():
+        for table in (self.policy, self.acting) if "acting" in vars(self) else ():
             table[states] = redirected(table[states], masks)
 
 

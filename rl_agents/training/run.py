@@ -10,7 +10,7 @@ import numba
 import numpy as np
 
 from rl_agents.core.compiling import interrupts_held
-from rl_agents.core.functions import CannotCompile, methods_of, users_code
+from rl_agents.core.functions import CannotCompile, is_ours, methods_of, users_code
 from rl_agents.core.kernels import bound_kernel
 from rl_agents.core.structs import Struct
 from rl_agents.training import bookmarks
@@ -119,11 +119,13 @@ class Run:
     def _check_code(self) -> None:
         state = self.algorithm.state_dict()
         kinds = [type(each) for each in (self.algorithm, *state.values()) if isinstance(each, Struct)]
-        for name in state.keys() & methods_of(kinds[0]).keys():
-            raise CannotCompile(f"its method {name} has been replaced on the instance")
-        version, reads_data = users_code(kinds, ("act", "update", "described"))
-        version += "own" * any(not each.__module__.startswith("rl_agents.") for each in kinds)
-        self._versions += [version] * (self._versions[-1:] != [version])
+        if replaced := state.keys() & methods_of(kinds[0]).keys():
+            raise CannotCompile(f"its method {min(replaced)} has been replaced on the instance")
+        version, reads_data = users_code(kinds, ("act", "update", "described", "after_round"))
+        if not all(map(is_ours, kinds)):  # a user's class must stay out of the cache, even if it has no code
+            version += "+"
+        if self._versions[-1:] != [version]:
+            self._versions.append(version)
         if len(self._versions) > MAX_COMPILATIONS:
             self._interpret("the agent reads an outside value that keeps changing")
         elif reads_data and self.reason:  # which the env or the callback could change at any step
@@ -176,6 +178,8 @@ class Run:
                 self._is_whole = False
                 if isinstance(error, Diverged) and not error.args:  # compiled code cannot word it
                     raise algorithm._diverged() from None
+                if self._is_compiled and self._versions[-1] and isinstance(error, IndexError):
+                    error.add_note("To see the line, make the agent with compiled=False.")
                 raise
             finally:
                 pace = (time.perf_counter() - began) / max(counts[ROUNDS] - first_round, 1)
@@ -195,7 +199,15 @@ class Run:
     def _prepared(self) -> Callable[[], bool]:
         if self._is_compiled:
             try:
-                return bound_kernel(loop, self.algorithm, self.world, self.log, self._stop, version=self._versions[-1])
+                return bound_kernel(
+                    loop,
+                    self.algorithm,
+                    self.world,
+                    self.log,
+                    self._stop,
+                    version=self._versions[-1],
+                    notice=self.algorithm._compiling_notice(),
+                )
             except CannotCompile as obstacle:
                 self._interpret(f"numba cannot compile the agent: {obstacle}", warns=True)
                 if isinstance(self.world, SimulatedWorld):

@@ -1,7 +1,9 @@
 """An agent's file. What it holds follows from the config and the state, so no algorithm has code for saving."""
 
+import inspect
 import os
 from collections import Counter, defaultdict, deque
+from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
@@ -9,6 +11,8 @@ import numpy as np
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 from rl_agents.core.structs import Struct
+from rl_agents.training.algorithm import Step, Transition
+from rl_agents.training.encodings import Features
 from rl_agents.training.episodes import COLLECTED, EPISODES, STEPS, narrowed
 from rl_agents.training.format_1 import migrated
 from rl_agents.training.numbering import ByArrival
@@ -19,7 +23,9 @@ from rl_envs.model.spaces import space_from_data, space_to_data
 
 SB3_LOAD_OPTIONS = {"print_system_info", "force_reset"}
 NEEDS_CODE = "given as code"  # in a file, in place of a setting that is a function or an object
-CONTAINERS = {kind.__name__: kind for kind in (list, tuple, set, frozenset, dict)}
+CONTAINERS: dict[str, Any] = {
+    kind.__name__: kind for kind in (list, tuple, set, frozenset, dict, Step, Transition, Features)
+}
 REFILLED = (defaultdict, Counter, deque)  # `init` makes these again, with their factory or their limit
 Arrays = dict[str, np.ndarray]
 
@@ -85,16 +91,53 @@ def load(kind: Any, path: PathLike | IO[bytes], custom_objects: dict[str, Any], 
     for name, value in (saved | changes).items():
         if isinstance(value, str) and value == NEEDS_CODE:
             raise ValueError(f"{path} was saved with custom {name}. Files hold no code, so pass {name}= to load")
-    agent = kind(spaces, **saved | changes)
+    agent = _made(kind, spaces, saved | changes)
     try:
         agent.begin_episodes(len(progress["bookmark"]["episodes"]) if progress["bookmark"] else 1)
+        fresh = agent.state_dict()
+        made_by_init = dict(_arrays_in(fresh))
         for name, stored in header["state"].items():
-            value = _restored(stored, vars(agent).get(name), arrays, checks_shapes=bool(changes))
-            vars(agent)[name] = value
+            vars(agent)[name] = _restored(stored, fresh.get(name), arrays, checks_shapes=bool(changes))
+        _keep_sharing(agent, made_by_init)
         _restore_progress(agent, progress, arrays, is_reseeded=agent.seed != saved["seed"])
     except (KeyError, TypeError) as error:
         raise ValueError(f"{path} is damaged: {error!r}") from None
     return agent
+
+
+def _made(kind: Any, spaces: Spaces, settings: dict[str, Any]) -> Any:
+    """A subclass's own constructor may not pass on all the settings."""
+    parameters = inspect.signature(kind.__init__).parameters
+    if any(each.kind is each.VAR_KEYWORD for each in parameters.values()):
+        return kind(spaces, **settings)
+    agent = kind(spaces, **{name: value for name, value in settings.items() if name in parameters})
+    agent._configure({name: value for name, value in settings.items() if name in kind.Config.model_fields})
+    return agent
+
+
+def _arrays_in(state: dict[str, Any], owner: Any = None) -> Iterator[tuple[tuple[Any, str], np.ndarray]]:
+    for name, value in state.items():
+        if isinstance(value, Struct):
+            yield from _arrays_in(vars(value), value)
+        elif isinstance(value, np.ndarray):
+            yield (owner, name), value
+
+
+def _keep_sharing(agent: Any, made_by_init: dict[tuple[Any, str], np.ndarray]) -> None:
+    """`init` may have made one array a view of another. So its arrays are used, if they can hold the state."""
+    loaded = dict(_arrays_in(agent.state_dict()))
+    fitting = {
+        place: own
+        for place, own in made_by_init.items()
+        if place in loaded
+        and (own.shape, own.dtype) == (loaded[place].shape, loaded[place].dtype)
+        and own.flags.writeable
+    }
+    for place, own in fitting.items():
+        own[...] = loaded[place]
+    for (owner, name), own in fitting.items():
+        if own.dtype.names or np.array_equal(own, loaded[owner, name], equal_nan=own.dtype.kind == "f"):
+            vars(agent if owner is None else owner)[name] = own
 
 
 def _restore_progress(agent: Any, progress: dict[str, Any], arrays: Arrays, is_reseeded: bool) -> None:
@@ -160,7 +203,8 @@ def _restored(stored: Any, fresh: Any, arrays: Arrays, checks_shapes: bool) -> A
             {name: _restored(each, vars(fresh).get(name), arrays, checks_shapes) for name, each in content.items()}
         )
     else:
-        value = CONTAINERS[kind](_restored(each, None, arrays, False) for each in content)
+        make = getattr(CONTAINERS[kind], "_make", CONTAINERS[kind])
+        value = make(_restored(each, None, arrays, False) for each in content)
         if type(fresh) not in REFILLED:
             return value
         fresh.clear()

@@ -1,7 +1,7 @@
 """Agents that keep Q in a table."""
 
 import contextlib
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -11,37 +11,26 @@ from rl_agents.core.structs import Struct
 from rl_agents.planning import PlanningError, optimum
 from rl_agents.training.acting import choose
 from rl_agents.training.agent import Agent
-from rl_agents.training.algorithm import MAX_TABLE_ENTRIES, NEVER, Diverged, Transition, check_table_size, td_target
+from rl_agents.training.algorithm import (
+    MAX_TABLE_ENTRIES,
+    NEVER,
+    Diverged,
+    Step,
+    Transition,
+    check_table_size,
+    td_target,
+)
 from rl_agents.training.configs import ExplorationConfig, StepSizeConfig, TableConfig
 from rl_agents.training.encodings import Cells, Rows
-from rl_agents.training.numbering import IS_CONTINUOUS, ByArrival, ByCell, by_digits, has_box
+from rl_agents.training.numbering import IS_CONTINUOUS, ByArrival, ByCell, Numbering, by_digits, has_box
 from rl_agents.training.spaces import Spaces
 from rl_envs import MDP, NoExactModel, TabularEnv, get_mdp
 from rl_envs.env.layers import changes_nothing, wrappers
 from rl_envs.model.observations import StateNumbers
-from rl_envs.model.spaces import shown
+from rl_envs.model.spaces import as_batch, shown
 from rl_envs.problems.cartpole import is_cartpole
 
 SPARE_ROWS = 512  # of a table that grows
-
-
-class Step(NamedTuple):
-    """One transition between rows of the table, with the settings in force."""
-
-    state: int
-    action: int
-    reward: float
-    next_state: int
-    next_action: int  # what the agent will do next; drawn before this update, also at a time limit
-    terminated: bool  # if so, nothing follows `next_state`
-    truncated: bool  # cut off by a time limit: `next_state` still has a future
-    alpha: float  # the step size
-    gamma: float
-    epsilon: float  # in `next_state`
-    temperature: float
-    env_index: int  # which of a vector env's episodes this is
-    visits: int = 1  # to this state and action, this one included
-    time: int = 0  # the steps before this one
 
 
 class TabularAgent(Agent):
@@ -82,30 +71,41 @@ class TabularAgent(Agent):
 
     def action_values(self, observations: Any) -> np.ndarray:
         """(n, A) Q-values for a batch of observations."""
-        return self.q[self.numbering.many(observations)]
+        return self.q[self.rows(observations)]
+
+    def rows(self, observations: Any) -> np.ndarray:
+        """The row of `q` for each of a batch of observations."""
+        return self.numbering.many(as_batch(self.observation_space, observations)[0])
 
     def true_q(self, mdp: MDP) -> np.ndarray:
         """What `history` measures Q against."""
         return optimum(mdp, self.gamma).q
 
     def _look_at(self, spaces: Spaces) -> None:
-        space, base = self.observation_space, getattr(self.env, "unwrapped", None)
-        is_ours = any(
-            isinstance(getattr(each, "unwrapped", None), TabularEnv) for each in getattr(base, "envs", [base])
-        )
-        self._model = self._known_model() if is_ours or hasattr(base, "mdp") or has_box(space) else None
-        self._model_rows: tuple[Any, np.ndarray | None] = None, None
+        if type(self).update is Agent.update:
+            raise TypeError(f"{type(self).__name__} needs the method update(self, step)")
+        base = getattr(self.env, "unwrapped", None)
+        parts = [getattr(each, "unwrapped", None) for each in getattr(base, "envs", [getattr(base, "single", base)])]
+        # Another env's model has no masks, and takes time to read.
+        tells_more = isinstance(parts[0], TabularEnv) or has_box(self.observation_space)
+        self._model = self._known_model() if tells_more else None
+        self._model_rows: tuple[Any, Any] = None, None
         self._reference: tuple[Any, Any] = None, None
-        self.numbering: Any = spaces.numbering or (self.discretiser and ByCell(space, self.discretiser))
+        self.numbering: Any = spaces.numbering or self._new_numbering(base)
+        if self.numbering.size == 0:
+            self.numbering.size = self._rows_of(self._model).max() + 1 if self._model else 2 * SPARE_ROWS
+
+    def _new_numbering(self, base: Any) -> Numbering:
+        space = self.observation_space
+        if self.discretiser:
+            return ByCell(space, self.discretiser)
+        if has_box(space) and self._model:
+            return ByArrival(space)
         # Any other env shows that it is continuous after some steps.
         is_continuous = is_cartpole(base) or (type(base).__module__.startswith("gymnasium.envs") and has_box(space))
-        if self.numbering is None and is_continuous and all(map(changes_nothing, wrappers(self.env))):
+        if is_continuous and all(map(changes_nothing, wrappers(self.env))):
             raise ValueError(IS_CONTINUOUS)
-        if self.numbering is None and not (self._model and has_box(space)):
-            self.numbering = by_digits(space, MAX_TABLE_ENTRIES // self.n_actions)
-        if self.numbering is None:
-            self.numbering = ByArrival(space)
-            self.numbering.size = self._rows_of(self._model).max() + 1 if self._model else 2 * SPARE_ROWS  # type: ignore[union-attr]
+        return by_digits(space, MAX_TABLE_ENTRIES // self.n_actions) or ByArrival(space)
 
     def _build(self) -> None:
         shape = (self.numbering.size, self.n_actions)
@@ -114,6 +114,7 @@ class TabularAgent(Agent):
         if initial.shape not in ((), shape) or not (initial < np.inf).all():
             raise ValueError(f"initial_q must be a finite number or an array of shape {shape}")
         self.q, self.visits = np.full(shape, initial), np.zeros(shape, np.int64)
+        self._configure(dict(self.config) | {"initial_q": 0.0 if initial.ndim else float(initial)})  # for new rows
         self.available, self.mask_is_known = np.ones(shape, bool), np.zeros(shape[0], bool)
         if self._model is not None:
             self._meet_model(self._model)
@@ -159,7 +160,7 @@ class TabularAgent(Agent):
             if (masks[rows[states]] == mdp.action_mask[states]).all():  # else states that look alike differ
                 self._set_masks(rows[states], mdp.action_mask[states])
 
-    def _rows_of(self, mdp: MDP) -> np.ndarray | None:
+    def _rows_of(self, mdp: MDP) -> Any:
         """The row of each state, or None if some observation is outside the space."""
         if self._model_rows[0] is not mdp.observations:
             rows = None
@@ -187,8 +188,6 @@ class TabularAgent(Agent):
         if rows <= self.numbering.size:
             return
         check_table_size("the Q-table", rows * self.n_actions)
-        if np.ndim(self.initial_q):
-            raise ValueError("this table gets its rows as it meets observations, so initial_q must be a number")
         old, rng, self.numbering.size = self.state_dict(), self.rng, int(rows)
         self.rng = np.random.default_rng(rows)  # the run must not depend on when this happens
         self._build()
@@ -203,6 +202,9 @@ class TabularAgent(Agent):
 
     def _check_finite(self) -> None:
         if (np.isfinite(self.q) != self.available).any():
+            taken = np.argwhere(~self.available & (self.visits > 0) & ~np.isneginf(self.q))
+            if len(taken):
+                raise ValueError(f"act chose action {taken[0, 1]} in state {taken[0, 0]}, where it is not available")
             raise self._diverged()
 
     def _diverged(self) -> Diverged:

@@ -11,7 +11,7 @@ from rl_envs.rendering.window import Window
 
 
 class BaseEnv(gym.Env[Any, Any]):
-    metadata = {"render_modes": ["ansi", "rgb_array", "human"], "render_fps": 4}  # noqa: RUF012
+    metadata = {"render_modes": ["ansi", "rgb_array", "human"], "render_fps": 4}
 
     def __init__(self, n_actions: int, render_mode: str | None, first_action: int = 0) -> None:
         if render_mode is not None:

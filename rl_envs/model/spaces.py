@@ -63,6 +63,10 @@ def as_batch(space: spaces.Space[Any], observation: Any) -> tuple[Any, bool]:
     is_result = isinstance(observation, tuple) and len(observation) in (2, 5) and isinstance(observation[-1], dict)
     if is_result and not (isinstance(space, spaces.Tuple) and isinstance(space[-1], spaces.Dict)):
         raise ValueError("this is all that reset or step returned; pass only the observation, which comes first")
+    if isinstance(space, spaces.Dict | spaces.Tuple) and type(observation) is list and observation:
+        is_nested = isinstance(space, spaces.Tuple) and not isinstance(space[0], spaces.Discrete)
+        if all(isinstance(each, tuple | dict) for each in observation) and (not is_nested or observation[0] in space):
+            return batch_of(space, observation), False
     if isinstance(space, spaces.Dict):
         named = {name: as_batch(each, observation[name]) for name, each in space.items()}
         return {name: batch for name, (batch, _) in named.items()}, all(is_single for _, is_single in named.values())

@@ -23,7 +23,7 @@ from rl_envs.rendering.text import cart_text
 class CartPole(BaseEnv):
     """Gymnasium's CartPole-v1, seed for seed. `dynamics` is the exact model that `step` uses."""
 
-    metadata = {**BaseEnv.metadata, "render_fps": 50}  # noqa: RUF012
+    metadata = {**BaseEnv.metadata, "render_fps": 50}
     task = TASKS["balance"]
 
     def __init__(self, render_mode: str | None = None) -> None:

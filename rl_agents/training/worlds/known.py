@@ -109,6 +109,11 @@ def _model_of(env: Any) -> MDP | Task:
     for wrapper in layers:
         if not (is_one_of(wrapper, INERT_WRAPPERS | in_the_model) or (wrapper in counters and can_be_told(wrapper))):
             raise CannotCompile(f"the wrapper {type(wrapper).__name__} must see every step")
+    for counter in counters:
+        if time_limit(counter) != time_limit(env):
+            raise CannotCompile(f"{type(counter).__name__} is beneath the time limit, and does not see it")
+    if len(counters) > 1 and any(isinstance(each, gym.wrappers.RecordEpisodeStatistics) for each in counters[:-1]):
+        raise CannotCompile("RecordEpisodeStatistics reads what another wrapper has counted")
     if env.render_mode == "human":
         raise CannotCompile("every step is rendered")
     if follows_its_table(env.unwrapped) and (known := known_model(env)):

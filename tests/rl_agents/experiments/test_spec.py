@@ -38,7 +38,7 @@ def test_a_file_saved_on_windows(path):
     [
         ("seeds =", "seed =", "unknown key 'seed'. Did you mean 'seeds'"),
         ("[3]", "[3, 3]", "seeds must not hold the same seed twice"),
-        ("[3]", "1e9", "seeds: the count must be"),
+        ("[3]", "1e9", "seeds: the number of seeds must be"),
         ("checkpoints = 1", "gamma = 2", "gamma must be"),
         ("GridWorld", "GridWord", r"envs\[0\]: unknown env .* Did you mean 'GridWorld-v0'"),
         ("map_file", "mapfile", r"envs\[0\]: .*mapfile"),

@@ -86,7 +86,7 @@ def test_a_function_of_the_observation_is_evaluated_on_blackjack(kind, wrap):
     agent = kind(wrap(gym.make("Blackjack-v1")), gamma=1, policy=policy, seed=0, **settings).learn(60_000)
     score, hands = evaluate(policy, "Blackjack-v1", 1), [(20, 10, 0), (13, 10, 0), (19, 10, 0)]
     truth = [score.v[list(score.values.mdp.observations).index(hand)] for hand in hands]
-    assert agent.v[agent.numbering.many(tuple(np.transpose(hands)))] == pytest.approx(truth, abs=0.15)
+    assert agent.v[agent.rows(hands)] == pytest.approx(truth, abs=0.15)
 
 
 def test_masks_that_only_a_method_gives_are_honoured():
@@ -99,3 +99,25 @@ def test_masks_that_only_a_method_gives_are_honoured():
             return super().step(action)
 
     assert not QLearning(Picky(gym.make(LAKE))).learn(500).visits[:, [0, 3]].any()
+
+
+def test_new_rows_start_at_initial_q_after_loading_too(tmp_path):
+    env = gym.wrappers.TransformObservation(
+        gym.make("Garnet-v0", n_states=3_000), lambda s: np.float32([s]), spaces.Box(0, 3_000)
+    )
+    QLearning(env, initial_q=5, learning_rate=0, seed=0).learn(10).save(tmp_path / "agent")
+    agent = QLearning.load(tmp_path / "agent", env).learn(10_000)
+    assert (len(agent.q), agent.q.min()) == (4_096, 5)
+
+
+def test_one_observation_and_a_list_of_them_are_looked_up():
+    space = spaces.Tuple([spaces.Discrete(4)] * 2)
+    agent = QLearning(gym.wrappers.TransformObservation(gym.make(LAKE), lambda s: divmod(s, 4), space))
+    assert (agent.rows([(0, 1), (3, 2)]).tolist(), agent.rows((3, 2)).tolist()) == ([1, 14], [14])
+    assert QLearning(gym.make("ExactFrozenLake-v0", observation="one_hot")).rows(np.eye(16)[9]).tolist() == [9]
+
+
+def test_the_behaviour_follows_a_new_policy_unless_it_was_given():
+    agent = MonteCarlo(LAKE, policy=1, seed=0)
+    agent.policy = 2
+    assert agent.learn(100).visits[:, 2].sum() == 100

@@ -1,7 +1,10 @@
 """Agents that users write: their overrides run, compiled where that changes nothing, and all their state is saved."""
 
 import inspect
+import io
 import pydoc
+import subprocess
+import sys
 from collections import defaultdict
 
 import numpy as np
@@ -173,3 +176,71 @@ def test_one_seed_fixes_a_rule_that_draws_in_a_comprehension():
 def test_slips_in_settings_are_explained(settings, message):
     with pytest.raises(ValueError, match=message):
         QLearning(LAKE, **settings)
+
+
+def test_a_state_that_is_kept_or_changed_is_the_agents_own():
+    class Keeping(Agent):
+        def init(self):
+            self.kept, self.total = [], np.zeros(1)
+
+        def act(self, state, time):
+            return 0
+
+        def update(self, step):
+            self.kept.append(step)
+
+    class Halving(Keeping):
+        def update(self, step):
+            values = step.state.values
+            values *= 0.5
+            self.total += values.sum()
+
+    with pytest.warns(UserWarning, match="Python driver"):
+        keeping, halving = Keeping("CartPole-v1").learn(200), Halving(LAKE).learn(200)
+    keeping.save(file := io.BytesIO())
+    assert len({step.state.values.tobytes() for step in Keeping.load(file).kept}) == 200
+    assert halving.total == 100
+
+
+def test_arrays_that_init_shares_are_shared_after_loading_unless_they_have_parted():
+    class Sharing(QLearning):
+        def __init__(self, env, seed=None):
+            super().__init__(env, seed=seed, gamma=0.5)
+
+        def init(self):
+            self.column, self.target = self.q[:, 0], self.q
+
+    agent = Sharing(LAKE, seed=0)
+    agent.q[:] = 1
+    agent.save(file := io.BytesIO())
+    loaded = Sharing.load(file)
+    loaded.q += 1
+    assert (loaded.column.sum(), loaded.target.sum(), loaded.gamma) == (32, 128, 0.5)
+    agent.target = agent.q + 5
+    agent.save(file := io.BytesIO())
+    assert (Sharing.load(file).q.max(), Sharing.load(file).target.min()) == (1, 6)
+
+
+def test_what_would_be_ignored_is_refused():
+    with pytest.raises(TypeError, match="gamma is a setting"):
+        type("Own", (QLearning,), {"gamma": 0.5})
+    with pytest.raises(TypeError, match="needs the method update"):
+        type("Own", (TabularAgent,), {"udpate": lambda self, step: None})(LAKE)
+    with pytest.raises(AttributeError, match="exploration_rate"):
+        QLearning(LAKE).exploration_rate = 0
+    with pytest.raises(TypeError, match="is a schedule, not a number"):
+        assert QLearning(LAKE).epsilon > 0.5
+    with pytest.raises(ValueError, match="action 0 in state 3, where it is not available"):
+        type("Own", (QLearning,), {"act": lambda self, state, time: 0})("LectureBoard-v0", compiled=False).learn(10)
+
+
+def test_a_scripts_own_config_reaches_a_worker_twice(tmp_path):
+    script = """
+from rl_agents import QLearning, compare
+class Own(QLearning):
+    class Config(QLearning.Config):
+        bonus: float = 1.0
+agent = {"name": Own, "sweep": {"bonus": [1, 2]}, "settings": {"compiled": False}}
+assert len(compare("FrozenLake-v1", agent, seeds=2, total_timesteps=10, workers=1).final) == 4
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)

@@ -236,3 +236,9 @@ def test_an_error_of_the_env_passes_through_the_compiled_loop():
     with pytest.raises(KeyError, match="mine"):
         agent.learn(100)
     assert agent.learn(10).visits.sum() == 60
+
+
+def test_a_monitor_beneath_the_time_limit_does_not_see_it():
+    monitor = Monitor(gym.make("CliffWalking-v1"))
+    assert QLearning(gym.wrappers.TimeLimit(monitor, 5), seed=0).learn(100).num_episodes == 20
+    assert monitor.get_episode_lengths() == []

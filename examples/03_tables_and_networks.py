@@ -7,25 +7,26 @@ from pathlib import Path
 
 import gymnasium as gym
 import matplotlib.pyplot as plt
-from stable_baselines3 import DQN
 
-from rl_agents import compare, diagnose, solve
-from rl_agents.plots import plot_learning_curves, plot_regret_map, plot_values
+from rl_agents import FastDQN, compare, diagnose, solve
+from rl_agents.plots import plot_learning_curves, plot_regret_map, plot_spread, plot_values
 
-SEEDS, STEPS = (1, 1_000) if os.environ.get("QUICK") else (5, 20_000)
+SEEDS, STEPS = (2, 1_000) if os.environ.get("QUICK") else (100, 20_000)
 FIGURES = Path("figures")
 FIGURES.mkdir(exist_ok=True)
 LAKE = "ExactFrozenLake-v0"
 
 # %% [markdown]
-# All get the same steps and the same gamma. `dqn` and `ppo` use settings that were tuned for this lake; a second DQN
-# keeps SB3's defaults.
+# All get the same steps and the same gamma, and settings that were tuned for this lake. A second DQN keeps SB3's
+# defaults. `fast-dqn` and `fast-ppo` are SB3's algorithms, quick enough for a hundred seeds.
 
 # %%
-untuned = {"name": "dqn", "label": "dqn, untuned", "preset": False}
-results = compare([LAKE], ["q-learning", "dqn", "ppo", untuned], seeds=SEEDS, total_timesteps=STEPS)
+untuned = {"name": "fast-dqn", "label": "dqn, untuned", "preset": False}
+results = compare([LAKE], ["q-learning", "fast-dqn", "fast-ppo", untuned], seeds=SEEDS, total_timesteps=STEPS)
 print(results)
-plot_learning_curves(results)
+_, axes = plt.subplots(1, 2, figsize=(12, 4), layout="constrained")
+plot_learning_curves(results, ax=axes[0])
+plot_spread(results, ax=axes[1])
 plt.savefig(FIGURES / "comparison.png")
 
 # %% [markdown]
@@ -36,7 +37,7 @@ plt.savefig(FIGURES / "comparison.png")
 
 # %%
 env = gym.make(LAKE)
-diagnosis = diagnose(DQN.load(results.agent_file(LAKE, "dqn, untuned", 0)), env)
+diagnosis = diagnose(FastDQN.load(results.agent_file(LAKE, "dqn, untuned", 0)), env)
 print(diagnosis)
 _, axes = plt.subplots(1, 2, figsize=(10, 4), layout="compressed")
 plot_values(solve(env, gamma=0.99), axes[0]).set_title("the optimum")

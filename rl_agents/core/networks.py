@@ -150,7 +150,7 @@ def clipping_scale(squared_length: float, max_length: float) -> float:
     return min(max_length / (math.sqrt(squared_length) + 1e-6), 1.0)
 
 
-@register_jitable(inline="always")
+@register_jitable(forceinline=True)
 def _layer(flat: np.ndarray, sizes: np.ndarray, layer: int) -> tuple[np.ndarray, np.ndarray]:
     start = 0
     for before in range(layer):
@@ -159,7 +159,7 @@ def _layer(flat: np.ndarray, sizes: np.ndarray, layer: int) -> tuple[np.ndarray,
     return matrix(flat, start, sizes[layer], sizes[layer + 1]), flat[end : end + sizes[layer + 1]]
 
 
-@register_jitable(inline="always")
+@register_jitable(forceinline=True)
 def _block(flat: np.ndarray, sizes: np.ndarray, layer: int, capacity: int) -> np.ndarray:
     """The (capacity, outputs) numbers that belong to a layer."""
     start = 0

@@ -28,7 +28,9 @@ def preset(agent: Any, env_id: str | None) -> dict[str, Any]:
     names = {target: name for name, target in AGENTS.items()}
     targets = (f"{str(each.__module__).partition('.')[0]}:{each.__name__}" for each in alike)
     name = next((names[target] for target in targets if target in names), "")
-    family: dict[str, Any] = next((family for family in _families().values() if env_name in family["envs"]), {})
+    lists = ("envs",) if name in TABLES else ("envs", "networks_only")
+    families = (each for each in _families().values() if any(env_name in each.get(key, ()) for key in lists))
+    family: dict[str, Any] = next(families, {})
     return copy.deepcopy(
         family.get("tables" if name in TABLES and "tables" in family else RELATIVES.get(name, name), {})
     )

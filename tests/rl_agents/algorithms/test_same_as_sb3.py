@@ -61,12 +61,18 @@ class KnownPPO(FastPPO):
             self.order[at] = (1_009 * at + self.epochs[0]) % count
 
 
+def envs(name, count):
+    """Noise keeps the advantages apart. SB3 would normalise the rounding errors of equal ones up to a size of 1."""
+    noise = np.random.default_rng(0)
+    return DummyVecEnv([lambda: gym.wrappers.TransformReward(ENVS[name](), lambda paid: paid + noise.normal())] * count)
+
+
 def ours_and_theirs(kind, env_name, n_envs, options):
     """Ours, trained; SB3's model with the weights that ours began with; and the actions that ours took."""
-    ours, actions = kind(DummyVecEnv([ENVS[env_name]] * n_envs), seed=0, **options), []
+    ours, actions = kind(envs(env_name, n_envs), seed=0, **options), []
     theirs = ours.to_sb3()
     ours.learn(60, lambda local, _: actions.append(local["actions"]) is None)
-    theirs.set_env(DummyVecEnv([ENVS[env_name]] * n_envs))
+    theirs.set_env(envs(env_name, n_envs))
     theirs.env.seed(5)
     return ours, theirs, iter(actions)
 
@@ -76,6 +82,7 @@ def assert_same_weights(ours, theirs):
     torch.testing.assert_close(ours.to_sb3().policy.state_dict(), theirs.policy.state_dict(), atol=1e-5, rtol=0)
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(
     st.sampled_from(list(ENVS)),
@@ -118,6 +125,7 @@ def test_dqn(env_name, n_envs, options):
     assert ours.adam.steps[0] == next(updates)
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(
     st.sampled_from(list(ENVS)),

@@ -111,7 +111,7 @@ def test_bad_input_gets_one_line(run, tmp_path, line, message):
 
 def test_without_sb3_it_says_what_to_install(run, monkeypatch):
     monkeypatch.setitem(sys.modules, "stable_baselines3", None)
-    assert 'pip install ".[sb3]"' in run("compare")[0]
+    assert 'pip install ".[sb3]"' in run("compare --agent dqn")[0]
 
 
 def test_an_installed_plugin(tmp_path):

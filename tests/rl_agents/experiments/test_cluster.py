@@ -3,7 +3,7 @@ import sys
 
 from distributed import Client, LocalCluster
 
-from rl_agents import load_results
+from rl_agents import compare, load_results
 from tests.helpers import command, quick_compare, scores, wait_until
 
 
@@ -33,3 +33,10 @@ def test_a_dask_cluster_that_loses_a_worker(tmp_path):
                 process.wait()
     env = {"id": "GridWorld-v0", "options": {"map_file": home / "map.txt"}}
     assert scores(load_results(home / "results")) == scores(quick_compare(env, "sarsa", seeds=12))
+
+
+def test_tuning_and_batches_of_fast_agents_on_dask():
+    options = {"seeds": 32, "total_timesteps": 600, "checkpoints": 2, "tune": 2}
+    with LocalCluster(n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0") as cluster:
+        results = compare("LectureMaze-v0", ["fast-dqn", "fast-ppo"], scheduler=cluster.scheduler_address, **options)
+    assert scores(results) == scores(quick_compare("LectureMaze-v0", ["fast-dqn", "fast-ppo"], **options))

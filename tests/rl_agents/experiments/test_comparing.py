@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 from stable_baselines3 import PPO
 
-from rl_agents import QLearning, RunsFailed, compare, evaluate, load_results, make_agent
+from rl_agents import QLearning, RunsFailed, compare, evaluate, load_results, make_agent, preset
 from rl_envs import get_mdp
 from tests.helpers import quick_compare, scores
 
@@ -25,7 +25,7 @@ def stored(folder):
 
 def test_a_run_is_the_one_that_a_user_would_do_by_hand():
     results = quick_compare(LAKE, "q-learning", seeds=[4], total_timesteps=5_000, gamma=0.9)
-    by_hand = QLearning(LAKE, gamma=0.9, seed=4).learn(5_000)
+    by_hand = QLearning(LAKE, gamma=0.9, seed=4, **preset("q-learning", LAKE)).learn(5_000)
     assert results.frame["timesteps"].tolist() == [0, 2_500, 5_000]
     assert results.final[["value", "regret", "episode_return"]].iloc[0].to_dict() == evaluate(by_hand, LAKE).figures()
     assert (QLearning.load(results.agent_file(LAKE, "q-learning", 4)).q == by_hand.q).all()
@@ -198,7 +198,7 @@ def test_runs_in_batches_are_those_done_one_by_one(tmp_path):
     columns = ["timesteps", "value", "episode_return", "training_return"]
     np.testing.assert_array_equal(results.frame.query("seed == 41")[columns], alone.frame[columns])
     agent = QLearning.load(load_results(tmp_path).agent_file(LAKE, "q-learning", 41))
-    np.testing.assert_array_equal(agent.q, QLearning(LAKE, seed=41).learn(2_000).q)
+    np.testing.assert_array_equal(agent.q, QLearning(LAKE, seed=41, **preset("q-learning", LAKE)).learn(2_000).q)
     np.testing.assert_array_equal(agent.q, results.tables(LAKE, "q-learning", 41)["q"])
 
     next(tmp_path.glob("runs/*/seeds-4-7.zip")).write_bytes(b"")

@@ -28,7 +28,7 @@ TWO_LINES = (
     "to 5%",
     "train (s)",
 )  # so that a table fits in 80 columns
-WIDE = 100  # columns. A narrower terminal does without the training time.
+WIDE, DISPENSABLE = 100, ("train (s)", "median regret")  # a narrower terminal does without these
 ONLY_EXACT = ("regret", "median regret", "worst regret", "within 5%", "to 5%")
 LATEX_NAMES = "backslash", "asciitilde", "asciicircum", "less", "greater", "bar"
 LATEX = str.maketrans(
@@ -67,7 +67,8 @@ def sections(results: Scores, statistic: str = "mean") -> list[Section]:
             )
             low, high = np.floor(100 * row["near_optimal_low"]), np.ceil(100 * row["near_optimal_high"])
             near = f"{row['near_optimal']:.0%} [{low:.0f}%, {high:.0f}%]"
-            rows.append([row["agent"] + _marks(results.final[results.final["agent"] == row["agent"]]), near, chance])
+            marks = _marks(results.final[results.final["agent"] == row["agent"]])
+            rows.append([row["agent"] + marks + _seed_mark(results, len(results.seeds(row["agent"]))), near, chance])
         subtitle = "ranked by the share of runs that end within 5% of the optimum"
         found.append(Section("All envs", subtitle, ["agent", "share of runs", f"P(better than {baseline})"], rows))
     return found
@@ -114,9 +115,8 @@ def show(results: Scores, console: Console, statistic: str = "mean") -> None:
     for title, sentences in verdicts(results).items():
         console.print(Text(title, "bold"), Padding(Text("\n".join(sentences)), (0, 0, 1, 2), expand=False), sep="\n")
     for section in sections(results, statistic):
-        header, rows = section.header, section.rows
-        if console.width < WIDE and "train (s)" in header:
-            header, rows = header[:-1], [row[:-1] for row in rows]
+        shown = [at for at, name in enumerate(section.header) if console.width >= WIDE or name not in DISPENSABLE]
+        header, *rows = ([row[at] for at in shown] for row in (section.header, *section.rows))
         table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
         for at, name in enumerate(header):
             table.add_column(
@@ -168,7 +168,7 @@ def _env_section(results: Scores, env: str, summary: Any, statistic: str) -> Sec
     for row in summary.to_dict("records"):
         runs = results.final[(results.final["env"] == env) & (results.final["agent"] == row["agent"])]
         marks = " (sampled)" * (is_exact and row["scoring"] == "sampled") + _marks(runs)
-        marks += f" ({len(runs)} seeds)" * (len(runs) < len(results.manifest["seeds"]))
+        marks += _seed_mark(results, len(runs))
         cells = {"agent": row["agent"] + marks, "value": number(row["value"]), "regret": _with_spread(row, "regret")}
         cells["median regret"] = number(_short(row["regret_median"]))
         cells["worst regret"] = number(_short(row["regret_worst"]))
@@ -192,6 +192,10 @@ def _env_section(results: Scores, env: str, summary: Any, statistic: str) -> Sec
         best = {"value": number(entry["optimal_value"]), "episode return": number(entry["optimal_episode_return"])}
         rows.append({"agent": "(optimal)", "regret": "0", **best})
     return Section(env, subtitle, header, [[row.get(name, "") for name in header] for row in rows], env)
+
+
+def _seed_mark(results: Scores, count: int) -> str:
+    return f" ({count} seed{'s' * (count > 1)})" * (count < len(results.manifest["seeds"]))
 
 
 def _marks(runs: Any) -> str:

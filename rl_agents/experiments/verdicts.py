@@ -1,5 +1,6 @@
 """Who is ahead where, in plain sentences."""
 
+import itertools
 import math
 from collections.abc import Callable
 
@@ -10,25 +11,49 @@ from rl_agents.experiments.scores import Scores
 from rl_envs.rendering.text import printable
 
 MAX_RIVALS = 6  # of the leader, on each env
+ALL_PAIRS = 3  # up to this many agents, each is held against each
 
 
 def verdicts(results: Scores) -> dict[str, list[str]]:
-    """For each env, sentences on the agent with the best mean, against each of the next ones."""
+    """A title and some sentences for each env that has two agents whose runs have all finished."""
     found, unfinished = {}, {(env, agent) for env, agent, _ in results.missing}
     for env, runs in results.final.groupby("env", sort=False):
-        metric, groups = results.main_metric(env), runs.groupby("agent", sort=False)
-        means = groups[metric].agg(lambda scores: np.mean(scores.to_numpy())).dropna()
+        metric = results.main_metric(env)
+        means = runs.groupby("agent", sort=False)[metric].agg(lambda scores: np.mean(scores.to_numpy())).dropna()
         ranked = [
-            agent for agent in means.sort_values(ascending=False, kind="stable").index if (env, agent) not in unfinished
+            each for each in means.sort_values(ascending=False, kind="stable").index if (env, each) not in unfinished
         ]
-        # A few lucky seeds should not make the one that all the others are measured against.
-        counts = groups.size()[ranked]
-        leader = next((agent for agent in ranked if 2 * counts[agent] >= counts.max()), "")
-        rivals = [agent for agent in ranked if agent != leader][:MAX_RIVALS]
-        sentences = [_sentence(leader, rival, results.difference(leader, rival, env)) for rival in rivals]
-        if sentences:
-            found[printable(f"On {env}, by mean {metric.replace('_', ' ')}:")] = list(map(printable, sentences))
+        if len(ranked) > 1:
+            title = f"On {env}, by mean {metric.replace('_', ' ')}:"
+            found[printable(title)] = list(map(printable, _sentences(results, env, ranked)))
     return found
+
+
+def _sentences(results: Scores, env: str, ranked: list[str]) -> list[str]:
+    # A few lucky seeds should not make the one that all the others are measured against.
+    most = max(len(results.seeds(agent)) for agent in ranked)
+    main = [agent for agent in ranked if 5 * len(results.seeds(agent)) > most]
+    pairs = list(itertools.combinations(main, 2)) if len(main) <= ALL_PAIRS else [(main[0], each) for each in main[1:]]
+    gaps = {pair: results.difference(*pair, env) for pair in pairs[:MAX_RIVALS]}
+    sentences = [_sentence(*pair, gap) for pair, gap in gaps.items()]
+    if len(main) > 2 and len(gaps) == len(pairs) and all(map(_is_tie, gaps.values())):
+        most_apart = _rounded(max(max(-gap.low, gap.high) for gap in gaps.values()), math.ceil)
+        sentences = [f"{_listed(main)} did equally well; none is truly more than {most_apart:g} from {main[0]}."]
+    others = {
+        agent: results.difference(main[0], agent, env)
+        for agent in [each for each in ranked if each not in main][:MAX_RIVALS]
+    }
+    too_few = [agent for agent, gap in others.items() if not gap.is_decided and len(main) > 1]
+    sentences += [_sentence(main[0], agent, gap) for agent, gap in others.items() if agent not in too_few]
+    return sentences + [f"There are too few seeds of {_listed(too_few)} to tell."] * bool(too_few)
+
+
+def _listed(names: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def _is_tie(gap: Difference) -> bool:
+    return abs(gap.mean) <= 1e-9 * (gap.high - gap.low) < math.inf
 
 
 def _sentence(agent: str, other: str, gap: Difference) -> str:
@@ -42,7 +67,7 @@ def _sentence(agent: str, other: str, gap: Difference) -> str:
     interval = f"[{_rounded(gap.low, math.floor):g}, {_rounded(gap.high, math.ceil):g}]"
     if gap.is_decided:
         return f"{agent} is ahead of {other} by {gap.mean:.3g} {interval}."
-    if gap.mean <= 1e-9 * (gap.high - gap.low):
+    if _is_tie(gap):
         return f"{agent} and {other} did equally well; the true difference is within {interval}."
     needed = (
         f"About {gap.seeds_needed:,.0f} each would"

@@ -77,8 +77,11 @@ def test_seeds_per_agent_and_settings_per_env(results):
 def test_the_table_and_the_report_open_with_the_verdict(results):
     lines = repr(results).splitlines()
     assert lines[0] == f"On {LAKE}, by mean value:"
-    assert lines[1].startswith("  These seeds cannot tell planner from q-learning")
-    assert lines[2].startswith("  planner is ahead of 50% & \\more_{x} by 0.53 [")
+    assert lines[1].startswith("  planner is ahead of 50% & \\more_{x} by 0.53 [")
+    assert lines[2] == "  There are too few seeds of q-learning to tell."
+    few = repr(quick_compare(LAKE, ["planner", "random"], seeds=3, total_timesteps=1)).splitlines()[1]
+    assert few.startswith("  These seeds cannot tell planner from random: +0.53 [")
+    assert few.endswith("About 10 each would.")
     report = (results.store.path / "report.html").read_text()
     assert report.index("planner is ahead of 50% &amp;") < report.index("<table")
     assert (results.store.path / "curves.pdf").read_bytes().startswith(b"%PDF")

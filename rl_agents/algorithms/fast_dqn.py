@@ -12,11 +12,14 @@ from rl_agents.core.schedules import Constant, Linear, NotNegative
 from rl_agents.core.search import Between, OneOf
 from rl_agents.training import networks
 from rl_agents.training.acting import best_value, greedy_probabilities
-from rl_agents.training.algorithm import NEVER, Transition, td_target
+from rl_agents.training.algorithm import Transition, td_target
 from rl_agents.training.configs import Size
 from rl_agents.training.encodings import Features
 from rl_agents.training.networks import AdamSettings, ByName, Layers, Positive, unimplemented
 
+ROUNDS, EPISODES, STEPS = range(3)  # the counts since the last training
+MOST_AT_ONCE = 65_536  # steps for which the buffer makes room, where the length of the run is not known
+SAMPLE = np.dtype([("row", "i8"), ("action", "i8"), ("next_row", "i8"), ("gained", "f8"), ("discount", "f8")])
 Frequency = Annotated[
     tuple[Count, Literal["step", "episode"]],
     BeforeValidator(lambda given: given if isinstance(given, tuple | list) else (given, "step")),
@@ -78,21 +81,17 @@ class FastDQN(networks.NetworkAgent):
         self.target_net.parameters[:] = self.q_net.parameters
         self.adam, self.replay = self.new_adam(self.q_net), Replay(self.inputs.codes.shape[1], self.buffer_size)
         self.calls, self.explores = np.zeros(1, np.int64), np.ones(1, bool)
-        self.drawn = np.zeros(self.batch_size, np.int64)
-        self.rows, self.numbers = np.zeros((self.batch_size, 3), np.int64), np.zeros((self.batch_size, 2))
+        self.drawn, self.minibatch = np.zeros(self.batch_size, np.int64), np.zeros(self.batch_size, SAMPLE)
+        self.since_training = np.zeros(3, np.int64)
 
     def begin_episodes(self, n_envs: int) -> None:
         self.replay.begin_episodes(n_envs)
-        self.since_training, self.explores[0] = np.zeros(3, np.int64), True  # rounds, episodes and steps
+        self.explores[0] = True
 
     def before_learning(self) -> None:
         if self.get_vec_normalize_env() is not None:
             raise ValueError("FastDQN does not normalise old steps anew, as SB3's DQN does behind VecNormalize")
         self.every, self.counts_episodes = self.train_freq[0], self.train_freq[1] == "episode"
-        length, in_episodes = self._run_length
-        self.replay.make_room(
-            NEVER if in_episodes else length - self.num_timesteps + 2 * self.steps_per_rollout() + self.n_envs
-        )
         self.q_net.forget_if_edited(self.inputs)
         self.target_net.forget_if_edited(self.next_inputs)
 
@@ -106,8 +105,8 @@ class FastDQN(networks.NetworkAgent):
 
     def update(self, step: Transition) -> None:
         self.replay.add(step)
-        self.since_training[1] += step.terminated or step.truncated
-        self.since_training[2] += 1
+        self.since_training[EPISODES] += step.terminated or step.truncated
+        self.since_training[STEPS] += 1
 
     def after_round(self, time: int) -> None:
         self.calls[0] += 1
@@ -116,9 +115,9 @@ class FastDQN(networks.NetworkAgent):
             for at in range(len(target)):
                 target[at] = (np.float32(1) - tau) * target[at] + tau * self.q_net.parameters[at]
             self.target_net.done[0] = 0
-        self.since_training[0] += 1
-        if self.since_training[1 if self.counts_episodes else 0] >= self.every:
-            count = self.since_training[2] if self.gradient_steps < 0 else self.gradient_steps
+        self.since_training[ROUNDS] += 1
+        if self.since_training[EPISODES if self.counts_episodes else ROUNDS] >= self.every:
+            count = self.since_training[STEPS] if self.gradient_steps < 0 else self.gradient_steps
             for _ in range(count if time > self.learning_starts else 0):
                 self.draw_minibatch()
                 self.train(self.curves.learning_rate.at(time))
@@ -138,23 +137,17 @@ class FastDQN(networks.NetworkAgent):
         if not self.next_inputs.has_room(self.batch_size):
             self.next_inputs.clear()
             self.target_net.done[0] = 0
-        rows, numbers, share = self.rows, self.numbers, 1 / self.batch_size
-        for sample in range(self.batch_size):
-            code, action, gained, next_code, discount = self.replay.sample(self.drawn[sample], self.n_steps, self.gamma)
-            rows[sample, 0], rows[sample, 1], rows[sample, 2] = (
-                self.inputs.row(code),
-                action,
-                self.next_inputs.row(next_code),
-            )
-            numbers[sample, 0], numbers[sample, 1] = gained, discount
+        for at in range(self.batch_size):
+            code, action, gained, next_code, discount = self.replay.sample(self.drawn[at], self.n_steps, self.gamma)
+            sample = self.minibatch[at]
+            sample["row"], sample["next_row"] = self.inputs.row(code), self.next_inputs.row(next_code)
+            sample["action"], sample["gained"], sample["discount"] = action, gained, discount
         q, next_q = self.q_net.forward(self.inputs), self.target_net.forward(self.next_inputs)
-        slopes = self.adam.output_slopes(self.q_net, self.inputs)
-        for sample in range(self.batch_size):
-            row, action, next_row = rows[sample, 0], rows[sample, 1], rows[sample, 2]
-            error = q[row, action] - td_target(
-                numbers[sample, 0], False, numbers[sample, 1], best_value(next_q, next_row)
-            )
-            slopes[row, action] += min(max(error, -1.0), 1.0) * share
+        slopes, share = self.adam.output_slopes(self.q_net, self.inputs), 1 / self.batch_size
+        for sample in self.minibatch:
+            target = td_target(sample["gained"], False, sample["discount"], best_value(next_q, sample["next_row"]))
+            error = q[sample["row"], sample["action"]] - target
+            slopes[sample["row"], sample["action"]] += min(max(error, -1.0), 1.0) * share
         squared_length = self.adam.backward(self.q_net, self.inputs)
         self.adam.step(self.q_net, learning_rate, clipping_scale(squared_length, self.max_grad_norm))
         if 2 * self.inputs.count[0] > self.batch_size:  # else the same few will come again, and go through together
@@ -164,8 +157,10 @@ class FastDQN(networks.NetworkAgent):
         self.inputs.clear()
         self.q_net.done[0] = 0
 
-    def steps_per_rollout(self) -> int:
-        return self.train_freq[0] * self.n_envs if self.train_freq[1] == "step" else 1
+    def steps_to_train(self, at_least: int) -> int:
+        every, unit = self.train_freq
+        past = int(self.since_training[ROUNDS]) * self.n_envs + at_least
+        return at_least if unit == "episode" else at_least + -past % (every * self.n_envs)
 
     def action_values(self, observations: Any) -> np.ndarray:
         """(n, A) Q-values for a batch of observations."""
@@ -174,6 +169,12 @@ class FastDQN(networks.NetworkAgent):
     def action_probabilities(self, observations: Any, deterministic: bool = False) -> np.ndarray:
         epsilon = 0.0 if deterministic else self.exploration_rate
         return (1 - epsilon) * greedy_probabilities(self.action_values(observations)) + epsilon / self.n_actions
+
+    def _make_room(self, n_envs: int, is_known: bool) -> int:
+        length, in_episodes = self._run_length
+        steps = MOST_AT_ONCE if in_episodes else self.steps_to_train(max(length - self.num_timesteps, 0))
+        self._is_edited[0] |= self.replay.make_room(steps + n_envs)
+        return steps // n_envs + 1
 
     def _schedules(self) -> dict[str, Any]:
         epsilon = Linear(self.exploration_initial_eps, self.exploration_final_eps, fraction=self.exploration_fraction)

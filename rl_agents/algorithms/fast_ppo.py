@@ -1,6 +1,7 @@
 """PPO (Schulman and others, 2017), as Stable-Baselines3 has it, with no torch."""
 
 import math
+import warnings
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -83,15 +84,19 @@ class FastPPO(networks.NetworkAgent):
         rollout_buffer_kwargs: unimplemented(None)  # type: ignore[valid-type]
 
     sb3_name = "PPO"
+    steps: np.ndarray
+    filled: np.ndarray
 
     def init(self) -> None:
         self.inputs, layers = self.new_distinct(self.batch_size, 512), self.policy_kwargs.net_arch
         self.actor = self.new_network(layers.pi, self.n_actions, self.inputs)
         self.critic = self.new_network(layers.vf, 1, self.inputs)
         for network, last_gain in ((self.actor, 0.01), (self.critic, 1.0)):
-            network.start_orthogonal(self.rng, last_gain) if self.policy_kwargs.ortho_init else network.start_uniform(
-                self.rng
-            )
+            if self.policy_kwargs.ortho_init:
+                network.start_orthogonal(self.rng, last_gain)
+            else:
+                network.start_uniform(self.rng)
+        self.later = np.zeros(0)  # for each env, the advantage of its next step
         self.actor_adam, self.critic_adam = self.new_adam(self.actor), self.new_adam(self.critic)
         self.chances, self.log_chances, self.pulls = (
             np.zeros((len(self.inputs.codes), self.n_actions)) for _ in range(3)
@@ -99,6 +104,10 @@ class FastPPO(networks.NetworkAgent):
         self.repeats = np.zeros(len(self.inputs.codes))
 
     def begin_episodes(self, n_envs: int) -> None:
+        if len(self.later) == n_envs:  # an unfinished rollout is kept, with its episodes cut off
+            kept = self.steps[: self.filled[0]][::-1]
+            kept["goes_on"][np.unique(kept["env"], return_index=True)[1]] = False
+            return
         size, width = self.n_steps * n_envs, self.inputs.codes.shape[1]
         check_table_size("a rollout", (size + n_envs) * (width + 10))
         self.steps, self.codes = np.zeros(size + n_envs, STEP), np.zeros((size + n_envs, width), np.float32)
@@ -108,6 +117,13 @@ class FastPPO(networks.NetworkAgent):
         self.clips_values, self.kl_limit = self.clip_range_vf is not None, 1.5 * (self.target_kl or np.inf)
         self.actor.forget_if_edited(self.inputs)
         self.critic.forget_if_edited(self.inputs)
+
+    def after_learning(self) -> None:
+        if self.filled[0] and not self.actor_adam.steps[0] and self._run_length[1]:
+            warnings.warn(
+                "FastPPO has learnt nothing yet, since these episodes have not filled a rollout; lower n_steps",
+                stacklevel=4,
+            )
 
     def act(self, state: Features, time: int) -> int:
         return max(sample(self.chances, self.look(state.values)[0], self.rng.random()), 0)
@@ -161,15 +177,11 @@ class FastPPO(networks.NetworkAgent):
                 squares += (self.steps[at]["advantage"] - mean) ** 2
             scale = 1 / (math.sqrt(squares / (len(batch) - 1)) + 1e-8)
         values, rows = self.forward(), self.inputs.count[0]
-        by_values, by_logits = (
-            self.critic_adam.output_slopes(self.critic, self.inputs),
-            self.actor_adam.output_slopes(self.actor, self.inputs),
-        )
+        by_values = self.critic_adam.output_slopes(self.critic, self.inputs)
+        by_logits = self.actor_adam.output_slopes(self.actor, self.inputs)
         self.pulls[:rows], self.repeats[:rows] = 0.0, 0.0  # pulls are the loss's derivatives by log pi(a | s)
-        clip, value_clip = (
-            self.curves.clip_range.at(time),
-            self.curves.clip_range_vf.at(time) if self.clips_values else np.inf,
-        )
+        clip = self.curves.clip_range.at(time)
+        value_clip = self.curves.clip_range_vf.at(time) if self.clips_values else np.inf
         for at in batch:
             step = self.steps[at]
             row: Any = step["row"]
@@ -187,20 +199,15 @@ class FastPPO(networks.NetworkAgent):
         for row in range(rows):
             pull = entropy = 0.0
             for action in range(self.n_actions):
-                pull, entropy = (
-                    pull + self.pulls[row, action],
-                    entropy - self.chances[row, action] * self.log_chances[row, action],
-                )
+                pull += self.pulls[row, action]
+                entropy -= self.chances[row, action] * self.log_chances[row, action]
             for action in range(self.n_actions):
                 bonus = self.ent_coef * self.repeats[row] * (self.log_chances[row, action] + entropy)
                 by_logits[row, action] = self.pulls[row, action] + self.chances[row, action] * (bonus - pull)
-        squared_length = self.actor_adam.backward(self.actor, self.inputs) + self.critic_adam.backward(
-            self.critic, self.inputs
-        )
-        learning_rate, shortened = (
-            self.curves.learning_rate.at(time),
-            clipping_scale(squared_length, self.max_grad_norm),
-        )
+        squared_length = self.actor_adam.backward(self.actor, self.inputs)
+        squared_length += self.critic_adam.backward(self.critic, self.inputs)
+        learning_rate = self.curves.learning_rate.at(time)
+        shortened = clipping_scale(squared_length, self.max_grad_norm)
         self.actor_adam.step(self.actor, learning_rate, shortened)
         self.critic_adam.step(self.critic, learning_rate, shortened)
         return True
@@ -231,8 +238,9 @@ class FastPPO(networks.NetworkAgent):
         self.inputs.clear()
         self.actor.done[0] = self.critic.done[0] = 0
 
-    def steps_per_rollout(self) -> int:
-        return self.n_steps * self.n_envs
+    def steps_to_train(self, at_least: int) -> int:
+        kept = int(self.filled[0]) if len(self.later) == self.n_envs else 0
+        return at_least + -(kept + at_least) % (self.n_steps * self.n_envs)
 
     def action_probabilities(self, observations: Any, deterministic: bool = False) -> np.ndarray:
         logits = self.outputs(self.actor, observations)

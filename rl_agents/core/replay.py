@@ -21,14 +21,16 @@ class Replay(Struct):
     def begin_episodes(self, n_envs: int) -> None:
         self.latest = np.full(n_envs, -1)  # the number of each env's last step, while its episode lasts
 
-    def make_room(self, more: int) -> None:
-        """The array is only as large as the run needs, which keeps a saved agent small."""
+    def make_room(self, more: int) -> bool:
+        """The array is only as large as the run needs, which keeps a saved agent small. Returns whether it grew."""
         if (needed := min(int(self.added[0]) + more, self.capacity)) > len(self.steps):
             needed = min(max(needed, 2 * len(self.steps)), self.capacity)
             if (size := needed * self.steps.shape[1] * 4) > MAX_BYTES:
                 raise ValueError(f"the replay buffer would take {size:,} bytes, above {MAX_BYTES:,}; lower buffer_size")
             old, self.steps = self.steps, np.zeros((needed, self.steps.shape[1]), np.float32)
             self.steps[: len(old)] = old
+            return True
+        return False
 
     def size(self) -> int:
         return min(self.added[0], self.capacity)

@@ -13,7 +13,7 @@ LINEAR, BY_EPISODES, HALVING, BY_VISITS = range(4)
 NotNegative = Annotated[Number, Field(ge=0)]
 SB3_FUNCTIONS = (
     "as in SB3, a function gets the share of the run that is left, from 1 down to 0, and here it must be a line. "
-    "For steps use Linear(start, end, steps) or Halving, and for 1 / visits use RobbinsMonro()"
+    "For steps use Linear(start, end, steps) or Halving; a table's 1 / visits is RobbinsMonro()"
 )
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from rl_agents.evaluation.intervals import estimate
 from rl_agents.planning.ranges import Range
 
-MAX_SEEDS = 10_000  # that are ever advised
+MIN_SEEDS, MAX_SEEDS = 3, 10_000  # from which to give advice, and that are ever advised
 
 
 class Difference(NamedTuple):
@@ -42,7 +42,7 @@ def difference(
         mean = float(np.mean(list(first.values())) - np.mean(list(second.values())))
     _, low, high = estimate(gaps, "mean", level, Range(-span, span))
     found = Difference(mean, min(low, mean), max(high, mean), metric, comparisons, len(gaps))
-    if found.is_decided or math.isnan(low):
+    if found.is_decided or math.isnan(low) or len(gaps) < MIN_SEEDS:
         return found if found.is_decided else found._replace(seeds_needed=math.nan)
     counts = [
         digit * 10**power for power in range(5) for digit in (1, 2, 3, 5) if len(gaps) < digit * 10**power <= MAX_SEEDS

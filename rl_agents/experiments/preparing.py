@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -35,6 +36,7 @@ from rl_envs.extraction.snapshot import Snapshot
 from rl_envs.model.files import read_text
 from rl_envs.model.observations import StateNumbers
 from rl_envs.problems.maps import MAX_MAP_BYTES
+from rl_envs.rendering.text import printable
 
 NETWORK_STEP = 10  # costs at least this many of a table's
 BATCH_STEPS, MAX_BATCH = 5_000_000, 100  # a kill loses a batch, so one should take under a second
@@ -66,15 +68,29 @@ def prepare(experiment: Experiment, command: str, keeps_agents: bool = True) -> 
             for choice in experiment.envs
             for each in _add_env(plan, experiment, choice, makers[choice.label], kinds)
         ]
-        for place, setup in trials:
-            with located(place), global_generators():
-                setup.make_agent(0, setup.env.make)
-    return plan
+        misfits: dict[str, ValueError] = {}
+        for place, agent, setup in trials:
+            try:
+                with located(place), global_generators():
+                    setup.make_agent(0, setup.env.make)
+            except ValueError as error:
+                is_refusal = isinstance(error.__cause__ or error, ValueError | NotImplementedError | AssertionError)
+                if not (is_refusal and agent.optional) or agent.settings or agent.per_env:  # the fault may be in those
+                    raise
+                misfits.setdefault(agent.label, error)
+    if not misfits:
+        return plan
+    experiment.agents = [agent for agent in experiment.agents if agent.label not in misfits]
+    if not experiment.agents:
+        raise next(iter(misfits.values()))
+    for misfit in misfits.values():
+        print(printable(f"Leaving out {misfit}"), file=sys.stderr)
+    return prepare(experiment, command, keeps_agents)
 
 
 def _add_env(
     plan: Plan, experiment: Experiment, choice: EnvChoice, maker: EnvMaker, kinds: dict[str, Any]
-) -> list[tuple[str, Setup]]:
+) -> list[tuple[str, AgentChoice, Setup]]:
     with located(choice.key):
         env, scorer = _made(maker, experiment, choice)
         maker, model = _without_files(maker, env), scorer.model
@@ -108,7 +124,7 @@ def _add_env(
             "folder": folder,
             "seeds": agent.seeds,
         }
-        trials.append((place, setup))
+        trials.append((place, agent, setup))
     return trials
 
 

@@ -104,6 +104,7 @@ class AgentChoice(Entry):
     sweep: dict[str, Any] = {}
     per_env: dict[str, dict[str, Any]] = {}  # more settings, by the env's label
     seeds: Seeds = []
+    optional: bool = False  # leave it out, with a note, if it does not fit some env
     tune: bool = True  # False leaves it out of the experiment's tuning
     preset: Any = True  # the agent whose preset to use, or whether to use its own
 
@@ -177,11 +178,11 @@ DEFAULTS = {name: field.default for name, field in Experiment.model_fields.items
 def default_agents(seeds: Any) -> list[dict[str, Any]]:
     """Q-learning and the two quick networks on many seeds, and SB3's own on the first few, if it is installed."""
     many = _counted(MANY_SEEDS if seeds is None else seeds)
-    agents = [{"name": name, "seeds": many} for name in ("q-learning", "fast-dqn", "fast-ppo")]
+    agents = [{"name": name, "seeds": many, "optional": True} for name in ("q-learning", "fast-dqn", "fast-ppo")]
     if importlib.util.find_spec("stable_baselines3") is None:
         print('With the sb3 extra, pip install ".[sb3]", this would also run SB3\'s own DQN and PPO.', file=sys.stderr)
         return agents
-    return agents + [{"name": name, "seeds": many[:FEW_SEEDS]} for name in ("dqn", "ppo")]
+    return agents + [{"name": name, "seeds": many[:FEW_SEEDS], "optional": True} for name in ("dqn", "ppo")]
 
 
 def _check_labels(choices: list[Any]) -> None:

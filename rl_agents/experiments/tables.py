@@ -1,6 +1,7 @@
 """The summary as cells of text, which the terminal and the report both show."""
 
 import io
+import unicodedata
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,9 +32,12 @@ TWO_LINES = (
 WIDE, DISPENSABLE = 100, ("train (s)", "median regret")  # a narrower terminal does without these
 ONLY_EXACT = ("regret", "median regret", "worst regret", "within 5%", "to 5%")
 LATEX_NAMES = "backslash", "asciitilde", "asciicircum", "less", "greater", "bar"
+GREEK = [chr(code) for code in range(0x3B1, 0x3CA) if code not in (0x3BF, 0x3C2)]  # those that LaTeX has
 LATEX = str.maketrans(
     {each: f"\\{each}" for each in "&%$#_{}"}
     | {each: f"\\text{name}{{}}" for each, name in zip("\\~^<>|", LATEX_NAMES, strict=True)}
+    | {each: f"$\\{unicodedata.name(each).split()[-1].lower().replace('lamda', 'lambda')}$" for each in GREEK}
+    | {"\N{GREATER-THAN OR EQUAL TO}": r"$\ge$", "\N{LESS-THAN OR EQUAL TO}": r"$\le$"}
 )
 ENDINGS = {
     "cut short": "cut short: learn went beyond the budget and was stopped, so what it does at its end is missing.",
@@ -90,7 +94,7 @@ def notes(results: Scores, statistic: str = "mean") -> list[str]:
     if studies := [entry["tuning"] for _, entry in entries if "tuning" in entry]:
         left_out = ", ".join(dict.fromkeys(agent for agent, entry in entries if "tuning" not in entry))
         others = f" Left as given: {left_out}." if left_out else ""
-        lines.append(f"The settings were tuned by {len(studies[0]['trials'])} trials each, on other seeds.{others}")
+        lines.append(f"The settings were tuned on other seeds. Trials for each: {len(studies[0]['trials'])}.{others}")
     if any(
         entry["model"] is None and np.isinf(_return_range(results, env)).all()
         for env, entry in results.manifest["envs"].items()
@@ -140,13 +144,14 @@ def as_text(results: Scores) -> str:
 def as_latex(results: Scores, statistic: str = "mean") -> str:
     tables = []
     for section in sections(results, statistic):
+        shown = [at for at, name in enumerate(section.header) if name not in DISPENSABLE]
+        names = (_latex(section.header[at]).replace(" ", r"\\", section.header[at] in TWO_LINES) for at in shown)
+        header = " & ".join(rf"\shortstack[r]{{{name}}}" for name in names) + r" \\"
         # The braces keep a cell that starts with [ from being read as an option of the line break before it.
-        header, *rows = (
-            " & ".join(f"{{{_latex(cell)}}}" for cell in row) + r" \\" for row in (section.header, *section.rows)
-        )
+        rows = [" & ".join(f"{{{_latex(row[at])}}}" for at in shown) + r" \\" for row in section.rows]
         caption = _latex(f"{section.title}: {section.subtitle}. {notes(results, statistic)[0]}")
-        lines = [r"\begin{table}", r"\centering\small", rf"\caption{{{caption}}}"]
-        lines += [rf"\begin{{tabular}}{{l{'r' * (len(section.header) - 1)}}}", r"\toprule", header, r"\midrule", *rows]
+        lines = [r"\begin{table}", r"\centering\footnotesize\setlength{\tabcolsep}{3pt}", rf"\caption{{{caption}}}"]
+        lines += [rf"\begin{{tabular}}{{l{'r' * (len(shown) - 1)}}}", r"\toprule", header, r"\midrule", *rows]
         tables.append("\n".join([*lines, r"\bottomrule", r"\end{tabular}", r"\end{table}", ""]))
     return "\n".join(tables)
 

@@ -104,6 +104,8 @@ class _Study:
                 self._agent.name = twin
         config = getattr(twin or kind, "Config", None)
         for name, each in ranges.items():
+            if name in self._given:
+                raise ValueError(f"{name} has both a range and a fixed setting")
             if not isinstance(each, SearchRange):
                 raise ValueError(f"the range of {name} must be a Between, OneOf or Parts, not {each!r}")
         self.ranges = (ranges_of(config) if hasattr(config, "model_fields") else {}) | ranges
@@ -122,11 +124,9 @@ class _Study:
             direction="maximize", sampler=optuna.samplers.TPESampler(seed=0, constant_liar=True)
         )
         while (left := self._experiment.tune - len(self.trials)) > 0:
-            asked = [None if not (self.trials or at) else study.ask() for at in range(min(left, AT_ONCE))]
-            tried = [
-                self._start | ({name: each.suggest(trial, name) for name, each in self.ranges.items()} if trial else {})
-                for trial in asked
-            ]
+            asked: list[Any] = [] if self.trials else [None]
+            asked += [study.ask() for _ in range(min(left, AT_ONCE) - len(asked))]
+            tried = [self._start | (self._suggested(trial) if trial else {}) for trial in asked]
             for trial, settings, score in zip(asked, tried, self._scores(tried, seeds), strict=True):
                 self.trials.append({"settings": settings, "score": score})
                 if trial:
@@ -134,8 +134,16 @@ class _Study:
             yield len(asked)
 
     def best(self, seeds: list[int]) -> dict[str, Any]:
+        if all(each["score"] == -np.inf for each in self.trials):
+            raise ValueError(
+                f"no trial of {self._agent.label} on {self._env.label} had a finite score in all its runs, so none can "
+                "be chosen. Give more steps, or a gamma below 1"
+            )
         finalists = [each["settings"] for each in sorted(self.trials, key=lambda each: -each["score"])[:FINALISTS]]
         return finalists[int(np.argmax(self._scores(finalists, seeds)))]
+
+    def _suggested(self, trial: Any) -> dict[str, Any]:
+        return {name: each.suggest(trial, name) for name, each in self.ranges.items()}
 
     def _plan(self, tried: list[dict[str, Any]], seeds: list[int], kind: Any) -> Plan:
         agents = [

@@ -59,22 +59,21 @@ def _is_tie(gap: Difference) -> bool:
 def _sentence(agent: str, other: str, gap: Difference) -> str:
     if gap.mean < 0:
         agent, other, gap = other, agent, gap._replace(mean=-gap.mean, low=-gap.high, high=-gap.low)
+    if math.isnan(gap.mean):
+        return f"{agent} and {other} cannot be compared, since both have runs with an infinite score."
     if math.isnan(gap.low):
-        cause = "the range of the scores is unknown or infinite" + "; give the env a return_range" * (
-            gap.metric != "value"
-        )
-        return f"{agent} leads {other} by {gap.mean:.3g} in these runs. That proves nothing, since {cause}."
+        lead = f"{agent} leads {other} by {gap.mean:.3g}" if gap.mean else f"{agent} and {other} did equally well"
+        hint = "" if gap.metric == "value" else "; give the env a return_range"
+        return f"{lead} in these runs. That proves nothing, since the range of the scores is unknown or infinite{hint}."
     interval = f"[{_rounded(gap.low, math.floor):g}, {_rounded(gap.high, math.ceil):g}]"
     if gap.is_decided:
         return f"{agent} is ahead of {other} by {gap.mean:.3g} {interval}."
     if _is_tie(gap):
         return f"{agent} and {other} did equally well; the true difference is within {interval}."
-    needed = (
-        f"About {gap.seeds_needed:,.0f} each would"
-        if gap.seeds_needed < math.inf
-        else f"Even {MAX_SEEDS:,} each may not"
-    )
-    return f"These seeds cannot tell {agent} from {other}: {gap.mean:+.3g} {interval}. {needed}."
+    sentence = f"These seeds cannot tell {agent} from {other}: {gap.mean:+.3g} {interval}."
+    if gap.seeds_needed == math.inf:
+        return f"{sentence} Even {MAX_SEEDS:,} each may not."
+    return sentence if math.isnan(gap.seeds_needed) else f"{sentence} About {gap.seeds_needed:,.0f} each would."
 
 
 def _rounded(end: float, outwards: Callable[[float], int]) -> float:

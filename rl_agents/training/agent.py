@@ -305,6 +305,9 @@ class Agent(Algorithm):
             return None
         return model if isinstance(model, MDP) else None
 
+    def _check_changes(self, names: Iterable[str]) -> None:
+        """Refuse settings that `load` cannot replace, though the state's arrays would fit."""
+
     def _planned(self, end: Stop) -> Stop:
         """Where a run really ends."""
         return end

@@ -207,8 +207,8 @@ class Algorithm(Struct):
         """Called whenever the env is known to be this model."""
         self._masks.read(mdp)
 
-    def _make_room(self, n_envs: int) -> int:
-        """How many rounds may follow before the next call, on an env whose observations are not known in advance."""
+    def _make_room(self, n_envs: int, is_known: bool) -> int:
+        """Grow the state, and say how many rounds may follow. `is_known` says that the env's model is."""
         return NEVER
 
     def _compiling_notice(self) -> str:

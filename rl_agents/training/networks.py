@@ -3,6 +3,7 @@
 import functools
 import itertools
 import math
+from collections.abc import Iterable
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 import gymnasium as gym
@@ -16,7 +17,7 @@ from rl_agents.core.schedules import RobbinsMonro, Schedule
 from rl_agents.core.search import Between, OneOf, Parts
 from rl_agents.training import sb3_models
 from rl_agents.training.agent import Agent
-from rl_agents.training.algorithm import AgentConfig, check_table_size
+from rl_agents.training.algorithm import NEVER, AgentConfig, check_table_size
 from rl_agents.training.encodings import FeatureRows
 from rl_agents.training.numbering import leaves
 from rl_agents.training.observers import Stop
@@ -24,6 +25,9 @@ from rl_agents.training.spaces import Spaces
 from rl_envs.model.spaces import as_batch
 
 MAX_ENVS = 1_024
+ASSIGNED_INSTEAD = {"lr_schedule": "learning_rate"} | dict.fromkeys(
+    ("epsilon", "exploration_rate", "exploration_schedule"), "exploration_initial_eps and exploration_final_eps"
+)
 MAX_ONE_HOT = 2**24  # float32 holds whole numbers up to here
 
 
@@ -72,7 +76,9 @@ class NetworkConfig(AgentConfig):
     policy: Literal["MlpPolicy", "MultiInputPolicy"] = Field(
         "MlpPolicy", exclude=True, description="Or the first argument."
     )
-    n_envs: Count | None = Field(None, le=MAX_ENVS, exclude=True, description="Make this many envs, if given an id.")
+    n_envs: Count | None = Field(
+        None, le=MAX_ENVS, exclude=True, frozen=True, description="Make this many envs, if given an id."
+    )
     device: Annotated[Literal["auto", "cpu"], BeforeValidator(str)] = Field("auto", exclude=True)
     stats_window_size: unimplemented(100)  # type: ignore[valid-type]
 
@@ -90,10 +96,13 @@ class NetworkAgent(Agent):
         if isinstance(env, str) and isinstance(count, int) and 1 < count <= MAX_ENVS:
             env = vector_of([functools.partial(gym.make, env)] * count)
         super().__init__(env, **settings)
-        if self.env is not None and count not in (None, self.n_envs):
-            raise ValueError(
-                f"n_envs is {count}, but the env has {self.n_envs}; pass an id, or a vector env of {count}"
-            )
+        if count not in (None, self.n_envs):
+            raise ValueError(f"n_envs={count} needs an env's id in the constructor, or a vector env of {count}")
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in ASSIGNED_INSTEAD:
+            raise AttributeError(f"{type(self).__name__} would not use {name}; assign {ASSIGNED_INSTEAD[name]}")
+        super().__setattr__(name, value)
 
     def to_sb3(self) -> Any:
         """SB3's own model, with these settings, weights and Adam's averages. Its buffer is empty."""
@@ -104,7 +113,8 @@ class NetworkAgent(Agent):
         """The reverse of `to_sb3`. By default it takes the model's env. Keywords replace settings."""
         return sb3_models.from_sb3(cls, model, env, changes)
 
-    def steps_per_rollout(self) -> int:
+    def steps_to_train(self, at_least: int) -> int:
+        """How many steps end at the end of a rollout."""
         raise NotImplementedError
 
     def new_network(self, hidden: list[int], outputs: int, distinct: Distinct) -> Network:
@@ -143,12 +153,20 @@ class NetworkAgent(Agent):
         """It has no use for the masks."""
 
     def _planned(self, end: Stop) -> Stop:
-        size = self.steps_per_rollout()
+        left = end.steps - self.num_timesteps
         return (
             end
-            if end.steps == Stop().steps
-            else end._replace(steps=end.steps + (self.num_timesteps - end.steps) % size)
+            if left == 0 or end.steps == NEVER
+            else end._replace(steps=self.num_timesteps + self.steps_to_train(left))
         )
+
+    def _check_changes(self, names: Iterable[str]) -> None:
+        for name in names:
+            if getattr(self.Config.model_fields.get(name), "frozen", False):
+                raise ValueError(
+                    f"load cannot change {name}, which shapes what the agent stores. "
+                    f"To keep just the weights, use {type(self).__name__}.from_sb3(agent.to_sb3(), {name}=...)"
+                )
 
     def _compiling_notice(self) -> str:
         return f"Compiling {type(self).__name__} for this kind of env takes about 10 seconds."
@@ -208,6 +226,10 @@ class _Codes:
             and 0 <= (code := int(observation) - int(self._starts[0])) < self.possible
         ):
             return code
-        if self.is_vector and math.isfinite(np.dot(observation, observation)):
+        if (
+            self.is_vector
+            and np.shape(observation) == self._space.shape
+            and math.isfinite(np.dot(observation, observation))
+        ):
             return observation
         return self.of(as_batch(self._space, observation)[0])[0]

@@ -144,8 +144,7 @@ class Run:
             except CannotCompile as obstacle:
                 self.reason = str(obstacle)
                 self._inspect()
-        if self.known is None:
-            self.algorithm._make_room(len(self.envs))
+        self._make_room()
         if self.world is not None and hasattr(self.stepper, "waiting"):
             self.stepper.waiting = self.world.waiting()
         self.world = SteppedWorld(self.algorithm, self.stepper, self.envs, arrivals, self._callback)
@@ -161,7 +160,7 @@ class Run:
 
     def _call(self, stop: Stop) -> bool:
         algorithm, counts = self.algorithm, self.log.counts
-        room = algorithm._make_room(len(self.envs)) if self.known is None else self._stride
+        room = self._make_room()
         first_round = int(counts[ROUNDS])
         rounds = min(stop.rounds, first_round + min(self._stride, room))
         self._stop[:] = stop.steps, rounds, min(stop.episodes, int(counts[EPISODES]) + FRESH_EPISODES)
@@ -191,10 +190,12 @@ class Run:
             self._stride = max(int(min(CALL_SECONDS / pace, 100 * self._stride)), 1)
         if algorithm._is_edited[0] and self._is_compiled:
             self._inspect()
-        if self.known is None:
-            algorithm._make_room(len(self.envs))
+        self._make_room()  # so that a table's final size does not depend on where the calls ended
         algorithm._check_finite()
         return goes_on
+
+    def _make_room(self) -> int:
+        return self.algorithm._make_room(len(self.envs), self.known is not None)
 
     def _prepared(self) -> Callable[[], bool]:
         if self._is_compiled:

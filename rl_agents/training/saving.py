@@ -83,15 +83,18 @@ def load(kind: Any, path: PathLike | IO[bytes], custom_objects: dict[str, Any], 
     except (KeyError, TypeError) as error:
         raise ValueError(f"{path} is damaged: {error!r}") from None
     # As in SB3, a custom object that the file has no use for is passed over.
-    changes = {name: each for name, each in custom_objects.items() if saved.get(name) is not None} | {
-        name: each for name, each in changes.items() if name not in SB3_LOAD_OPTIONS
-    }
+    changes = {
+        name: each for name, each in custom_objects.items() if name in saved and name in kind.Config.model_fields
+    } | {name: each for name, each in changes.items() if name not in SB3_LOAD_OPTIONS}
     if any(name.startswith("exploration_") for name in changes):
         saved.pop("epsilon", None)
     for name, value in (saved | changes).items():
         if isinstance(value, str) and value == NEEDS_CODE:
             raise ValueError(f"{path} was saved with custom {name}. Files hold no code, so pass {name}= to load")
     agent = _made(kind, spaces, saved | changes)
+    agent._check_changes(
+        name for name in changes if _setting(getattr(agent.config, name, None)) != _setting(saved.get(name))
+    )
     try:
         agent.begin_episodes(len(progress["bookmark"]["episodes"]) if progress["bookmark"] else 1)
         fresh = agent.state_dict()

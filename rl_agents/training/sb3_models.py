@@ -1,6 +1,7 @@
 """Carry a network agent's settings, weights and Adam's averages to SB3's own model, and back."""
 
 import copy
+import functools
 import inspect
 from collections.abc import Iterator
 from typing import Any
@@ -10,6 +11,7 @@ import numpy as np
 
 from rl_agents.core.extras import import_extra
 from rl_agents.core.schedules import AnySchedule, Constant, Linear
+from rl_agents.training.numbering import leaves
 from rl_agents.training.spaces import Spaces
 from rl_envs.extraction.generators import global_generators
 
@@ -19,7 +21,12 @@ NOT_SETTINGS = ("policy", "env", "device", "_init_setup_model")
 def to_sb3(agent: Any) -> Any:
     kind = getattr(import_extra("stable_baselines3", "to_sb3"), agent.sb3_name)
     import torch
+    from stable_baselines3.common.monitor import Monitor
+    from stable_baselines3.common.vec_env import DummyVecEnv
 
+    for space in (agent.observation_space, agent.action_space):
+        if any(np.any(getattr(leaf, "start", 0)) for leaf, _ in leaves(space, space)):
+            raise ValueError(f"SB3 counts from 0, and would misread the space {space}")
     settings = {name: for_sb3(getattr(agent, name), agent._run_length[0]) for name in _names(kind)}
     own = agent.policy_kwargs.model_dump(exclude={"optimizer_class", "features_extractor_class"})
     settings["policy_kwargs"] = own | {"activation_fn": getattr(torch.nn, own["activation_fn"])}
@@ -29,7 +36,9 @@ def to_sb3(agent: Any) -> Any:
         model.observation_space, model.action_space = copy.deepcopy((agent.observation_space, agent.action_space))
         model.n_envs = agent.n_envs
         model._setup_model()
-    if agent.env is not None and not isinstance(agent.env, gym.vector.VectorEnv):
+    if isinstance(agent.env, gym.vector.SyncVectorEnv):
+        model.set_env(DummyVecEnv([functools.partial(Monitor, each) for each in agent.env.envs]))
+    elif agent.env is not None and not isinstance(agent.env, gym.vector.VectorEnv):
         model.set_env(agent.env)
     with torch.no_grad():
         for tensor, values, averages, steps in _parameters(agent, model):
@@ -51,7 +60,13 @@ def from_sb3(kind: Any, model: Any, env: Any, changes: dict[str, Any]) -> Any:
         "stats_window_size": model._stats_window_size
     }
     settings |= {name: None for name in settings if name.endswith("buffer_class") and _is_stock(settings[name])}
+    settings["learning_rate"] = model.lr_schedule  # which is what it uses, and what scripts replace
+    settings = {name: getattr(value, "value_schedule", value) for name, value in settings.items()}
     if "train_freq" in settings:
+        if type(line := model.exploration_schedule).__name__ != "LinearSchedule":
+            raise ValueError("only SB3's own LinearSchedule is implemented as the exploration_schedule")
+        settings["exploration_initial_eps"], settings["exploration_final_eps"] = line.start, line.end
+        settings["exploration_fraction"] = line.end_fraction
         settings["train_freq"] = model.train_freq.frequency, model.train_freq.unit.value
         settings["replay_buffer_kwargs"] = {
             k: v for k, v in model.replay_buffer_kwargs.items() if k not in ("n_steps", "gamma")
@@ -61,12 +76,16 @@ def from_sb3(kind: Any, model: Any, env: Any, changes: dict[str, Any]) -> Any:
     if (env := model.env if env is None else env) is not None:
         agent.set_env(env)
     for tensor, values, averages, steps in _parameters(agent, model):
+        if values.shape != tensor.shape:
+            raise ValueError("the weights do not fit these policy_kwargs")
         values[...] = tensor.detach().cpu().numpy()
         if averages and (state := model.policy.optimizer.state.get(tensor)):
             steps[0] = int(state["step"])
             for name, each in averages.items():
                 each[...] = state[name].cpu().numpy()
     agent.num_timesteps = model.num_timesteps
+    if agent.policy_kwargs.activation_fn != model.policy.activation_fn.__name__:
+        raise ValueError("the weights were learnt with another activation_fn")
     agent._fit_curves(max(model._total_timesteps, 1), False)
     if hasattr(model, "_n_calls"):
         agent.calls[0] = model._n_calls
@@ -81,6 +100,8 @@ def for_sb3(value: Any, total_timesteps: int) -> Any:
         return value.value
     from stable_baselines3.common.utils import LinearSchedule
 
+    if total_timesteps <= 1 and (not isinstance(value, Linear) or value.steps):
+        raise ValueError(f"SB3's schedules go by the share of the run, so {value} needs a run whose length is known")
     if isinstance(value, Linear):
         return LinearSchedule(value.start, value.end, value.steps / total_timesteps if value.steps else value.fraction)
     curve = value.curve(total_timesteps, False)

@@ -176,8 +176,8 @@ class TabularAgent(Agent):
         self.q[states] = np.where(masks, np.where(self.available[states], self.q[states], 0.0), -np.inf)
         self.available[states], self.mask_is_known[states] = masks, True
 
-    def _make_room(self, n_envs: int) -> int:
-        if not isinstance(self.numbering, ByArrival):
+    def _make_room(self, n_envs: int, is_known: bool) -> int:
+        if is_known or not isinstance(self.numbering, ByArrival):
             return NEVER
         used = len(self.numbering.rows)  # a round meets at most two new observations in each env
         self._grow(1 << (used + max(SPARE_ROWS, 4 * n_envs)).bit_length())

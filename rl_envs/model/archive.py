@@ -35,6 +35,8 @@ def read_archive(path: PathLike | IO[bytes], kind: str) -> tuple[dict[str, Any],
     with open(path, "rb") if isinstance(path, str | os.PathLike) else contextlib.nullcontext(path) as file:
         try:
             with zipfile.ZipFile(file) as archive:
+                if "policy.pth" in archive.namelist():
+                    raise ValueError("it is SB3's: use its own class's load, and then from_sb3")
                 header = json.loads(archive.read("header.json"))
                 found, version = header["format"], int(header["version"])
                 # The zip's own list of members has no checksum. Format 1 has no other.

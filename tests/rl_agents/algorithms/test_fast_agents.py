@@ -105,7 +105,7 @@ def test_weights_go_to_sb3_and_back(kind, sb3, tmp_path):
         (partial(FastDQN, "CnnPolicy", LAKE), "policy must be 'MlpPolicy'"),
         (lambda: FastDQN(gym.make("LectureMaze-v0", observation="image")), "For images, use SB3"),
         (lambda: FastDQN(VecNormalize(make_vec_env("CartPole-v1"))).learn(1), "VecNormalize"),
-        (lambda: FastDQN(gym.make(LAKE), n_envs=4), "n_envs is 4, but the env has 1"),
+        (lambda: FastDQN(gym.make(LAKE), n_envs=4), "n_envs=4 needs an env's id"),
         (lambda: FastDQN(LAKE).predict(16), r"observation \[16\] is not in"),
     ],
 )
@@ -164,3 +164,37 @@ def test_the_quick_tanh():
     np.testing.assert_allclose(
         network.outputs_for(inputs[:, None])[:, 0], np.tanh(inputs.astype(float)), rtol=0, atol=4e-7
     )
+
+
+def test_what_would_be_ignored_later_is_an_error_too(tmp_path):
+    agent = FastDQN(LAKE, buffer_size=50)
+    agent.save(path := tmp_path / "agent.zip")
+    for changes in ({"buffer_size": 99}, {"batch_size": 8}, {"policy_kwargs": {"activation_fn": "Tanh"}}):
+        with pytest.raises(ValueError, match=f"load cannot change {min(changes)}"):
+            FastDQN.load(path, **changes)
+    assert FastDQN.load(path, buffer_size=50, custom_objects={"seed": 3}).seed == 3
+    with pytest.raises(ValueError, match="n_envs=8 needs"):
+        FastDQN.load(path, LAKE, n_envs=8)
+    for name in ("epsilon", "lr_schedule"):
+        with pytest.raises(AttributeError, match=f"would not use {name}"):
+            setattr(agent, name, 0.5)
+    shifted = gym.wrappers.TransformObservation(gym.make(LAKE), lambda s: s + 1, gym.spaces.Discrete(16, start=1))
+    with pytest.raises(ValueError, match="SB3 counts from 0"):
+        FastDQN(shifted).to_sb3()
+
+
+def test_sb3s_replaced_schedule_comes_across_and_our_envs_go_there():
+    model = FastPPO(LAKE, n_envs=2, n_steps=32).to_sb3()
+    assert model.learn(64).num_timesteps == 64
+    model.lr_schedule = lambda left: 1e-6
+    assert FastPPO.from_sb3(model).learning_rate.value == 1e-6
+
+
+def test_short_runs_by_episodes_add_up():
+    with pytest.warns(UserWarning, match="learnt nothing yet"):
+        agent = FastPPO(LAKE, n_steps=500, n_epochs=1, batch_size=500, seed=0).learn(episodes=10)
+    steps = agent.num_timesteps + agent.learn(episodes=100).num_timesteps
+    assert agent.actor_adam.steps[0] == steps // 500 > 0
+    assert (steps + agent.learn(1).num_timesteps) % 500 == 0
+    dqn = FastDQN("CartPole-v1", train_freq=10**6, seed=0)
+    assert len(dqn.learn(episodes=3).replay.steps) < 200_000 < dqn.learn(episodes=30_000).replay.size()

@@ -90,10 +90,13 @@ def test_the_table_and_the_report_open_with_the_verdict(results):
 
 def test_latex(results, tmp_path):
     assert r"{50\% \& \textbackslash{}more\_\{x\}" in results.to_latex()
+    results = quick_compare(LAKE, ["random", {"name": "sarsa", "label": "SARSA(\N{GREEK SMALL LETTER LAMDA})"}])
+    assert r"SARSA($\lambda$)" in results.to_latex()
     if shutil.which("pdflatex"):
         page = r"\documentclass{article}\usepackage{booktabs}\begin{document}" + results.to_latex() + r"\end{document}"
         (tmp_path / "tables.tex").write_text(page)
         subprocess.run(["pdflatex", "-halt-on-error", "tables.tex"], cwd=tmp_path, check=True, stdin=subprocess.DEVNULL)
+        assert "Overfull" not in (tmp_path / "tables.log").read_text("latin-1")
 
 
 def test_a_fast_agents_run_is_the_one_that_a_user_would_do_and_keeps_to_the_budget():
@@ -119,3 +122,16 @@ def test_the_default_agents(has_sb3, monkeypatch, capsys):
         ["dqn", "ppo"] * has_sb3, 3
     )
     assert ("sb3 extra" in capsys.readouterr().err) != has_sb3
+
+
+def test_a_default_agent_that_does_not_fit_is_left_out(capsys):
+    results = quick_compare("ExactBlackjack-v0", None, seeds=1, total_timesteps=16)
+    assert results.agents == ["q-learning", "fast-dqn", "fast-ppo"]
+    assert "Leaving out agents[3] (dqn)" in capsys.readouterr().err
+
+
+def test_odd_scores_get_true_sentences():
+    lost = quick_compare("CliffWalking-v1", ["q-learning", "sarsa"], seeds=1, gamma=1, total_timesteps=1)
+    assert "cannot be compared, since both have runs with an infinite score" in repr(lost)
+    twins = quick_compare("CartPole-v1", ["random", {"name": "random", "label": "same"}], seeds=1, total_timesteps=1)
+    assert "did equally well in these runs. That proves nothing" in repr(twins)

@@ -10,6 +10,7 @@ from typing import IO, Any
 import numpy as np
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
+from rl_agents.core.config import Settings
 from rl_agents.core.structs import Struct
 from rl_agents.training.algorithm import Step, Transition
 from rl_agents.training.encodings import Features
@@ -159,6 +160,7 @@ def _restore_progress(agent: Any, progress: dict[str, Any], arrays: Arrays, is_r
 
 def _setting(value: Any) -> Any:
     try:
+        value = value.model_dump() if isinstance(value, Settings) else value  # which builds its serialiser
         return to_jsonable_python(value, fallback=lambda each: each.tolist())
     except (PydanticSerializationError, AttributeError):
         return NEEDS_CODE

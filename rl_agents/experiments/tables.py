@@ -63,9 +63,9 @@ def sections(results: Scores, statistic: str = "mean") -> list[Section]:
     ]
     if len(results.envs) > 1 and not results.missing and results.final["regret"].notna().all():
         baseline, rows = results.agents[0], []
-        for row in (
-            results.overall(statistic).sort_values("near_optimal", ascending=False, kind="stable").to_dict("records")
-        ):
+        # By the low end, so that three lucky seeds do not lead a hundred.
+        ranked = results.overall(statistic).sort_values("near_optimal_low", ascending=False, kind="stable")
+        for row in ranked.to_dict("records"):
             chance = (
                 "" if row["agent"] == baseline else f"{results.probability_of_improvement(row['agent'], baseline):.2f}"
             )
@@ -73,7 +73,7 @@ def sections(results: Scores, statistic: str = "mean") -> list[Section]:
             near = f"{row['near_optimal']:.0%} [{low:.0f}%, {high:.0f}%]"
             marks = _marks(results.final[results.final["agent"] == row["agent"]])
             rows.append([row["agent"] + marks + _seed_mark(results, len(results.seeds(row["agent"]))), near, chance])
-        subtitle = "ranked by the share of runs that end within 5% of the optimum"
+        subtitle = "runs that end within 5% of the optimum, ranked by the interval's low end"
         found.append(Section("All envs", subtitle, ["agent", "share of runs", f"P(better than {baseline})"], rows))
     return found
 

@@ -135,3 +135,12 @@ def test_odd_scores_get_true_sentences():
     assert "cannot be compared, since both have runs with an infinite score" in repr(lost)
     twins = quick_compare("CartPole-v1", ["random", {"name": "random", "label": "same"}], seeds=1, total_timesteps=1)
     assert "did equally well in these runs. That proves nothing" in repr(twins)
+
+
+def test_a_few_lucky_seeds_do_not_lead_the_ranking():
+    agents = [{"name": "planner", "seeds": 1}, {"name": "q-learning", "seeds": 30}]
+    results = quick_compare([MAZE, LAKE], agents, total_timesteps=10_000)
+    shares = results.overall().set_index("agent")["near_optimal"]
+    assert shares["planner"] > shares["q-learning"]
+    ranking = repr(results).partition("All envs")[2]
+    assert ranking.index("\nq-learning") < ranking.index("\nplanner")

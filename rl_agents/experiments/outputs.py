@@ -19,6 +19,7 @@ from rl_agents.experiments.scores import TRAINING, Scores
 from rl_agents.experiments.verdicts import verdicts
 from rl_agents.planning import PlanningError, optimum
 from rl_agents.plots.grid import figure_size
+from rl_agents.plots.spread import MAX_PICTURED_AGENTS
 from rl_envs import MDP
 from rl_envs.model.files import atomic_write
 
@@ -29,7 +30,6 @@ FORMATS = {
     "svg": ["Creator", "Date"],
 }  # with what to leave out
 PANEL = (5.2, 3.8)
-MAX_PICTURED_AGENTS = 24  # per env; a large sweep is in the table and the CSV
 MAX_PANELS = 60
 _templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True, trim_blocks=True)
 _templates.filters["number"] = tables.number

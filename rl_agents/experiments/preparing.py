@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import sys
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -207,9 +208,14 @@ def _setup(
 
 def preset_for(agent: AgentChoice, kind: Any, env_id: str | None, given: dict[str, Any]) -> dict[str, Any]:
     settings = preset(kind if agent.preset is True else agent.preset, env_id) if agent.preset else {}
-    if any(name.startswith(("exploration_", "temperature")) for name in given):
-        settings.pop("epsilon", None)  # the user has said in other words how to explore
+    if replaces_epsilon(given):
+        settings.pop("epsilon", None)
     return settings
+
+
+def replaces_epsilon(names: Iterable[str]) -> bool:
+    """Whether these settings say in other words how to explore."""
+    return any(name.startswith(("exploration_", "temperature")) for name in names)
 
 
 def _batch_size(kind: Any, scorer: Scorer, steps: int) -> int:

@@ -96,7 +96,7 @@ class Scores:
         for (env, agent), runs in self.final.groupby(["env", "agent"], sort=False):
             row = {"env": env, "agent": agent, "seeds": len(runs)}
             row["scoring"] = "exact" if (runs["scoring"] == "exact").all() else "sampled"
-            for metric in [*METRICS, *[TRAINING] * (TRAINING in runs)]:
+            for metric in _metrics_in(runs):
                 within = range_of(runs, metric, self.frame.attrs["ranges"][env])
                 row |= _with_interval(metric, estimate(runs[metric], statistic, confidence, within))
                 row[f"{metric}_median"] = estimate(runs[metric], "median").centre
@@ -156,7 +156,7 @@ class Scores:
             raise ValueError(f"say on which env, as in env={self.envs[0]!r}")
         check_name("env", env := env or self.envs[0], self.envs)
         on_env = self.final[self.final["env"] == env]
-        check_name("metric", metric := metric or self.main_metric(env), [*METRICS, *[TRAINING] * (TRAINING in on_env)])
+        check_name("metric", metric := metric or self.main_metric(env), _metrics_in(on_env))
         ranges, scores = self.frame.attrs["ranges"][env], []
         for name in (agent, other):
             check_name("agent", name, self.agents)
@@ -224,7 +224,7 @@ class Scores:
 
     def _scores(self, agent: str, metric: str) -> np.ndarray:
         """(seeds, envs, checkpoints), with nothing missing."""
-        check_name("metric", metric, [*METRICS, *[TRAINING] * (TRAINING in self.frame)])
+        check_name("metric", metric, _metrics_in(self.frame))
         check_name("agent", agent, self.agents)
         if gaps := [each for each in self.missing if each[1] == agent]:
             raise ValueError(f"the run of {agent} on {gaps[0][0]} with seed {gaps[0][2]} has not finished")
@@ -239,6 +239,10 @@ class Scores:
         ]
         longest = max(each.shape[1] for each in per_env)  # a budget below the number of checkpoints gives fewer
         return np.stack([np.pad(each, ((0, 0), (0, longest - each.shape[1])), "edge") for each in per_env], axis=1)
+
+
+def _metrics_in(rows: pd.DataFrame) -> list[str]:
+    return [*METRICS, TRAINING] if TRAINING in rows else list(METRICS)
 
 
 def _is_near(regret: Any, optimal_value: Any, within: float = NEAR_OPTIMAL) -> Any:

@@ -142,14 +142,14 @@ def as_text(results: Scores) -> str:
 
 
 def as_latex(results: Scores, statistic: str = "mean") -> str:
-    tables = []
+    tables, explanation = [], notes(results, statistic)[0]
     for section in sections(results, statistic):
         shown = [at for at, name in enumerate(section.header) if name not in DISPENSABLE]
         names = (_latex(section.header[at]).replace(" ", r"\\", section.header[at] in TWO_LINES) for at in shown)
         header = " & ".join(rf"\shortstack[r]{{{name}}}" for name in names) + r" \\"
         # The braces keep a cell that starts with [ from being read as an option of the line break before it.
         rows = [" & ".join(f"{{{_latex(row[at])}}}" for at in shown) + r" \\" for row in section.rows]
-        caption = _latex(f"{section.title}: {section.subtitle}. {notes(results, statistic)[0]}")
+        caption = _latex(f"{section.title}: {section.subtitle}. {explanation}")
         lines = [r"\begin{table}", r"\centering\footnotesize\setlength{\tabcolsep}{3pt}", rf"\caption{{{caption}}}"]
         lines += [rf"\begin{{tabular}}{{l{'r' * (len(shown) - 1)}}}", r"\toprule", header, r"\midrule", *rows]
         tables.append("\n".join([*lines, r"\bottomrule", r"\end{tabular}", r"\end{table}", ""]))

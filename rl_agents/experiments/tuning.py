@@ -17,7 +17,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from rl_agents.algorithms.fast_dqn import FastDQN
 from rl_agents.algorithms.fast_ppo import FastPPO
 from rl_agents.core.search import SearchRange, ranges_of
-from rl_agents.experiments.preparing import Plan, prepare, preset_for
+from rl_agents.experiments.preparing import Plan, prepare, preset_for, replaces_epsilon
 from rl_agents.experiments.registry import find_agent
 from rl_agents.experiments.running import do_runs, placed
 from rl_agents.experiments.spec import AgentChoice, EnvChoice, Experiment, located
@@ -109,9 +109,7 @@ class _Study:
             if not isinstance(each, SearchRange):
                 raise ValueError(f"the range of {name} must be a Between, OneOf or Parts, not {each!r}")
         self.ranges = (ranges_of(config) if hasattr(config, "model_fields") else {}) | ranges
-        if "epsilon" in self.ranges and any(
-            name.startswith(("exploration_", "temperature")) for name in [*self._given, *ranges]
-        ):
+        if "epsilon" in self.ranges and replaces_epsilon([*self._given, *ranges]):
             del self.ranges["epsilon"]
         self.ranges = {name: each for name, each in self.ranges.items() if name not in self._given}
         self.trials: list[dict[str, Any]] = []

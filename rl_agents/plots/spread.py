@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from rl_agents.plots.style import INK, OBJECTIVES, axes_or_new, line_style, plain
 from rl_envs.model.checks import check_name
 
-MAX_AGENTS = 24
+MAX_PICTURED_AGENTS = 24  # per env; a large sweep is in the table and the CSV
 
 
 def plot_spread(results: Any, env: str | None = None, ax: Axes | None = None, *, metric: str | None = None) -> Axes:
@@ -23,7 +23,7 @@ def plot_spread(results: Any, env: str | None = None, ax: Axes | None = None, *,
     runs, ax = results.final[results.final["env"] == env], axes_or_new(ax)
     check_name("metric", metric := metric or results.main_metric(env), [name for name in OBJECTIVES if name in runs])
     labels = []
-    for place, agent in enumerate(results.agents[:MAX_AGENTS]):
+    for place, agent in enumerate(results.agents[:MAX_PICTURED_AGENTS]):
         scores = runs[metric][runs["agent"] == agent].to_numpy()
         shown = scores[np.isfinite(scores)]
         heights = place + 0.7 * ((0.5 + 0.618 * np.arange(len(shown))) % 1 - 0.5)  # evenly apart, so that ties show

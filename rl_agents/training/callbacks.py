@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from rl_agents.training.algorithm import NEVER
 from rl_agents.training.episodes import EPISODES, ROUNDS
-from rl_agents.training.observers import Stop
+from rl_agents.training.observers import Stop, earliest
 from rl_envs.env.layers import class_name, has_stock_methods
 
 LIST, PROGRESS, MAX_EPISODES = (
@@ -41,9 +42,7 @@ def training(callback: Any, agent: Any, last_step: int) -> Iterator[None]:
     """Tell a callback, if there is one, of the start and the end of a run."""
     if callback is not None:
         callback.init_callback(agent)
-        callback.on_training_start(
-            {"self": agent, "total_timesteps": np.inf if last_step == Stop().steps else last_step}, {}
-        )
+        callback.on_training_start({"self": agent, "total_timesteps": np.inf if last_step == NEVER else last_step}, {})
         callback.on_rollout_start()
     yield
     if callback is not None:
@@ -76,8 +75,7 @@ class KnownCallbacks:
         self._callback, self._counts, self._envs, self._seen = callback, counts, envs, counts.copy()
 
     def next_stop(self) -> Stop:
-        stops = [Stop(), *map(self._stop_for, _each_step(self._callback))]
-        return Stop(*map(min, zip(*stops, strict=True)))
+        return earliest(map(self._stop_for, _each_step(self._callback)))
 
     def notify(self) -> bool:
         passed, self._seen = (self._counts - self._seen).tolist(), self._counts.copy()

@@ -1,7 +1,7 @@
 """The one way to watch a run: say where the loop is to stop next, and be told when it has stopped."""
 
 import bisect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -19,6 +19,11 @@ class Stop(NamedTuple):
     def is_reached(self, counts: np.ndarray) -> bool:
         steps, rounds, episodes, _ = counts.tolist()
         return steps >= self.steps or rounds >= self.rounds or episodes >= self.episodes
+
+
+def earliest(stops: Iterable[Stop]) -> Stop:
+    """The stop that is reached as soon as any of these is."""
+    return Stop(*map(min, zip(*stops, strict=True)))
 
 
 class Observer(Protocol):

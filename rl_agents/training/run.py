@@ -14,10 +14,10 @@ from rl_agents.core.functions import CannotCompile, is_ours, methods_of, users_c
 from rl_agents.core.kernels import bound_kernel
 from rl_agents.core.structs import Struct
 from rl_agents.training import bookmarks
-from rl_agents.training.algorithm import Algorithm, Diverged
+from rl_agents.training.algorithm import NEVER, Algorithm, Diverged
 from rl_agents.training.episodes import EPISODES, FINISHED, ROUNDS
 from rl_agents.training.loop import loop
-from rl_agents.training.observers import Observer, Stop
+from rl_agents.training.observers import Observer, Stop, earliest
 from rl_agents.training.worlds.known import KnownEnvs
 from rl_agents.training.worlds.monitors import tell
 from rl_agents.training.worlds.simulated import SimulatedWorld
@@ -78,12 +78,12 @@ class Run:
                     self._reconsider(position)
             if is_over:
                 return
-            if end.steps == Stop().steps and self.envs["length"].max() > MAX_EPISODE_STEPS:
+            if end.steps == NEVER and self.envs["length"].max() > MAX_EPISODE_STEPS:
                 raise ValueError(
                     f"an episode has lasted over {MAX_EPISODE_STEPS:,} steps, so learn(episodes=) may never end. "
                     "Give total_timesteps too, or the env a time limit"
                 )
-            if not self._call(Stop(*map(min, zip(end, *(each.next_stop() for each in observers), strict=True)))):
+            if not self._call(earliest([end, *(each.next_stop() for each in observers)])):
                 return
 
     def arrivals(self) -> list[Arrival]:

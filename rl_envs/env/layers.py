@@ -101,14 +101,17 @@ def has_mask_method(env: Any) -> bool:
     return bool(env.has_wrapper_attr("action_masks"))
 
 
+def mask_is_advice(env: Any) -> bool:
+    """Taxi has a mask in `info`, but its model allows every action."""
+    return any(class_name(kind) == "gymnasium.TaxiEnv" for kind in type(env.unwrapped).__mro__)
+
+
 class MaskReader:
     """Gives the available actions: from `action_masks()` or else, `with_info`, from `info`; or else None."""
 
     def __init__(self, env: Any, with_info: bool = True) -> None:
         self._method = env.get_wrapper_attr("action_masks") if has_mask_method(env) else None
-        # Taxi's is only advice: its model allows every action.
-        is_taxi = any(class_name(kind) == "gymnasium.TaxiEnv" for kind in type(env.unwrapped).__mro__)
-        self._with_info = with_info and not is_taxi
+        self._with_info = with_info and not mask_is_advice(env)
 
     def __call__(self, info: Any) -> np.ndarray | None:
         if self._method is not None:

@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 
 from rl_envs import TabularEnv
-from rl_envs.env.layers import MaskReader, has_mask_method
+from rl_envs.env.layers import MaskReader, has_mask_method, mask_is_advice
 from rl_envs.model.spaces import copy_of, unbatch
 
 _from_info = operator.methodcaller("get", "action_mask")
@@ -159,5 +159,4 @@ def _reader_for(env: Any) -> Callable[[dict[str, Any]], Any]:
     """Our own envs' masks are in `info` too, if there are any, which is the quicker way."""
     owner = getattr(env.get_wrapper_attr("action_masks"), "__self__", env) if has_mask_method(env) else None
     is_ours = isinstance(owner, TabularEnv) and type(owner).action_masks is TabularEnv.action_masks
-    is_taxi = "Taxi" in str(type(env.unwrapped).__mro__)
-    return _from_info if is_ours or (owner is None and not is_taxi) else MaskReader(env)
+    return _from_info if is_ours or (owner is None and not mask_is_advice(env)) else MaskReader(env)

@@ -33,6 +33,7 @@ from .algorithms.thompson_sampling import ThompsonSampling as ThompsonSampling
 from .algorithms.ucb import UCB as UCB
 from .algorithms.ucbvi import UCBVI as UCBVI
 from .algorithms.ucrl2 import UCRL2 as UCRL2
+from .checking import AgentCheck as AgentCheck, check_agent as check_agent, probe_env as probe_env
 from .core.features import Discretiser as Discretiser, TileCoder as TileCoder
 from .core.schedules import Constant as Constant, Halving as Halving, Linear as Linear, RobbinsMonro as RobbinsMonro
 from .core.search import Between as Between, OneOf as OneOf, Parts as Parts
@@ -41,7 +42,6 @@ from .evaluation import (
     Diagnosis as Diagnosis,
     SampledScore as SampledScore,
     Score as Score,
-    check_agent as check_agent,
     diagnose as diagnose,
     evaluate as evaluate,
     policy_of as policy_of,

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from rl_agents.adapters.policy import Policy, Setting, WrongAnswer
+from rl_agents.adapters.policy import Policy, Setting, WrongAnswer, detached
 from rl_envs import MDP
 from rl_envs.model.observations import StateNumbers
 from rl_envs.model.spaces import batch_of, unbatch
@@ -57,6 +57,10 @@ class Predictor(Policy):
 
     def q_values(self, observations: Any) -> np.ndarray | None:
         return self.agent.action_values(self.seen(observations)) if hasattr(self.agent, "action_values") else None
+
+    def state_values(self, observations: Any) -> np.ndarray | None:
+        has_critic = hasattr(self.agent, "state_values")
+        return np.ravel(detached(self.agent.state_values(self.seen(observations)))) if has_critic else None
 
     def q_table_for(self, mdp: MDP) -> np.ndarray | None:
         q = None if hasattr(self.agent, "action_values") else getattr(self.agent, "q", None)

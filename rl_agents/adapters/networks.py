@@ -60,6 +60,14 @@ class Network(Predictor):
                 return self._policy.quantile_net(tensor).mean(dim=1).double().cpu().numpy()
         return None
 
+    def state_values(self, observations: Any) -> np.ndarray | None:
+        """Of PPO and its relatives. A recurrent critic would need a history."""
+        if not hasattr(self._policy, "predict_values") or hasattr(self._policy, "lstm_actor"):
+            return None
+        with inference(self._policy):
+            tensor, _ = self._policy.obs_to_tensor(self.seen(observations))
+            return self._policy.predict_values(tensor).double().cpu().numpy().ravel()
+
     def act(
         self,
         observations: Sequence[Any],

@@ -82,6 +82,10 @@ class Policy:
         """(n, A) for a batch, or None if the agent has none."""
         return None
 
+    def state_values(self, observations: Any) -> np.ndarray | None:
+        """(n,) for a batch, or None if the agent has no critic."""
+        return None
+
     def table_for(self, mdp: MDP) -> np.ndarray | None:
         """(S, A) probabilities, if the policy is written for the states of this model."""
         return None

@@ -138,6 +138,27 @@ def solve(
     show_solution(env, model, objective, hardness, tol=tol, method=method, temperature=temperature)
 
 
+@app.command()
+def check(
+    name: Annotated[
+        str, typer.Argument(metavar="MODULE:NAME", help="A function that trains, an agent's class, or an agent's name.")
+    ],
+    observation: Annotated[
+        str, typer.Option(metavar="discrete|one_hot", help="State numbers, or flat vectors.")
+    ] = "discrete",
+    steps: Annotated[float, typer.Option(metavar="INTEGER", help="The budget of one training run.")] = 20_000,
+    seed: Annotated[int, typer.Option(help="Of the first run.")] = 0,
+    setting: Annotated[list[str] | None, _repeated("--set", "KEY=VALUE", "A further keyword for it.")] = None,
+    allow: Annotated[list[str] | None, _repeated("--allow", "PROBLEM", "A problem that is meant.")] = None,
+    workers: Annotated[int | None, typer.Option(help="Local processes.  [default: one per core]")] = None,
+) -> None:
+    """Look for bugs in training code. Exit status: 0 passed, 1 likely bugs, 2 not checked, 3 undecided."""
+    from rl_agents.cli.checking import run_check
+
+    how = {"observation": observation, "total_timesteps": steps, "seed": seed, "allow": allow or (), "workers": workers}
+    raise typer.Exit(run_check(name, setting or [], how))
+
+
 @app.command(name="list")
 def list_names() -> None:
     """List the envs and the agents."""

@@ -1,6 +1,5 @@
 """Scoring any agent against the model, and explaining where it falls short."""
 
-from rl_agents.evaluation.checking import AgentCheck, check_agent
 from rl_agents.evaluation.diagnosis import Diagnosis, diagnose
 from rl_agents.evaluation.sampling import SampledScore
 from rl_agents.evaluation.score import Score
@@ -8,12 +7,10 @@ from rl_agents.evaluation.scoring import Scorer, evaluate
 from rl_agents.evaluation.subjects import policy_of, q_values_of
 
 __all__ = [
-    "AgentCheck",
     "Diagnosis",
     "SampledScore",
     "Score",
     "Scorer",
-    "check_agent",
     "diagnose",
     "evaluate",
     "policy_of",

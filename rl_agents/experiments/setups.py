@@ -63,7 +63,7 @@ class Setup:
         envs = DummyVecEnv([make_env] * count)
         if "gamma" in parameters or "kwargs" in parameters:  # ARS has no discount
             settings["gamma"] = self.gamma
-        policy = settings.pop("policy", None) or _default_policy(self.kind, envs.observation_space)
+        policy = settings.pop("policy", None) or default_policy(self.kind, envs.observation_space)
         model = self.kind(policy, envs, seed=seed, **settings)
         envs.seed(seed * count)  # SB3's own seed + index would have neighbouring seeds share envs
         return model
@@ -73,7 +73,7 @@ class _Scheduled(Settings):
     value: Schedule
 
 
-def _default_policy(kind: Any, space: gym.Space[Any]) -> str:
+def default_policy(kind: Any, space: gym.Space[Any]) -> str:
     start = "MultiInput" if isinstance(space, gym.spaces.Dict) else "Cnn" if len(space.shape or ()) == 3 else "Mlp"
     return next((name for name in kind.policy_aliases if name.startswith(start)), "MlpPolicy")
 

@@ -42,6 +42,10 @@ class Parcel(NamedTuple):
 
 def pack(setup: Setup, walk: Fingerprint, explored: list[Any]) -> bytes:
     """By cloudpickle, so that classes from a script or a notebook reach the workers of any executor."""
+    return cloudpickle.dumps(Parcel(setup, explored, variables_to_send(walk), _this_process(), _versions(setup)))
+
+
+def variables_to_send(walk: Fingerprint) -> list[Sent]:
     sent = []
     for variable, digest in walk.variables:
         owner = variable.owner
@@ -50,7 +54,7 @@ def pack(setup: Setup, walk: Fingerprint, explored: list[Any]) -> bytes:
             owner = name if name != "__main__" and getattr(sys.modules.get(name), "__dict__", None) is owner else None
         if owner is not None and variable.get() is not MISSING:
             sent.append(Sent(owner, variable.name, variable.label, digest, _pickled(variable.get())))
-    return cloudpickle.dumps(Parcel(setup, explored, sent, _this_process(), _versions(setup)))
+    return sent
 
 
 def unpack(packed: bytes) -> Setup:
@@ -60,7 +64,7 @@ def unpack(packed: bytes) -> Setup:
             if found != parcel.versions[name]:
                 raise RuntimeError(f"the worker's {name} is not the one that this experiment began with; restart it")
         for each in parcel.variables:
-            _adopt(each)
+            adopt(each)
     for key, found in parcel.explored:
         remember(key, found)
     return parcel.setup
@@ -72,7 +76,7 @@ def _opened(packed: bytes) -> Parcel:
     return pickle.loads(packed)
 
 
-def _adopt(sent: Sent) -> None:
+def adopt(sent: Sent) -> None:
     owner = vars(importlib.import_module(sent.owner)) if isinstance(sent.owner, str) else sent.owner
     variable = Variable(owner, sent.name, sent.label)
     if Fingerprint().shallow(variable.get()) == sent.digest:

@@ -66,7 +66,7 @@ def _train_one(packed_setup: bytes, seed: int) -> Run | Failure:
     """A failure is returned as text, since an exception might not survive the way back."""
     try:
         setup = unpack(packed_setup)
-        with _as_it_was(setup), _one_thread(), global_generators(seed), recording_inputs() as inputs:
+        with _as_it_was(setup), one_thread(), global_generators(seed), recording_inputs() as inputs:
             run = _Training(setup, seed, packed_setup).run()
         return run._replace(record=run.record | {"inputs": inputs})
     except (Exception, SystemExit) as error:
@@ -260,7 +260,7 @@ def _as_it_was(setup: Setup) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _one_thread() -> Iterator[None]:
+def one_thread() -> Iterator[None]:
     """Sums split over threads round differently, and the result must not depend on the machine's cores."""
     with contextlib.ExitStack() as stack:
         stack.enter_context(_thread_pools(len(sys.modules)).limit(limits=1))

@@ -164,6 +164,10 @@ class PolicyGradientAgent(TabularAgent):
     def action_values(self, observations: Any) -> Any:
         """None: it learns no Q."""
 
+    def state_values(self, observations: Any) -> np.ndarray:
+        """The critic's estimates for a batch of observations."""
+        return self.v[self.rows(observations)]
+
     def _masked_probabilities(self, observations: Any, deterministic: bool, masks: np.ndarray) -> np.ndarray:
         logits = np.where(masks, self.q[self.rows(observations)], -np.inf)
         return greedy_probabilities(logits) if deterministic else softmax(logits)

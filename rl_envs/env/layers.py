@@ -13,6 +13,7 @@ INERT_WRAPPERS = {*CHECKING_WRAPPERS, "gymnasium.TimeLimit"}
 COUNTING_WRAPPERS = {"gymnasium.RecordEpisodeStatistics", "stable_baselines3.Monitor"}
 WATCHING_WRAPPERS = {
     *COUNTING_WRAPPERS,
+    "rl_agents.ProbeEnv",
     "rl_agents.RecordRegret",
     "gymnasium.RecordVideo",
     "gymnasium.RenderCollection",

@@ -1,0 +1,35 @@
+"""An agent's own estimate of V."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from rl_agents.adapters.greedy import Greedy, GreedyFunction
+from rl_agents.adapters.policy import Policy, Setting, WrongAnswer, detached
+from rl_envs import MDP
+
+
+def split_critic(trained: Any) -> tuple[Any, Any]:
+    """(policy, critic) from such a pair, or from a policy alone."""
+    is_pair = isinstance(trained, tuple) and len(trained) == 2 and not np.isscalar(trained[0])
+    return trained if is_pair else (trained, None)
+
+
+def read_critic(policy: Policy, critic: Any, mdp: MDP) -> np.ndarray | None:
+    """(S,) values: of `critic`, which is an array, a dict, a function or a torch module; or else the agent's own."""
+    if critic is None:
+        return policy.state_values(mdp.observations(np.arange(mdp.n_states)))
+    if isinstance(critic, Mapping):
+        return np.array([critic.get(state, np.nan) for state in range(mdp.n_states)], float)
+    advice = "the second of two things that train returns must be a critic, with one value for each observation"
+    if callable(critic):  # it is read like a Q function of one action
+        try:
+            setting = Setting(mdp.observations.space, gym.spaces.Discrete(1))
+            return GreedyFunction(Greedy(critic), setting).q_values(mdp.observations(np.arange(mdp.n_states)))[:, 0]
+        except WrongAnswer as error:
+            raise ValueError(advice) from error
+    if np.asarray(detached(critic)).size != mdp.n_states:
+        raise ValueError(f"{advice}, not a {type(critic).__name__} of {np.asarray(detached(critic)).size}")
+    return np.asarray(detached(critic), float).ravel()

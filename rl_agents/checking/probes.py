@@ -1,0 +1,168 @@
+"""The tiny problems. Each holds several questions, so that one training run answers them all.
+
+A question is a state in which one action is right. It is asked once for each place that this action can have, so a
+taste for one action gets it neither all right nor all wrong. Its ways are equally long and have no chance in them, so
+caution, optimism and a bonus for entropy do not change the answer.
+"""
+
+import functools
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rl_envs import MDP
+
+GAMMA = 0.7  # far from every usual value, so that a discount which is written into the code shows
+FLAT_REWARDS = (-1.0, -0.4, 0.4, 1.0, 2.0)
+
+
+class Move(NamedTuple):
+    reward: float
+    to: str = "end"
+    ends: bool = False  # even though `to` is a state in which episodes also go on
+    hidden: tuple[float, ...] = ()  # added to the next rewards, in whichever episode those come
+    next_start: str | None = None
+
+
+Action = Move | tuple[Move, ...]  # of several moves, each is equally likely
+
+
+@dataclass(eq=False)
+class Probe:
+    name: str
+    n_actions: int = 2
+    time_limit: int = 10
+    states: dict[str, list[Action]] = field(default_factory=dict)
+    starts: dict[str, float] = field(default_factory=dict)
+    late: list[str] = field(default_factory=list)  # first states that come only in the second half of the budget
+    questions: dict[str, list[tuple[int, int]]] = field(default_factory=lambda: defaultdict(list))  # state, action
+
+    def add(self, state: str, *actions: Action, start: float = 0) -> None:
+        """A single action stands for all. `start` is the state's weight as a first state."""
+        self.states[state] = list(actions) * (self.n_actions // len(actions))
+        self.starts[state] = start
+
+    def ask(self, question: str, right: Move, *wrong: Move, start: float = 1) -> list[str]:
+        """Add a state for each place of the right action, and return their names."""
+        actions, names = [right, *wrong], []
+        for place in range(self.n_actions):
+            names.append(f"{question} {len(self.questions[question])}")
+            self.questions[question].append((len(self.states), place))
+            self.add(names[-1], *actions[-place:], *actions[:-place], start=start)
+        return names
+
+    @functools.cached_property
+    def numbers(self) -> dict[str, int]:
+        return {state: number for number, state in enumerate([*self.states, "end"])}
+
+    @functools.cached_property
+    def mdp(self) -> MDP:
+        end: list[Action] = [Move(0)] * self.n_actions
+        table = [list(map(self._outcomes, actions)) for actions in [*self.states.values(), end]]
+        weights = np.array([*self.starts.values(), 0])
+        return MDP.from_table(table, weights / weights.sum()).replace(state_labels=tuple(self.numbers))
+
+    @functools.cached_property
+    def certain_moves(self) -> dict[tuple[int, int], Move]:
+        return {
+            (state, action): move
+            for state, actions in enumerate(self.states.values())
+            for action, move in enumerate(actions)
+            if isinstance(move, Move)
+        }
+
+    def _outcomes(self, action: Action) -> list[Any]:
+        moves = [action] if isinstance(action, Move) else action
+        return [(1 / len(moves), self.numbers[each.to], each.reward, each.ends or each.to == "end") for each in moves]
+
+
+def _rewards() -> Probe:
+    """Episodes of one step."""
+    probe = Probe("rewards", n_actions=3)
+    probe.ask("plain", Move(1), Move(0), Move(-1))
+    probe.ask("plain", Move(1), Move(-1), Move(0))
+    for _ in range(2):  # whichever action is tried first looks best, until the others are tried
+        probe.ask("positive", Move(1), Move(0.3), Move(0.3))
+    probe.ask("negative", Move(-0.2), Move(-0.9), Move(-0.9))
+    for reward in FLAT_REWARDS:
+        probe.add(f"pays {reward:g}", Move(reward), start=1)
+    for number in range(2):
+        probe.add(f"coin {number}", (Move(1), Move(-1)), start=0.5)
+    return probe
+
+
+def _future() -> Probe:
+    """Episodes of two or three steps."""
+    probe = Probe("future")
+    for name, reward in (("good", 1), ("bad", -1)):
+        probe.add(name, Move(reward))
+        probe.add(f"{name} later", Move(0, name))
+    probe.add("nothing", Move(0))
+    probe.ask("now", Move(0.5, "nothing"), Move(-0.5, "nothing"))
+    probe.ask("large", Move(2, "bad"), Move(0, "good"))
+    probe.ask("one ahead", Move(-0.2, "good"), Move(0.2, "bad"))
+    probe.ask("two ahead", Move(-0.1, "good later"), Move(0.1, "bad later"))
+    probe.ask("patient", Move(-0.34, "good later"), Move(0.34, "bad later"))
+    probe.ask("impatient", Move(0.65, "bad later"), Move(-0.65, "good later"))
+    for _ in range(2):
+        forks = probe.ask("second step", Move(1), Move(-1), start=0)
+        probe.add(f"door to {forks[0]}", (Move(0, forks[0]), Move(0, forks[1])), start=1)
+        for place in range(2):  # the action that leads to a fork is the wrong one there
+            probe.questions["best next"].append((len(probe.states), place))
+            ways = [Move(0, forks[1 - place]), Move(0.15, "nothing")]
+            probe.add(f"before {forks[1 - place]}", *ways[:: 1 - 2 * place], start=1)
+    probe.add("gift", Move(1, "after the gift"), start=1)
+    probe.add("after the gift", Move(0))
+    probe.add("toss", (Move(0, "heads"), Move(0, "tails")), start=2)
+    probe.add("heads", Move(1, "nothing"))
+    probe.add("tails", Move(-1, "nothing"))
+    probe.late += probe.ask("late", Move(1), Move(-1))
+    return probe
+
+
+def _endings() -> Probe:
+    """The time limit comes at the second step, and an episode's last observation is also that of a live state."""
+    probe = Probe("endings", time_limit=2)
+    probe.add("good", Move(1), start=3)
+    probe.add("bad", Move(-1), start=1)
+    goes_on = Move(-0.2, "good"), Move(0.2, "bad")
+    ends = Move(0.2, "bad", ends=True), Move(-0.2, "good", ends=True)
+    probe.ask("goes on", *goes_on)
+    probe.ask("ends", *ends)
+    for state in probe.ask("cut off", *goes_on, start=0) + probe.ask("ends at the limit", *ends, start=0):
+        probe.add(f"before {state}", Move(0.5, state), start=1)
+    return probe
+
+
+def _next_episode() -> Probe:
+    """An episode's last action decides what the next episode pays, which must not count."""
+    probe = Probe("next episode")
+    probe.add("good", Move(1), start=0.1)
+    probe.add("bad", Move(-1), start=0.1)
+    last = probe.ask("next reward", Move(0.2, hidden=(-1,)), Move(-0.2, hidden=(1,)), start=0)
+    last += probe.ask("next start", Move(0.2, next_start="bad"), Move(-0.2, next_start="good"), start=0)
+    for state in last:
+        probe.add(f"before {state}", Move(0, state), start=1)
+    return probe
+
+
+def _bootstrapping() -> Probe:
+    """Two states pay nothing after a choice, and much otherwise. Only an agent that bootstraps is misled by that."""
+    probe = Probe("bootstrapping")
+    probe.add("good", Move(1), start=8)
+    probe.add("bad", Move(-1), start=8)
+    for _ in range(4):
+        probe.ask("trusts values", Move(-0.002, "good", hidden=(-1,)), Move(0.002, "bad", hidden=(1,)))
+    return probe
+
+
+REWARDS, FUTURE, ENDINGS, NEXT_EPISODE, BOOTSTRAPPING = (
+    _rewards(),
+    _future(),
+    _endings(),
+    _next_episode(),
+    _bootstrapping(),
+)
+PROBES = {probe.name: probe for probe in (REWARDS, FUTURE, ENDINGS, NEXT_EPISODE, BOOTSTRAPPING)}

@@ -1,0 +1,72 @@
+"""Tell slow from wrong: train again for longer where something is amiss, and see whether it goes away."""
+
+import itertools
+from collections.abc import Callable
+from typing import NamedTuple
+
+from rl_agents.checking.probes import ENDINGS, FUTURE, NEXT_EPISODE, REWARDS, Probe
+from rl_agents.checking.symptoms import LONG_RUN, Doubt, Symptom, Trials, symptoms_of
+from rl_agents.checking.trials import Job, Trial
+
+DEFAULT_STEPS = 20_000
+FEWEST_STEPS = 1_000  # with fewer, even a wrong choice that two seeds share may be chance
+STILL_LEARNING = 0.75  # an error that shrinks to this share of itself in a longer run
+
+Runner = Callable[[list[Job]], list[Trial]]
+History = dict[str, list[Trial]]
+
+
+class Outcome(NamedTuple):
+    bugs: list[Symptom]
+    open: list[Symptom]  # neither confirmed nor gone
+    trials: Trials
+
+
+def examine(run: Runner, steps: int, seed: int, observation: str, allowed: set[str]) -> Outcome:
+    """A probe is trained on three times at most: for a quarter of the budget, for all of it, and to make sure."""
+    budgets = [max(steps // 4, 1), steps, 3 * steps if DEFAULT_STEPS <= steps < LONG_RUN else steps]
+    seeds, history = itertools.count(seed), History()
+
+    def job(probe: Probe) -> Job:
+        return Job(probe.name, budgets[len(history.setdefault(probe.name, []))], next(seeds), observation, 0)
+
+    first = [job(probe) for probe in (REWARDS, FUTURE, ENDINGS, NEXT_EPISODE)]
+    *done, twin = run([*first, first[0]._replace(global_seed=1)])
+    twins = done[0], twin
+    while True:  # each round uses up one of some probe's budgets
+        for trial in done:
+            history[trial.job.probe].append(trial)
+        trials = Trials({name: each[-1] for name, each in history.items()}, twins)
+        symptoms = symptoms_of(trials, allowed)
+        suspects = [each for each in symptoms if not _is_confirmed(each, trials, history)]
+        wanted = [probe for each in suspects for probe in (each.probe, each.also_needs) if probe]
+        # Without a symptom, one probe still gets the whole budget: a buffer that wraps around goes wrong only late.
+        wanted += [FUTURE] * (not symptoms and len(history[FUTURE.name]) == 1)
+        probes = [probe for probe in dict.fromkeys(wanted) if len(history.get(probe.name, ())) < len(budgets)]
+        if not probes:
+            return Outcome([each for each in symptoms if each not in suspects], suspects, trials)
+        done = run(list(map(job, probes)))
+
+
+def _is_confirmed(symptom: Symptom, trials: Trials, history: History) -> bool:
+    runs = history[symptom.probe.name]
+    if symptom.doubt in (Doubt.NONE, Doubt.UNCLEAR):
+        return symptom.doubt is Doubt.NONE
+    earlier = []
+    for run in runs[:-1]:
+        seen = symptom.test(Trials(trials.latest | {symptom.probe.name: run}, trials.twins))
+        earlier += [(run, seen)] if seen is not None and seen.probe is symptom.probe else []
+    last = runs[-1]
+    if symptom.doubt is Doubt.CHANCE:
+        return bool(earlier) and last.job.steps >= FEWEST_STEPS
+    shorter = [(run, seen) for run, seen in earlier if 2 * run.job.steps <= last.job.steps]
+    if not shorter or last.job.steps < LONG_RUN:
+        return False
+    run, seen = shorter[-1]
+    return not (symptom.size < STILL_LEARNING * seen.size or _is_gaining(run, last))
+
+
+def _is_gaining(shorter: Trial, longer: Trial) -> bool:
+    """At the very start an error hardly shrinks, but what has been learnt grows in step with the budget."""
+    before, now = shorter.shares_learnt(), longer.shares_learnt()
+    return bool(((now < 0.9) & (now > 1.5 * before) & (now > before + 0.03) & (before > 0.01)).any())

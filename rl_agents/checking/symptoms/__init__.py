@@ -1,0 +1,40 @@
+"""From trials to what is wrong with them.
+
+A fault in the basics would spoil the later probes too, and be given the wrong name there. So each group of tests stops
+at its first symptom, and the later groups count only if the earlier ones have none.
+"""
+
+from rl_agents.checking.probes import REWARDS
+from rl_agents.checking.symptoms import conduct, endings, future, rewards, seeding
+from rl_agents.checking.symptoms.symptom import LONG_RUN, Doubt, Symptom, Trials, first_of, is_monte_carlo, shows_logits
+
+__all__ = ["LONG_RUN", "Doubt", "Symptom", "Trials", "notes_on", "symptoms_of"]
+
+
+def symptoms_of(trials: Trials, allowed: set[str]) -> list[Symptom]:
+    found = first_of(trials, allowed, *conduct.FATAL)
+    if found:
+        return found
+    seeds = first_of(trials, allowed, *seeding.TESTS)
+    if found := first_of(trials, allowed, *rewards.TESTS, *future.BASIC_TESTS):
+        return seeds + found
+    for tests in ((*conduct.ACTING_TESTS, *future.TESTS), endings.TERMINATION_TESTS, endings.TRUNCATION_TESTS):
+        found += first_of(trials, allowed, *tests)
+    return seeds + (found or first_of(trials, allowed, endings.misvalues_the_time_limit))
+
+
+def notes_on(trials: Trials) -> list[str]:
+    """What limits the check, or may be meant."""
+    trial = trials[REWARDS]
+    played = trial.played_right("plain")
+    notes = {
+        "It shows no Q-values and no critic, so only its choices were checked.": trial.q is None
+        and trial.critic is None,
+        "Its outputs look like a policy's, not like Q-values, so only its choices were checked.": shows_logits(trial),
+        "VecNormalize rescales its rewards, so only its choices were checked.": trial.scales_rewards,
+        "It does not aim at discounted return, so its values and its discount were not checked.": not trial.discounts,
+        "It seems to learn from whole returns, so it cannot see past a time limit.": is_monte_carlo(trials),
+        f"Late in training it took the best of three actions only {played:.0%} of the time. If that is not meant, "
+        "see that epsilon falls, and is the chance of the random action.": played < 0.5 and trial.is_right("plain"),
+    }
+    return [note for note, applies in notes.items() if applies]

@@ -1,0 +1,37 @@
+"""The work of `exact-rl check`."""
+
+import functools
+import sys
+import traceback
+from typing import Any
+
+from rl_agents.checking import check_agent
+from rl_agents.cli.assignments import assigned
+from rl_agents.experiments.registry import find_agent
+from rl_envs.extraction.variables import is_users
+from rl_envs.rendering.text import printable
+
+PASSED, HAS_BUGS, NOT_CHECKED, UNDECIDED = range(4)
+
+
+def run_check(name: str, settings: list[str], how: dict[str, Any]) -> int:
+    try:
+        if name.endswith(".py"):
+            raise ValueError(f"name the function too, as in {name.removesuffix('.py').replace('/', '.')}:train")
+        found, keywords = find_agent(name), assigned("--set", settings, [name])[name]
+        check = check_agent(functools.partial(found, **keywords) if keywords else found, **how)
+    except Exception as error:  # the user's code may raise anything, and status 1 is taken
+        print(*map(printable, _explanation(error).splitlines()), sep="\n", file=sys.stderr)
+        return NOT_CHECKED
+    print(check)
+    return HAS_BUGS if check.problems else PASSED if check else UNDECIDED
+
+
+def _explanation(error: Exception) -> str:
+    """With the traceback from the user's own code on, if the error has passed through that."""
+    place = error.__traceback__
+    while place is not None and not is_users(place.tb_frame.f_globals.get("__name__", "")):
+        place = place.tb_next
+    if place is None and not isinstance(error, SyntaxError):
+        return "\n".join([f"error: {error}", *getattr(error, "__notes__", ())])
+    return "".join(traceback.format_exception(type(error), error, place))

@@ -1,12 +1,13 @@
 """An agent's own estimate of V."""
 
+import sys
 from collections.abc import Mapping
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
-from rl_agents.adapters.greedy import Greedy, GreedyFunction
+from rl_agents.adapters.greedy import Greedy, GreedyFunction, inference, is_module
 from rl_agents.adapters.policy import Policy, Setting, WrongAnswer, detached
 from rl_envs import MDP
 
@@ -23,13 +24,17 @@ def read_critic(policy: Policy, critic: Any, mdp: MDP) -> np.ndarray | None:
         return policy.state_values(mdp.observations(np.arange(mdp.n_states)))
     if isinstance(critic, Mapping):
         return np.array([critic.get(state, np.nan) for state in range(mdp.n_states)], float)
-    advice = "the second of two things that train returns must be a critic, with one value for each observation"
-    if callable(critic):  # it is read like a Q function of one action
+    advice = "the second of two things that train returns must be a critic, which gives each state one value"
+    observations = mdp.observations(np.arange(mdp.n_states))
+    if is_module(owner := getattr(critic, "__self__", None)):  # such as CleanRL's agent.get_value
+        with inference(owner):
+            critic = critic(sys.modules["torch"].as_tensor(observations))
+    elif callable(critic):  # it is read like a Q function of one action
+        setting = Setting(mdp.observations.space, gym.spaces.Discrete(1))
         try:
-            setting = Setting(mdp.observations.space, gym.spaces.Discrete(1))
-            return GreedyFunction(Greedy(critic), setting).q_values(mdp.observations(np.arange(mdp.n_states)))[:, 0]
+            return GreedyFunction(Greedy(critic), setting).q_values(observations)[:, 0]
         except WrongAnswer as error:
             raise ValueError(advice) from error
-    if np.asarray(detached(critic)).size != mdp.n_states:
-        raise ValueError(f"{advice}, not a {type(critic).__name__} of {np.asarray(detached(critic)).size}")
-    return np.asarray(detached(critic), float).ravel()
+    if (values := np.asarray(detached(critic))).size != mdp.n_states:
+        raise ValueError(f"{advice}; this {type(critic).__name__} has shape {values.shape}, for {mdp.n_states} states")
+    return values.astype(float).ravel()

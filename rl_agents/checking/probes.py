@@ -1,8 +1,9 @@
 """The tiny problems. Each holds several questions, so that one training run answers them all.
 
-A question is a state in which one action is right. It is asked once for each place that this action can have, so a
-taste for one action gets it neither all right nor all wrong. Its ways are equally long and have no chance in them, so
-caution, optimism and a bonus for entropy do not change the answer.
+A question is a state in which one of two actions is right. It is asked again with the actions swapped, so a taste for
+one action gets it neither all right nor all wrong. Its ways are equally long and have no chance in them, so caution,
+optimism and a bonus for entropy do not change the answer. Where it can be, the right way is worth more than 0 and the
+wrong one less, so that a learner which starts from 0 does not settle on the one that it happened to try first.
 """
 
 import functools
@@ -15,7 +16,8 @@ import numpy as np
 from rl_envs import MDP
 
 GAMMA = 0.7  # far from every usual value, so that a discount which is written into the code shows
-FLAT_REWARDS = (-1.0, -0.4, 0.4, 1.0, 2.0)
+FLAT_REWARDS = (-1.0, -0.4, 0.4, 1.0, 2.0)  # each is paid in one state, whatever the action
+COINS = ("coin 0", "coin 1", "coin 2")
 
 
 class Move(NamedTuple):
@@ -32,7 +34,6 @@ Action = Move | tuple[Move, ...]  # of several moves, each is equally likely
 @dataclass(eq=False)
 class Probe:
     name: str
-    n_actions: int = 2
     time_limit: int = 10
     states: dict[str, list[Action]] = field(default_factory=dict)
     starts: dict[str, float] = field(default_factory=dict)
@@ -40,17 +41,17 @@ class Probe:
     questions: dict[str, list[tuple[int, int]]] = field(default_factory=lambda: defaultdict(list))  # state, action
 
     def add(self, state: str, *actions: Action, start: float = 0) -> None:
-        """A single action stands for all. `start` is the state's weight as a first state."""
-        self.states[state] = list(actions) * (self.n_actions // len(actions))
+        """A single action stands for both. `start` is the state's weight as a first state."""
+        self.states[state] = [actions[0], actions[-1]]
         self.starts[state] = start
 
-    def ask(self, question: str, right: Move, *wrong: Move, start: float = 1) -> list[str]:
-        """Add a state for each place of the right action, and return their names."""
-        actions, names = [right, *wrong], []
-        for place in range(self.n_actions):
+    def ask(self, question: str, right: Move, wrong: Move, start: float = 1) -> list[str]:
+        """Add a state in which action 0 is right and one in which action 1 is, and return their names."""
+        names = []
+        for place, actions in enumerate([(right, wrong), (wrong, right)]):
             names.append(f"{question} {len(self.questions[question])}")
             self.questions[question].append((len(self.states), place))
-            self.add(names[-1], *actions[-place:], *actions[:-place], start=start)
+            self.add(names[-1], *actions, start=start)
         return names
 
     @functools.cached_property
@@ -59,7 +60,7 @@ class Probe:
 
     @functools.cached_property
     def mdp(self) -> MDP:
-        end: list[Action] = [Move(0)] * self.n_actions
+        end: list[Action] = [Move(0), Move(0)]
         table = [list(map(self._outcomes, actions)) for actions in [*self.states.values(), end]]
         weights = np.array([*self.starts.values(), 0])
         return MDP.from_table(table, weights / weights.sum()).replace(state_labels=tuple(self.numbers))
@@ -80,16 +81,17 @@ class Probe:
 
 def _rewards() -> Probe:
     """Episodes of one step."""
-    probe = Probe("rewards", n_actions=3)
-    probe.ask("plain", Move(1), Move(0), Move(-1))
-    probe.ask("plain", Move(1), Move(-1), Move(0))
-    for _ in range(2):  # whichever action is tried first looks best, until the others are tried
-        probe.ask("positive", Move(1), Move(0.3), Move(0.3))
-    probe.ask("negative", Move(-0.2), Move(-0.9), Move(-0.9))
+    probe = Probe("rewards")
+    for _ in range(4):
+        probe.ask("plain", Move(1), Move(-1))
+    for _ in range(5):  # whichever action is tried first looks best, until the other is tried
+        probe.ask("positive", Move(1), Move(0.3))
+    for _ in range(2):
+        probe.ask("negative", Move(-0.2), Move(-0.9))
     for reward in FLAT_REWARDS:
         probe.add(f"pays {reward:g}", Move(reward), start=1)
-    for number in range(2):
-        probe.add(f"coin {number}", (Move(1), Move(-1)), start=0.5)
+    for coin in COINS:
+        probe.add(coin, (Move(1), Move(-1)), start=0.5)
     return probe
 
 
@@ -101,17 +103,17 @@ def _future() -> Probe:
         probe.add(f"{name} later", Move(0, name))
     probe.add("nothing", Move(0))
     probe.ask("now", Move(0.5, "nothing"), Move(-0.5, "nothing"))
-    probe.ask("large", Move(2, "bad"), Move(0, "good"))
+    probe.ask("large", Move(0, "bad"), Move(-3, "good"))
     probe.ask("one ahead", Move(-0.2, "good"), Move(0.2, "bad"))
     probe.ask("two ahead", Move(-0.1, "good later"), Move(0.1, "bad later"))
     probe.ask("patient", Move(-0.34, "good later"), Move(0.34, "bad later"))
     probe.ask("impatient", Move(0.65, "bad later"), Move(-0.65, "good later"))
-    for _ in range(2):
+    for copy in range(2):
         forks = probe.ask("second step", Move(1), Move(-1), start=0)
-        probe.add(f"door to {forks[0]}", (Move(0, forks[0]), Move(0, forks[1])), start=1)
+        probe.add(f"door {copy}", (Move(0, forks[0]), Move(0, forks[1])), start=1)
         for place in range(2):  # the action that leads to a fork is the wrong one there
             probe.questions["best next"].append((len(probe.states), place))
-            ways = [Move(0, forks[1 - place]), Move(0.15, "nothing")]
+            ways = [Move(-0.25, forks[1 - place]), Move(0, "nothing")]
             probe.add(f"before {forks[1 - place]}", *ways[:: 1 - 2 * place], start=1)
     probe.add("gift", Move(1, "after the gift"), start=1)
     probe.add("after the gift", Move(0))

@@ -27,7 +27,7 @@ class Finding:
         evidence: What was seen.
         causes: The likely causes, the likeliest first, each with what to look for in the code.
         probe: The problem on which it was seen; `probe_env` makes it.
-        steps: The budget of the run that showed it.
+        steps: The length of the run that showed it.
     """
 
     evidence: str
@@ -59,8 +59,8 @@ class AgentCheck:
 
     @property
     def problems(self) -> dict[str, str]:
-        """Each likely bug's name, and the evidence for it."""
-        return {each.name: each.evidence for each in self.findings}
+        """Each likely bug's name, with the evidence and the causes in one line."""
+        return {each.name: f"{each.evidence}; likely causes: {', '.join(each.causes)}" for each in self.findings}
 
     def __bool__(self) -> bool:
         return not (self.findings or self.undecided)
@@ -70,8 +70,8 @@ class AgentCheck:
         parts += [_wrapped(f"Undecided: after {each.steps:,} steps, {each.evidence}.") for each in self.undecided]
         if self.undecided:
             suspects = ", ".join(dict.fromkeys(name for each in self.undecided for name in list(each.causes)[:2]))
-            advice = f"It may only be slow: try total_timesteps={self.steps_to_try:_}. If not, suspect: {suspects}."
-            parts[-1] += "\n" + _wrapped(advice)
+            advice = f"It may only be slow: try a budget of {self.steps_to_try:_} (total_timesteps, or --steps)."
+            parts[-1] += "\n" + _wrapped(f"{advice} If not, suspect: {suspects}.")
         notes = [_wrapped(f"Note: {note}") for note in self.notes]
         return "\n\n".join((parts or ["The agent passed every check."]) + notes)
 
@@ -79,10 +79,10 @@ class AgentCheck:
 def report_of(outcome: Outcome, steps: int) -> AgentCheck:
     def finding(symptom: Symptom) -> Finding:
         hints = {name: causes()[name] for name in symptom.causes}
-        return Finding(symptom.evidence, hints, symptom.probe.name, outcome.trials[symptom.probe].job.steps)
+        return Finding(symptom.evidence, hints, symptom.probe.name, outcome.trials[symptom.probe].steps)
 
     undecided = tuple(map(finding, outcome.open))
-    longest = max((each.steps for each in undecided), default=0)
+    longest = max(trial.job.steps for trial in outcome.trials)
     steps_to_try = None if not undecided else DEFAULT_STEPS if steps < DEFAULT_STEPS else 4 * longest
     notes = () if outcome.bugs else tuple(notes_on(outcome.trials))
     return AgentCheck(tuple(map(finding, outcome.bugs)), undecided, steps_to_try, notes)

@@ -2,10 +2,11 @@
 
 import itertools
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 from rl_agents.checking.probes import ENDINGS, FUTURE, NEXT_EPISODE, REWARDS, Probe
-from rl_agents.checking.symptoms import LONG_RUN, Doubt, Symptom, Trials, symptoms_of
+from rl_agents.checking.symptoms import LONG_RUN, Doubt, Symptom, Trials, is_long, symptoms_of
 from rl_agents.checking.trials import Job, Trial
 
 DEFAULT_STEPS = 20_000
@@ -36,8 +37,8 @@ def examine(run: Runner, steps: int, seed: int, observation: str, allowed: set[s
     while True:  # each round uses up one of some probe's budgets
         for trial in done:
             history[trial.job.probe].append(trial)
-        trials = Trials({name: each[-1] for name, each in history.items()}, twins)
-        symptoms = symptoms_of(trials, allowed)
+        trials = Trials({name: each[-1] for name, each in history.items()}, twins, allowed)
+        symptoms = symptoms_of(trials)
         suspects = [each for each in symptoms if not _is_confirmed(each, trials, history)]
         wanted = [probe for each in suspects for probe in (each.probe, each.also_needs) if probe]
         # Without a symptom, one probe still gets the whole budget: a buffer that wraps around goes wrong only late.
@@ -54,13 +55,15 @@ def _is_confirmed(symptom: Symptom, trials: Trials, history: History) -> bool:
         return symptom.doubt is Doubt.NONE
     earlier = []
     for run in runs[:-1]:
-        seen = symptom.test(Trials(trials.latest | {symptom.probe.name: run}, trials.twins))
+        seen = symptom.test(replace(trials, latest=trials.latest | {symptom.probe.name: run}))
         earlier += [(run, seen)] if seen is not None and seen.probe is symptom.probe else []
     last = runs[-1]
+    if any(_is_leaving_its_start(run, last) for run in runs if 2 * run.steps <= last.steps):
+        return False
     if symptom.doubt is Doubt.CHANCE:
-        return bool(earlier) and last.job.steps >= FEWEST_STEPS
-    shorter = [(run, seen) for run, seen in earlier if 2 * run.job.steps <= last.job.steps]
-    if not shorter or last.job.steps < LONG_RUN:
+        return bool(earlier) and last.steps >= FEWEST_STEPS
+    shorter = [(run, seen) for run, seen in earlier if 2 * run.steps <= last.steps]
+    if not shorter or not is_long(last):
         return False
     run, seen = shorter[-1]
     return not (symptom.size < STILL_LEARNING * seen.size or _is_gaining(run, last))
@@ -70,3 +73,8 @@ def _is_gaining(shorter: Trial, longer: Trial) -> bool:
     """At the very start an error hardly shrinks, but what has been learnt grows in step with the budget."""
     before, now = shorter.shares_learnt(), longer.shares_learnt()
     return bool(((now < 0.9) & (now > 1.5 * before) & (now > before + 0.03) & (before > 0.01)).any())
+
+
+def _is_leaving_its_start(shorter: Trial, longer: Trial) -> bool:
+    """A table that starts far too low or too high misjudges each action that it has seldom tried."""
+    return abs(shorter.mean_q()) > 1 and 0.1 < abs(longer.mean_q()) < STILL_LEARNING * abs(shorter.mean_q())

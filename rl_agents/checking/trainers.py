@@ -13,6 +13,7 @@ from rl_agents.training.prediction import Predictor
 
 Trainer = Callable[[Any, float, int, int], Any]  # env, gamma, seed, total_timesteps
 KEYWORDS = ("gamma", "seed", "total_timesteps")
+TRAIN_SIGNATURE = "train must take (env, gamma, seed, total_timesteps)"
 NOT_FOR_CONTROL = {
     BanditAgent: "is for bandits, and ignores where an action leads",
     Predictor: "evaluates a given policy",
@@ -32,31 +33,36 @@ def trainer_of(factory: Any, train: Any) -> Trainer:
     for kinds, reason in NOT_FOR_CONTROL.items():
         if inspect.isclass(kind) and issubclass(kind, kinds):
             raise ValueError(f"the check is for agents that learn to act over several steps; {kind.__name__} {reason}")
-    parameters = inspect.signature(given).parameters
-    if inspect.isclass(kind) or (train is None and "total_timesteps" not in parameters and not _takes_four(given)):
-        if list(parameters)[:2] == ["q", "step"]:
-            raise ValueError(f"{kind.__name__} is a rule; pass make_agent({kind.__name__})")
-        needs_policy = is_sb3_class(kind) and list(parameters)[:2] == ["policy", "env"]
-        needs_policy = needs_policy and parameters["policy"].default is inspect.Parameter.empty
-        return functools.partial(_make_and_learn, given, needs_policy)
-    if all(name in parameters and parameters[name].kind != inspect.Parameter.POSITIONAL_ONLY for name in KEYWORDS):
-        return functools.partial(_by_keywords, given)
-    if not _takes_four(given, or_more=True) or any(
-        name in KEYWORDS and KEYWORDS.index(name) + 1 != at for at, name in enumerate(parameters)
-    ):
-        raise ValueError(f"train must take (env, gamma, seed, total_timesteps), not ({', '.join(parameters)})")
-    return given
+    if fixed := [name for name in KEYWORDS if name in getattr(given, "keywords", ())]:
+        raise ValueError(f"the check chooses {fixed[0]} itself, so leave it out")
+    signature = inspect.signature(given)
+    names = list(signature.parameters)
+    needs_four = _takes(signature, 4) and not _takes(signature, 3)
+    if not inspect.isclass(kind) and (train is not None or "total_timesteps" in names or needs_four):
+        return _as_training_function(given, signature)
+    if names[:2] == ["q", "step"]:
+        raise ValueError(f"{kind.__name__} is a rule; pass make_agent({kind.__name__})")
+    needs_policy = is_sb3_class(kind) and not _takes(signature, 1, "gamma", "seed")
+    if not _takes(signature, 1 + needs_policy, "gamma", "seed"):
+        raise ValueError(
+            f"{TRAIN_SIGNATURE}, and an agent's class (env, gamma=, seed=); this takes ({', '.join(names)})"
+        )
+    return functools.partial(_make_and_learn, given, needs_policy)
 
 
-def _takes_four(function: Any, or_more: bool = False) -> bool:
-    """Whether it needs four arguments; with `or_more`, whether it can be called with four."""
-    signature = inspect.signature(function)
-    return _can_bind(signature, 4) and (or_more or not _can_bind(signature, 3))
+def _as_training_function(train: Any, signature: inspect.Signature) -> Trainer:
+    names = list(signature.parameters)
+    if set(KEYWORDS) <= set(names) and _takes(signature, 1, *KEYWORDS):
+        return functools.partial(_by_keywords, train)
+    is_in_order = all(names.index(name) == place for place, name in enumerate(KEYWORDS, 1) if name in names)
+    if not (is_in_order and _takes(signature, 4)):
+        raise ValueError(f"{TRAIN_SIGNATURE}, not ({', '.join(names)})")
+    return train
 
 
-def _can_bind(signature: inspect.Signature, count: int) -> bool:
+def _takes(signature: inspect.Signature, count: int, *keywords: str) -> bool:
     try:
-        signature.bind(*range(count))
+        signature.bind(*range(count), **dict.fromkeys(keywords))
     except TypeError:
         return False
     return True

@@ -4,13 +4,15 @@ import contextlib
 import os
 import traceback
 import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from rl_agents.adapters import Policy, objective_for
+from rl_agents.adapters import Greedy, Policy, objective_for
 from rl_agents.adapters.critics import read_critic, split_critic
+from rl_agents.adapters.greedy import is_module
 from rl_agents.adapters.policy import NoAction, WrongAnswer
 from rl_agents.checking.probes import GAMMA, PROBES, Probe
 from rl_agents.checking.recording import ProbeEnv, Record, Runaway
@@ -23,6 +25,7 @@ from rl_envs.extraction.generators import global_generators
 from rl_envs.extraction.variables import is_users
 
 STARTED = 50  # steps. An error before this is no bug in the learning: the code does not fit the probe
+UNUSED = "The env that the check gave it was never stepped in this process. Does the code make an env of its own?"
 FEW_ASKS, MANY_ASKS = 6, 200  # of a policy that returns an action, and of one that turns out to draw it
 
 
@@ -54,12 +57,19 @@ class Trial:
     def probe(self) -> Probe:
         return PROBES[self.job.probe]
 
+    @property
+    def steps(self) -> int:
+        """Those that it really took, if they were seen."""
+        return len(self.moves) or self.job.steps
+
+    @property
+    def draws_actions(self) -> bool:
+        return not np.isin(self.choices, (0, 1)).all()
+
     def answers(self, *questions: str) -> np.ndarray:
-        """For each state of these questions: 1 if the right action is the likeliest, -1 if another is, or else 0."""
+        """For each state of these questions: 1 if the right action is the likelier, -1 if the other is, or else 0."""
         states, right = self._asked(questions)
-        chances = self.choices[states]
-        others = np.where(np.arange(chances.shape[1]) == right[:, None], -1, chances).max(axis=1)
-        return np.sign(self.choices[states, right] - others)
+        return np.sign(self.choices[states, right] - self.choices[states, 1 - right])
 
     def is_right(self, *questions: str) -> bool:
         return bool((self.answers(*questions) > 0).all())
@@ -83,10 +93,13 @@ class Trial:
     def shares_learnt(self) -> np.ndarray:
         """How far its values, and the chances of a policy that draws, have come from nothing to the exact answer."""
         states, right = self._asked(tuple(self.probe.questions))
-        chances, even = self.choices[states, right], 1 / self.probe.n_actions
-        by_chances = np.nan if np.isin(chances, (0, 1)).all() else (chances.mean() - even) / (1 - even)
+        by_chances = 2 * self.choices[states, right].mean() - 1 if self.draws_actions else np.nan
         by_values = self.spread("pays 2", "pays -1") / 1.5 if "pays 2" in self.probe.numbers else self.spread()
         return np.array([by_values, by_chances])
+
+    def mean_q(self) -> float:
+        """The exact ones average about 0, so far more or less is what is left of its starting values."""
+        return np.nan if self.q is None else float(self.q[:-1].mean())
 
     def visits(self, start: float = 0, stop: float = 1) -> np.ndarray:
         """(S, A) counts, in this part of the training."""
@@ -94,9 +107,10 @@ class Trial:
         np.add.at(counts, tuple(self.moves[int(start * len(self.moves)) : int(stop * len(self.moves))].T), 1)
         return counts
 
-    def played_right(self, question: str, start: float = 0.8, stop: float = 1) -> float:
+    def played_right(self, asked: str | tuple[str, ...], start: float = 0.8, stop: float = 1) -> float:
         """The share of right actions in this part of the training; NaN if there were too few to tell."""
-        (states, right), visits = self._asked((question,)), self.visits(start, stop)
+        states, right = self._asked((asked,) if isinstance(asked, str) else asked)
+        visits = self.visits(start, stop)
         return visits[states, right].sum() / total if (total := visits[states].sum()) >= 50 else np.nan
 
     def _asked(self, questions: tuple[str, ...]) -> np.ndarray:
@@ -112,12 +126,18 @@ def run_trial(trainer: Trainer, job: Job) -> Trial:
             trained = trainer(env, GAMMA, job.seed, job.steps)
         except Runaway:
             return Trial(job, record, nothing, ran_away=True)
+        except SystemExit as error:  # which would end the check, and perhaps look like a pass
+            raise ValueError(f"the code called exit({error.code!r}) before it returned an agent") from error
         except Exception as error:
             if len(record.moves) < STARTED:
                 error.add_note(_about(env, job))
                 raise
             return Trial(job, record, nothing, crash=_described(error))
-        return _read(trained, job, record)
+        try:
+            return _read(trained, job, record)
+        except Exception as error:
+            error.add_note("This is about what train returned." if record.moves else UNUSED)
+            raise
 
 
 def _read(trained: Any, job: Job, record: Record) -> Trial:
@@ -126,7 +146,7 @@ def _read(trained: Any, job: Job, record: Record) -> Trial:
     agent, critic = split_critic(trained)
     subject = Subject(ProbeEnv(PROBES[job.probe], job.observation, Record()).env)
     mdp = subject.model.mdp
-    policy = subject.policy(agent, True, mdp)
+    policy = subject.policy(Greedy(agent) if is_module(agent) and not hasattr(agent, "predict") else agent, True, mdp)
     choices = np.zeros(mdp.action_mask.shape)
     for pairs in PROBES[job.probe].questions.values():
         for state, _ in pairs:
@@ -172,24 +192,22 @@ def _chances(policy: Policy, observation: Any) -> np.ndarray:
 
 
 @contextlib.contextmanager
-def _silence() -> Any:
+def _silence() -> Iterator[None]:
     """The code runs many times, and its progress lines would bury the report."""
     with open(os.devnull, "w") as sink, contextlib.redirect_stdout(sink), warnings.catch_warnings(action="ignore"):
         yield
 
 
 def _about(env: ProbeEnv, job: Job) -> str:
-    hint = (
-        'observation="one_hot" gives vectors' if job.observation == "discrete" else "leave out observation= for numbers"
-    )
+    hint = ' (observation="one_hot" would give vectors)' * (job.observation == "discrete")
     return (
-        f"check_agent gave it an env with observations {env.observation_space} and actions {env.action_space}. "
-        f"Read the sizes from these spaces; {hint}."
+        f"The check gave it a Gymnasium env with observations {env.observation_space}{hint} and actions "
+        f"{env.action_space}. Its reset returns 2 values, and its step 5."
     )
 
 
 def _described(error: Exception) -> str:
-    frames = [(frame, line) for frame, line in traceback.walk_tb(error.__traceback__)]
+    frames = list(traceback.walk_tb(error.__traceback__))
     frame, line = ([each for each in frames if is_users(each[0].f_globals.get("__name__", ""))] or frames)[-1]
     first_line = str(error).partition("\n")[0]
     return f"{type(error).__name__}: {first_line} ({os.path.basename(frame.f_code.co_filename)}, line {line})"

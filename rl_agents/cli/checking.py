@@ -3,6 +3,7 @@
 import functools
 import sys
 import traceback
+from pathlib import Path
 from typing import Any
 
 from rl_agents.checking import check_agent
@@ -16,18 +17,21 @@ PASSED, HAS_BUGS, NOT_CHECKED, UNDECIDED = range(4)
 
 def run_check(name: str, settings: list[str], how: dict[str, Any]) -> int:
     try:
-        if name.endswith(".py"):
-            raise ValueError(f"name the function too, as in {name.removesuffix('.py').replace('/', '.')}:train")
+        module, _, function = name.partition(":")
+        if module.endswith(".py") or (not function and Path(f"{module}.py").is_file()):
+            dotted = ".".join(Path(module.removesuffix(".py")).parts)
+            raise ValueError(f"give a module below this folder and a name in it, as in {dotted}:{function or 'train'}")
+        sys.argv[1:] = []  # a script that reads its flags on import is to see its defaults
         found, keywords = find_agent(name), assigned("--set", settings, [name])[name]
         check = check_agent(functools.partial(found, **keywords) if keywords else found, **how)
-    except Exception as error:  # the user's code may raise anything, and status 1 is taken
+    except (Exception, SystemExit) as error:  # the user's code may raise anything, and status 1 is taken
         print(*map(printable, _explanation(error).splitlines()), sep="\n", file=sys.stderr)
         return NOT_CHECKED
     print(check)
     return HAS_BUGS if check.problems else PASSED if check else UNDECIDED
 
 
-def _explanation(error: Exception) -> str:
+def _explanation(error: BaseException) -> str:
     """With the traceback from the user's own code on, if the error has passed through that."""
     place = error.__traceback__
     while place is not None and not is_users(place.tb_frame.f_globals.get("__name__", "")):

@@ -6,35 +6,47 @@ at its first symptom, and the later groups count only if the earlier ones have n
 
 from rl_agents.checking.probes import REWARDS
 from rl_agents.checking.symptoms import conduct, endings, future, rewards, seeding
-from rl_agents.checking.symptoms.symptom import LONG_RUN, Doubt, Symptom, Trials, first_of, is_monte_carlo, shows_logits
+from rl_agents.checking.symptoms.symptom import (
+    LONG_RUN,
+    Doubt,
+    Symptom,
+    Trials,
+    first_of,
+    is_long,
+    is_monte_carlo,
+    shows_logits,
+)
 
-__all__ = ["LONG_RUN", "Doubt", "Symptom", "Trials", "notes_on", "symptoms_of"]
+__all__ = ["LONG_RUN", "Doubt", "Symptom", "Trials", "is_long", "notes_on", "symptoms_of"]
 
 
-def symptoms_of(trials: Trials, allowed: set[str]) -> list[Symptom]:
-    found = first_of(trials, allowed, *conduct.FATAL)
+def symptoms_of(trials: Trials) -> list[Symptom]:
+    found = first_of(trials, *conduct.FATAL)
     if found:
         return found
-    seeds = first_of(trials, allowed, *seeding.TESTS)
-    if found := first_of(trials, allowed, *rewards.TESTS, *future.BASIC_TESTS):
+    seeds = first_of(trials, *seeding.TESTS)
+    if found := first_of(trials, *rewards.TESTS, *future.BASIC_TESTS):
         return seeds + found
     for tests in ((*conduct.ACTING_TESTS, *future.TESTS), endings.TERMINATION_TESTS, endings.TRUNCATION_TESTS):
-        found += first_of(trials, allowed, *tests)
-    return seeds + (found or first_of(trials, allowed, endings.misvalues_the_time_limit))
+        found += first_of(trials, *tests)
+    return seeds + (found or first_of(trials, endings.misvalues_the_time_limit))
 
 
 def notes_on(trials: Trials) -> list[str]:
     """What limits the check, or may be meant."""
     trial = trials[REWARDS]
     played = trial.played_right("plain")
+    short = min(trials, key=lambda each: each.steps / each.job.steps)
     notes = {
+        f"Given {short.job.steps:,} steps, it took only {short.steps:,}. Let its loop run for total_timesteps steps, "
+        "or the check cannot tell slow from wrong.": short.steps < short.job.steps / 2 - 500,
         "It shows no Q-values and no critic, so only its choices were checked.": trial.q is None
         and trial.critic is None,
         "Its outputs look like a policy's, not like Q-values, so only its choices were checked.": shows_logits(trial),
         "VecNormalize rescales its rewards, so only its choices were checked.": trial.scales_rewards,
         "It does not aim at discounted return, so its values and its discount were not checked.": not trial.discounts,
         "It seems to learn from whole returns, so it cannot see past a time limit.": is_monte_carlo(trials),
-        f"Late in training it took the best of three actions only {played:.0%} of the time. If that is not meant, "
-        "see that epsilon falls, and is the chance of the random action.": played < 0.5 and trial.is_right("plain"),
+        f"Late in training it took the better action only {played:.0%} of the time. If that is not meant, "
+        "see that epsilon falls, and is the chance of the random action.": played < 0.65 and trial.is_right("plain"),
     }
     return [note for note, applies in notes.items() if applies]

@@ -6,11 +6,11 @@ import numpy as np
 
 from rl_agents.checking.probes import BOOTSTRAPPING, ENDINGS, FUTURE, REWARDS
 from rl_agents.checking.symptoms.symptom import (
-    LONG_RUN,
     Doubt,
     Symptom,
     Trials,
     bootstraps,
+    is_long,
     is_monte_carlo,
     shows_logits,
 )
@@ -62,8 +62,8 @@ def exploration_grows(trials: Trials) -> Symptom | None:
     trial = trials[REWARDS]
     early = np.nanmax([0, *(trial.played_right("plain", start, start + 0.1) for start in (0, 0.1, 0.2))])
     late = trial.played_right("plain")
-    if trial.is_right("plain") and late < 0.5 and early > late + 0.2:
-        evidence = f"it took the best of three actions {early:.0%} of the time early on, and {late:.0%} at the end"
+    if trial.is_right("plain") and late < 0.65 and early > late + 0.15:
+        evidence = f"it took the better of two actions {early:.0%} of the time early on, and {late:.0%} at the end"
         return Symptom(REWARDS, evidence, ("exploration backwards",), Doubt.CHANCE)
     return None
 
@@ -88,13 +88,13 @@ def acts_for_another_state(trials: Trials) -> Symptom | None:
 
 
 def takes_softmax_twice(trials: Trials) -> Symptom | None:
-    """The softmax of probabilities gives no action a higher chance than e / (e + actions - 1)."""
-    trial, limit = trials[REWARDS], math.e / (math.e + 2)
+    """The softmax of probabilities gives neither of two actions a higher chance than e / (e + 1)."""
+    trial, limit = trials[REWARDS], math.e / (math.e + 1)
     played = np.array([trial.played_right(question, 0.5) for question in ("plain", "positive", "negative")])
-    slack = 0.025 if trial.job.steps >= LONG_RUN else 0.09  # a short run is still on its way there
-    is_at_limit = -slack < played.mean() - limit < 0.025 and np.ptp(played) < 0.08
-    if is_at_limit and (trial.q is None or shows_logits(trial)):
-        evidence = f"its chance of the best of three actions stays at {played.mean():.2f}, which is e / (e + 2)"
+    slack = 0.015 if is_long(trial) else 0.08  # a short run is still on its way there
+    is_at_limit = -slack < played.mean() - limit < min(slack, 0.03) and np.ptp(played) < 0.08
+    if is_at_limit and (trial.draws_actions or trial.critic is not None or shows_logits(trial)):
+        evidence = f"its chance of the better action stays at {played.mean():.2f}, which is e / (e + 1)"
         return Symptom(REWARDS, evidence, ("softmax applied twice", "entropy bonus too large"))
     return None
 

@@ -2,8 +2,17 @@
 
 import numpy as np
 
-from rl_agents.checking.probes import ENDINGS, FUTURE, GAMMA, NEXT_EPISODE
-from rl_agents.checking.symptoms.symptom import TOLERANCE, Causes, Doubt, Symptom, Trials, listed, shows_values
+from rl_agents.checking.probes import ENDINGS, FUTURE, GAMMA, NEXT_EPISODE, REWARDS
+from rl_agents.checking.symptoms.symptom import (
+    TOLERANCE,
+    Causes,
+    Doubt,
+    Symptom,
+    Trials,
+    listed,
+    shows_logits,
+    shows_values,
+)
 from rl_agents.checking.trials import Trial
 
 DISCOUNT_TOLERANCE = 0.1
@@ -45,14 +54,14 @@ def last_values_are_off(trials: Trials) -> Symptom | None:
 def clips_rewards(trials: Trials) -> Symptom | None:
     trial = trials[FUTURE]
     if trial.is_wrong("large") and not trial.is_wrong("impatient") and not shows_values(trials):
-        evidence = "it prefers 0 and then 1 to 2 and then -1"
-        return Symptom(FUTURE, evidence, ("rewards clipped", "rewards distorted", "output squashed"), Doubt.CHANCE)
+        evidence = "it prefers -3 and then 1 to 0 and then -1"
+        return Symptom(FUTURE, evidence, ("rewards clipped", "rewards distorted", "output squashed"))
     return None
 
 
 def does_not_look_ahead(trials: Trials) -> Symptom | None:
     trial = trials[FUTURE]
-    is_blind = shows_values(trials) and trial.discounts and not _discount(trial) > 0.25
+    is_blind = shows_values(trials) and trial.discounts and not _discount(trial) > 0.4
     if trial.is_right("one ahead") and not is_blind:
         return None
     evidence = "it does not prefer -0.2 and then 1 to 0.2 and then -1"
@@ -70,7 +79,9 @@ def does_not_look_ahead(trials: Trials) -> Symptom | None:
         if not is_blind:
             evidence += ", though its critic looks ahead"
             causes = "advantage wrong", "transitions misaligned", "no bootstrapping"
-    return Symptom(FUTURE, evidence, causes, size=GAMMA - _discount(trial) if is_blind else 1.0)
+    elif trial.draws_actions or shows_logits(trials[REWARDS]):
+        causes = "advantage wrong", "returns normalised in each episode", "returns in the wrong order"
+    return Symptom(FUTURE, evidence, causes, size=GAMMA - max(_discount(trial), 0) if is_blind else 1.0)
 
 
 def discounts_too_little(trials: Trials) -> Symptom | None:
@@ -85,7 +96,8 @@ def discounts_too_little(trials: Trials) -> Symptom | None:
             causes = "discount written into the code", "settings swapped", "dropped discount"
     elif trial.is_wrong("impatient") and trial.discounts:
         evidence = f"at gamma {GAMMA} it prefers 1 two steps later to 0.65 now"
-        causes = ("advantage wrong", *causes) if abs(discount - GAMMA) < DISCOUNT_TOLERANCE else causes
+        if trial.critic is not None and abs(discount - GAMMA) < DISCOUNT_TOLERANCE:
+            causes = "advantage wrong", *causes
     else:
         return None
     return Symptom(FUTURE, evidence, causes, Doubt.CHANCE)
@@ -105,7 +117,7 @@ def discounts_too_much(trials: Trials) -> Symptom | None:
         return Symptom(FUTURE, evidence, ("target network never updated", "no bootstrapping", "advantage wrong"))
     if trial.is_wrong("patient") and trial.discounts:
         evidence = f"at gamma {GAMMA} it prefers 0.34 now to 1 two steps later"
-        return Symptom(FUTURE, evidence, ("advantage wrong", *causes) if discount > 0 else causes)
+        return Symptom(FUTURE, evidence, ("advantage wrong", *causes) if trial.critic is not None else causes)
     return None
 
 
@@ -113,12 +125,12 @@ def ignores_the_best_next_action(trials: Trials) -> Symptom | None:
     """An on-policy agent expects what it really does next, so that is the least that any agent may expect."""
     trial = trials[FUTURE]
     least = GAMMA * (2 * trial.played_right("second step", 0.5) - 1)
-    is_random = (trial.played_right("second step") + trial.played_right("now")) / 2 < 0.525
+    is_random = trial.played_right(("now", "large", "one ahead", "two ahead", "second step"), 0.6) < 0.52
     if is_random and trial.share_wrong("best next") > 0.7:
         evidence = "it plays at random to the end, and learns what that play is worth"
         return Symptom(FUTURE, evidence, ("exploration never fades", "exploration backwards", "mean in place of max"))
     if trial.q is not None and shows_values(trials) and trial.is_right("second step"):
-        expected = float(np.mean([trial.q[pair] for pair in FUTURE.questions["best next"]]))
+        expected = float(np.mean([trial.value("door 0"), trial.value("door 1")]))
         expected -= GAMMA * trial.value("nothing")
         if not expected < least - 1.5 * TOLERANCE:
             return None
@@ -128,8 +140,8 @@ def ignores_the_best_next_action(trials: Trials) -> Symptom | None:
         causes = ("min in place of max", "next action wrong", "mean in place of max")
         causes = causes if expected < -0.3 else causes[::-1]
         return Symptom(FUTURE, evidence, causes, size=least - expected)
-    if trial.is_wrong("best next") and trial.is_right("second step") and least > 0.4:
-        evidence = "it prefers 0.15 to a choice of 1 or -1, though it makes that choice well"
+    if trial.is_wrong("best next") and trial.is_right("second step") and least > 0.45:
+        evidence = "it will not pay 0.25 for a choice of 1 or -1, though it makes that choice well"
         return Symptom(FUTURE, evidence, ("next action wrong", "mean in place of max", "min in place of max"))
     return None
 
@@ -166,7 +178,7 @@ def stops_learning(trials: Trials) -> Symptom | None:
 def errs_elsewhere(trials: Trials) -> Symptom | None:
     trial = trials[FUTURE]
     about_gamma = ("patient", "impatient") if trial.discounts else ()
-    wrong = trial.share_wrong("now", "large", "one ahead", "two ahead", "second step", *about_gamma)
+    wrong = trial.share_wrong("now", "one ahead", "two ahead", "second step", *about_gamma)
     if wrong <= 0.1:
         return None
     evidence = f"with up to three steps to go it takes the worse action in {wrong:.0%} of the states"

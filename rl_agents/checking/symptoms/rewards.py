@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rl_agents.checking.probes import FLAT_REWARDS, FUTURE, GAMMA, NEXT_EPISODE, REWARDS
+from rl_agents.checking.probes import COINS, FLAT_REWARDS, FUTURE, GAMMA, NEXT_EPISODE, REWARDS
 from rl_agents.checking.symptoms.symptom import (
     TOLERANCE,
     Causes,
@@ -15,6 +15,7 @@ from rl_agents.checking.symptoms.symptom import (
 )
 from rl_agents.checking.trials import Trial
 
+ENOUGH_TRIES = 250  # of an action, to find that it is the better one even with a small step size
 HUGE = 50  # no return on a probe is above 3
 
 
@@ -26,7 +27,7 @@ def values_blow_up(trials: Trials) -> Symptom | None:
         used = np.abs(values[trial.visits().sum(axis=1) > 0])
         if used.size and not used.max() < HUGE and not _is_scaled(trials[REWARDS]):
             causes: Causes = "sign of the update", "step size too large", "old value miscounted"
-            if trial.share_wrong() < 0.4 and used.max() < len(trial.moves):
+            if trial.share_wrong() < 0.3 and used.max() < len(trial.moves):
                 causes = "old value miscounted", "rewards rescaled", "step size too large"
             elif trial.probe is FUTURE and trials[REWARDS].value("pays 1") > 3:
                 causes = "old value miscounted", "rewards rescaled"
@@ -42,8 +43,8 @@ def prefers_the_worst(trials: Trials) -> Symptom | None:
     states = [state for state, _ in REWARDS.questions["plain"]]
     worst = REWARDS.mdp.expected_rewards[states].argmin(axis=1)
     late = trial.visits(0.7)[states]
-    returns_worst = (trial.choices[states].argmax(axis=1) == worst).all()
-    if not returns_worst and not late[range(len(states)), worst].sum() > 0.6 * late.sum() > 20:
+    returns_worst = trial.is_wrong("plain")
+    if not returns_worst and not late[range(len(states)), worst].sum() > 0.75 * late.sum() > 20:
         return None
     causes: Causes
     if trial.q is not None and trial.critic is None:
@@ -54,7 +55,7 @@ def prefers_the_worst(trials: Trials) -> Symptom | None:
         causes = ("sign of the advantage", "ratio upside down") if is_known else ("sign of the reward",)
     else:
         causes = "sign of the advantage", "sign of the update", "lowest value chosen", "sign of the reward"
-    return Symptom(REWARDS, "offered 1, 0 or -1, it learns to take -1", causes, Doubt.CHANCE)
+    return Symptom(REWARDS, "offered 1 or -1, it learns to take -1", causes, Doubt.CHANCE)
 
 
 def does_not_explore(trials: Trials) -> Symptom | None:
@@ -65,18 +66,18 @@ def does_not_explore(trials: Trials) -> Symptom | None:
     if is_missed.sum() < 2 or trial.is_right("positive"):
         return None
     causes = "no exploration", "exploration fades too fast", "random action leaves one out"
-    tried = (visits > 2).sum(axis=0)
-    if tried.min() <= 1 and np.sort(tried)[1] == len(states):
+    strays = [trial.visits()[state, 1 - right] for state, right in REWARDS.questions["plain"]]
+    if len(set(best[is_missed])) == 1 and np.percentile(strays, 75) > 10:  # it does explore, in one direction
         causes = causes[::-1]
-    evidence = f"in {is_missed.sum()} of {len(states)} states it tried the best action twice at most"
+    evidence = f"in {is_missed.sum()} of {len(states)} states it tried the better action twice at most"
     return Symptom(REWARDS, evidence, causes)
 
 
 def does_not_learn(trials: Trials) -> Symptom | None:
     trial, future = trials[REWARDS], trials[FUTURE]
-    if (wrong := trial.share_wrong("plain")) < 0.3:
+    if (wrong := trial.share_wrong("plain")) < 0.2:
         return None
-    evidence = f"offered 1, 0 or -1, it misses the 1 in {wrong:.0%} of the states"
+    evidence = f"offered 1 or -1, it misses the 1 in {wrong:.0%} of the states"
     flat = _flat_values(trial)
     knows_states = trial.spread("pays 1", "pays -1") > 0.5
     causes: Causes
@@ -97,7 +98,7 @@ def does_not_learn(trials: Trials) -> Symptom | None:
     else:
         evidence += f". For rewards of {listed(FLAT_REWARDS)} its values are {listed(flat)}"
         causes = _causes_of_unrelated_values(trial, flat)
-    return Symptom(REWARDS, evidence, causes, size=min(trial.share_wrong(), 0.4))  # more is no better than guessing
+    return Symptom(REWARDS, evidence, causes, size=min(trial.share_wrong(), 0.3))  # more is no better than guessing
 
 
 def values_are_off(trials: Trials) -> Symptom | None:
@@ -157,7 +158,7 @@ def does_not_average(trials: Trials) -> Symptom | None:
     q = trials[REWARDS].q
     if q is None or not shows_values(trials):
         return None
-    coins = q[[REWARDS.numbers["coin 0"], REWARDS.numbers["coin 1"]]].ravel()
+    coins = q[[REWARDS.numbers[coin] for coin in COINS]].ravel()
     if np.abs(np.abs(coins) - 1).mean() > 0.1:
         return None
     evidence = f"for a fair coin that pays 1 or -1, its Q-values are {listed(coins)}"
@@ -168,14 +169,19 @@ def does_not_average(trials: Trials) -> Symptom | None:
 def errs_on_close_rewards(trials: Trials) -> Symptom | None:
     trial = trials[REWARDS]
     wrong = trial.share_wrong()
-    if wrong <= 0.1:  # a policy gradient may settle on a wrong action now and then
+    if wrong < 0.07:  # a policy gradient may settle on a wrong action now and then
         return None
     evidence = f"with one step to go it takes a worse action in {wrong:.0%} of the states"
-    if trial.share_wrong("negative") > 0.6 and trial.is_right("plain", "positive"):
+    if trial.share_wrong("negative") >= 0.5 and trial.is_right("plain", "positive"):
         evidence += ", all of which have only negative rewards"
         return Symptom(REWARDS, evidence, ("output squashed", "rewards clipped", "whole numbers"), size=wrong)
-    causes = "step size too large", "rewards clipped", "exploration fades too fast", "transitions misaligned"
-    return Symptom(REWARDS, evidence, causes, Doubt.SLOWNESS if wrong > 0.3 else Doubt.UNCLEAR, wrong)
+    causes = "step size too large", "rewards clipped", "wrong action credited"
+    if trial.draws_actions or trial.critic is not None:
+        causes = "transitions misaligned", "policy gets no gradient", "step size too large"
+    visits = trial.visits()
+    tries = [visits[pair] for pairs in REWARDS.questions.values() for pair in pairs if trial.choices[pair] <= 0.5]
+    is_clear = wrong > 0.2 and np.median(tries) > ENOUGH_TRIES
+    return Symptom(REWARDS, evidence, causes, Doubt.SLOWNESS if is_clear else Doubt.UNCLEAR, wrong)
 
 
 def _flat_values(trial: Trial) -> np.ndarray:

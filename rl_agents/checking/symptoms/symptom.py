@@ -12,6 +12,7 @@ from rl_agents.checking.trials import Trial
 
 LONG_RUN = 60_000  # steps. No agent is blamed for what it has failed to learn in fewer
 TOLERANCE = 0.2  # of a value. Rewards are about 1, and a small network's noise is about 0.05
+CHANGED_REWARDS = {"rewards rescaled", "rewards shifted", "rewards distorted"}
 Causes = tuple[str, ...]  # names in causes.toml, the likeliest first
 
 
@@ -41,6 +42,7 @@ class Trials:
 
     latest: dict[str, Trial]
     twins: tuple[Trial, Trial]
+    allowed: set[str]  # causes that are meant
 
     def __getitem__(self, probe: Probe) -> Trial:
         return self.latest[probe.name]
@@ -52,9 +54,9 @@ class Trials:
 Test = Callable[[Trials], Symptom | None]
 
 
-def first_of(trials: Trials, allowed: set[str], *tests: Test) -> list[Symptom]:
+def first_of(trials: Trials, *tests: Test) -> list[Symptom]:
     for test in tests:
-        if (symptom := test(trials)) is not None and symptom.causes[0] not in allowed:
+        if (symptom := test(trials)) is not None and symptom.causes[0] not in trials.allowed:
             return [replace(symptom, test=test)]
     return []
 
@@ -62,7 +64,7 @@ def first_of(trials: Trials, allowed: set[str], *tests: Test) -> list[Symptom]:
 def shows_values(trials: Trials) -> bool:
     """Whether it has estimates of the discounted return, to hold against the exact ones."""
     trial = trials[REWARDS]
-    if not trial.discounts or trial.scales_rewards:
+    if not trial.discounts or trial.scales_rewards or trials.allowed & CHANGED_REWARDS:
         return False
     return trial.critic is not None or (trial.q is not None and not shows_logits(trial))
 
@@ -76,10 +78,14 @@ def shows_logits(trial: Trial) -> bool:
     return trial.share_wrong("plain") < 0.2 and abs(level) < gap / 4
 
 
+def is_long(trial: Trial) -> bool:
+    return trial.steps >= 0.9 * LONG_RUN  # it may have rounded its budget down to whole rollouts
+
+
 def is_monte_carlo(trials: Trials) -> bool:
     """A method that learns from whole returns alone has no value to put in the place of what the limit cuts off."""
     trial = trials.latest.get(BOOTSTRAPPING.name)
-    return trial is not None and trial.job.steps >= LONG_RUN and not bootstraps(trials)
+    return trial is not None and is_long(trial) and not bootstraps(trials)
 
 
 def bootstraps(trials: Trials) -> bool:

@@ -1,7 +1,8 @@
 """A quick part of benchmarks/checking.py, and what users may hand to the check."""
 
+import ast
 import random
-import re
+import sys
 from functools import partial
 from pathlib import Path
 
@@ -41,14 +42,13 @@ def test_the_right_answers_are_the_optimal_ones(probe):
             assert np.flatnonzero(best.optimal_actions[state]).tolist() == [right]
 
 
-def test_each_cause_that_a_test_names_has_advice():
-    source = "".join(path.read_text() for path in Path(rl_agents.checking.__file__).parent.glob("symptoms/*.py"))
-    lists = re.findall(r"""causes(?:: Causes)? = \(?((?:"[^"]+",? ?)+)|\(((?:"[^"]+", ?)+"[^"]+")\)[,)]""", source)
-    named = {name for found in lists for name in re.findall(r'"([^"]+)"', "".join(found))}
-    known = {name for probe in PROBES.values() for name in [*probe.questions, *probe.states]}
-    assert len(named) > 40
-    assert named - known <= causes().keys()
-    assert all(f'"{name}"' in source for name in causes())
+def test_each_cause_has_advice_and_a_symptom():
+    trees = [ast.parse(path.read_text()) for path in Path(rl_agents.checking.__file__).parent.glob("symptoms/*.py")]
+    nodes = [node for tree in trees for node in ast.walk(tree)]
+    assert causes().keys() <= {node.value for node in nodes if isinstance(node, ast.Constant)}
+    for node in nodes:
+        texts = {each.value for each in getattr(node, "elts", ()) if isinstance(each, ast.Constant)}
+        assert texts <= causes().keys() or not texts & causes().keys()
 
 
 @pytest.mark.parametrize("script", ["q_learning", "sarsa", "monte_carlo", "reinforce", "dqn", "ppo"])
@@ -81,6 +81,42 @@ def test_the_true_cause_is_among_the_first_two(name):
 )
 def test_other_correct_methods_are_not_blamed(script, edits):
     assert check_script(script, Bug("edited", script, "", edits))
+
+
+RARELY_EXPLORES = "EPSILON_START + progress * (EPSILON_END - EPSILON_START)", "max(0.01, 0.99**step)"
+
+
+@pytest.mark.parametrize("seed", [0, 100])
+@pytest.mark.parametrize(
+    "edits",
+    [
+        [RARELY_EXPLORES, ("ALPHA = 0.1", "ALPHA = 0.02")],
+        [RARELY_EXPLORES, ("ALPHA = 0.1", "ALPHA = 0.02"), ONLY_POLICY],
+        [
+            RARELY_EXPLORES,
+            ("0.01", "0.05"),
+            ("np.zeros((n_states, n_actions))", "np.full((n_states, n_actions), -10.0)"),
+        ],
+    ],
+)
+def test_a_learner_that_seldom_explores_is_not_blamed(edits, seed):
+    assert not check_agent(train=edited("q_learning", *edits), seed=seed).problems
+
+
+def test_code_that_stops_early_is_told_so():
+    check = check_agent(train=edited("q_learning", ("range(total_timesteps)", "range(600)")))
+    assert not check.problems
+    assert "it took only 600" in check.notes[0]
+
+
+def test_an_actor_and_a_method_for_the_critic_will_do():
+    holder = """class Agent(nn.Module):
+        def get_value(self, x): return 0.5 * critic(x)
+    return actor, Agent().get_value"""
+    check = check_agent(
+        train=edited("ppo", ("return policy, critic", holder)), total_timesteps=8_000, observation="one_hot"
+    )
+    assert "critic's target wrong" in check.undecided[0].causes
 
 
 def test_choices_alone_show_a_bug():
@@ -176,6 +212,9 @@ def test_code_that_does_not_finish_properly_is_reported(edit, problem):
         ({"train": lambda *_: (lambda state: 0, [1.0, 2.0])}, "must be a critic"),
         ({"train": lambda *_: Greedy(np.zeros((16, 4)))}, "shape"),
         ({"factory": QLearning("FrozenLake-v1")}, "pass the class QLearning"),
+        ({"factory": partial(QLearning, gamma=0.9)}, "chooses gamma itself"),
+        ({"factory": lambda env, episodes: 0}, "must take"),
+        ({"train": lambda *_: sys.exit(0)}, "called exit"),
         ({"factory": TD0}, "evaluates a given policy"),
         ({"factory": QLearning, "observation": "onehot"}, "one_hot"),
         ({"factory": QLearning, "allow": ["reward clipped"]}, "rewards clipped"),

@@ -13,6 +13,8 @@ from tests.helpers import command
         ("gamma * future", "future", [], 1, "Likely bug: dropped discount"),
         ("", "", ["--steps", "100"], 3, "Undecided"),
         ("env.action_space.n", "env.actions", [], 2, 'mine.py", line'),
+        ("ALPHA = 0.1", "ALPHA = 0.1; __import__('argparse').ArgumentParser().parse_args()", [], 0, "passed"),
+        ("ALPHA = 0.1", "raise SystemExit(0)", [], 2, "SystemExit"),
         ("def train(", "def fit(", [], 2, "unknown name in mine"),
     ],
 )

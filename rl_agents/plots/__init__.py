@@ -3,7 +3,7 @@
 from rl_agents.plots.cartpole import plot_cartpole_slice
 from rl_agents.plots.curves import plot_errors, plot_learning_curves, plot_residuals
 from rl_agents.plots.spread import plot_spread
-from rl_agents.plots.states import plot_policy, plot_q, plot_regret_map, plot_values, plot_visits
+from rl_agents.plots.states import plot_policy, plot_q, plot_regret_map, plot_side_by_side, plot_values, plot_visits
 
 __all__ = [
     "plot_cartpole_slice",
@@ -13,6 +13,7 @@ __all__ = [
     "plot_q",
     "plot_regret_map",
     "plot_residuals",
+    "plot_side_by_side",
     "plot_spread",
     "plot_values",
     "plot_visits",

@@ -1,122 +1,261 @@
-"""Pictures of something per state: on the model's grid or, if it has none, along the state numbers."""
+"""Pictures of something per state: on the model's grid, on a map of its coordinates, or along the state numbers."""
 
 import math
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import LogNorm, Normalize
-from matplotlib.ticker import MaxNLocator
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import Normalize
 
-from rl_agents.evaluation import Diagnosis, Score, q_values_of
-from rl_agents.evaluation.subjects import read_agent
-from rl_agents.planning import Solution, Values
-from rl_agents.plots.grid import FINAL_CELLS, add_colour_bar, colour_scale, draw_grid, figure_size
-from rl_agents.plots.style import LOSSES, PALETTE, VALUES, axes_or_new, new_axes, plain
-from rl_envs import MDP, get_mdp
+from rl_agents.evaluation import Diagnosis, diagnose
+from rl_agents.planning import Objective
+from rl_agents.plots.grid import figure_size
+from rl_agents.plots.painting import Painters
+from rl_agents.plots.reading import Reader, result_of
+from rl_agents.plots.style import LOSSES, axes_or_new, new_axes, plain
+from rl_envs.model.checks import check_name
 from rl_envs.model.grid import DIRECTIONS
 
+MAX_AXES = 12
+BAR_WIDTH = 0.9  # inches
 
-def plot_values(result: Values | Score, ax: Axes | None = None) -> Axes:
-    """V of what `solve`, `evaluate` or `policy_values` returned, with the policy as arrows. All ties are drawn."""
-    values = result.values if isinstance(result, Score) else result
-    if not isinstance(values, Values):
-        raise ValueError(f"plot_values takes what solve or an exact evaluate returns, not a {type(result).__name__}")
-    arrows = result.shown_actions if isinstance(result, Solution) else getattr(result, "policy", None)
-    mdp, label = values.mdp, f"{values.symbol} at {values.objective}"
-    if arrows is not None and arrows.ndim == 3:  # the values are those of time 0
-        arrows = arrows[0]
-    ax = axes_or_new(ax, figure_size(mdp.grid))
-    _draw(ax, mdp, values.shown, colour_scale(_without_final(mdp, values.shown), VALUES), label, arrows)
+
+def plot_values(
+    result: Any,
+    env: Any = None,
+    ax: Axes | None = None,
+    *,
+    policy: Any = None,
+    arrows: bool = True,
+    numbers: bool | None = None,
+    vmin: float | None = None,
+    vmax: float | None = None,
+    norm: Normalize | None = None,
+    names: Sequence[str] | None = None,
+    panel: Any = None,
+) -> Axes:
+    """V in each state. On a grid, the policy that goes with it is drawn as arrows, with all ties.
+
+    Args:
+        result: What `solve`, `evaluate` or `policy_values` returned; an agent; or your own V as an array, a list, a
+            dict by observation or a function of the observation. Of Q-values, each state's highest is shown.
+        env: An env, its id or an `MDP`. An exact result or an agent brings its own, and then `ax` may come second.
+        ax: Where to draw; by default in a new figure.
+        policy: Draw the arrows of this, which is anything that `plot_policy` takes.
+        arrows: False leaves them out.
+        numbers: Whether cells show their numbers. By default they do, up to 12 cells a side.
+        vmin, vmax: The ends of the colour scale; by default the lowest and the highest value.
+        norm: A Matplotlib norm, in place of `vmin` and `vmax`.
+        names: What to call the coordinates of a map.
+        panel: Draw only the states whose third coordinate has this value.
+    """
+    env, ax = _env_and_axes(env, ax)
+    reader = Reader(env, result)
+    v, label, weights = reader.values(result)
+    weights = None if not arrows else weights if policy is None else reader.policy(policy)
+    painters = Painters(reader.mdp, numbers, names, panel)
+    colours, ax = painters.scale([v], vmin, vmax, norm), axes_or_new(ax, painters.size())
+    painters.values(ax, colours, label, weights is not None).show(v, weights)
     return ax
 
 
-def plot_policy(agent: Any, env: Any, ax: Axes | None = None, *, deterministic: bool = True) -> Axes:
-    """The actions of anything that `evaluate` takes. For a `Solution`, all optimal ones; under a horizon, at time 0."""
-    policy, reading = read_agent(agent, env, deterministic)
-    mdp, ties = reading.model.mdp, policy.ties_for(reading.model.mdp)
-    chances = reading.carried_out if ties is None else ties
-    chances = chances[0] if chances.ndim == 3 else chances
-    ax = axes_or_new(ax, figure_size(mdp.grid))
-    if mdp.grid is not None:
-        draw_grid(ax, mdp, None, None, chances)
-        return ax
-    states, actions = np.nonzero(chances * ~mdp.absorbing[:, None])
-    size = np.clip(1_000 / mdp.n_states, 1, 40)
-    ax.scatter(states, actions, size * chances[states, actions], PALETTE[0], linewidths=0)
-    ax.set(xlabel="state", ylabel="action", ylim=(-0.5, mdp.n_actions - 0.5))
-    for axis in (ax.xaxis, ax.yaxis):
-        axis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    ax.yaxis.set_major_formatter(lambda at, _: str(round(at) + mdp.first_action))
-    if mdp.action_labels and mdp.n_actions <= 12:
-        ax.set_yticks(range(mdp.n_actions), [plain(label, 16) for label in mdp.action_labels])
+def plot_policy(
+    agent: Any,
+    env: Any = None,
+    ax: Axes | None = None,
+    *,
+    deterministic: bool = True,
+    numbers: bool | None = None,
+    names: Sequence[str] | None = None,
+    panel: Any = None,
+) -> Axes:
+    """The action in each state: an arrow on a grid, and a colour on a map.
+
+    Args:
+        agent: Anything that `evaluate` takes, a dict with gaps, or a table that is shaped like the grid. Of a
+            `Solution`, all optimal actions are drawn; under a horizon, those of time 0.
+        env, ax, names, panel: As for `plot_values`.
+        deterministic: False draws the agent's probabilities, with its exploration.
+        numbers: Whether the cells of a map name their action. By default they do if the names are short.
+    """
+    env, ax = _env_and_axes(env, ax)
+    reader = Reader(env, agent)
+    weights, painters = reader.policy(agent, deterministic), Painters(reader.mdp, numbers, names, panel)
+    painters.policy(ax := axes_or_new(ax, painters.size())).show(weights)
     return ax
 
 
-def plot_regret_map(diagnosis: Diagnosis, ax: Axes | None = None) -> Axes:
-    """Each state's part of the regret, under the agent's arrows."""
-    mdp, parts = diagnosis.optimum.mdp, diagnosis.state_regret
-    ax = axes_or_new(ax, figure_size(mdp.grid))
-    colours = colour_scale(parts, LOSSES, Normalize(0, parts[np.isfinite(parts)].max(initial=0) or 1))
-    _draw(
-        ax,
-        mdp,
-        parts if mdp.grid is None else np.where(parts > 0, parts, np.nan),
-        colours,
-        "part of the regret",
-        diagnosis.policy,
-    )
+def plot_regret_map(
+    diagnosis: Any,
+    env: Any = None,
+    ax: Axes | None = None,
+    *,
+    gamma: float | Objective | None = None,
+    numbers: bool | None = None,
+    vmin: float | None = None,
+    vmax: float | None = None,
+    norm: Normalize | None = None,
+    names: Sequence[str] | None = None,
+    panel: Any = None,
+) -> Axes:
+    """Each state's part of the regret, under the agent's arrows.
+
+    Args:
+        diagnosis: What `diagnose` returned, or an agent or a policy to diagnose.
+        env, ax, numbers, vmin, vmax, norm, names, panel: As for `plot_values`.
+        gamma: The discount or the objective, as for `diagnose`.
+    """
+    env, ax = _env_and_axes(env, ax)
+    if not isinstance(diagnosis, Diagnosis):
+        reader = Reader(env, diagnosis)
+        # A dict is read as `evaluate` reads it: its default counts, since a regret needs an action everywhere.
+        is_dict = isinstance(getattr(diagnosis, "q", diagnosis), Mapping)
+        table = None if is_dict else reader.written_policy(diagnosis)
+        diagnosis = diagnose(diagnosis if table is None else table, reader.env, gamma)
+    elif gamma is not None:
+        raise ValueError(f"this diagnosis is already made, at {diagnosis.optimum.objective}; leave out gamma")
+    painters, parts = Painters(diagnosis.optimum.mdp, numbers, names, panel), diagnosis.state_regret
+    if (layout := painters.layout) is not None:  # the parts of states that share a cell add up
+        parts = parts.copy()
+        parts[layout.states] *= np.bincount(layout.cells)[layout.cells]
+        parts[layout.states[layout.gather(parts)[layout.cells] <= 0]] = np.nan
+    colours = painters.scale([parts], 0.0 if vmin is None and norm is None else vmin, vmax, norm, palette=LOSSES)
+    ax = axes_or_new(ax, painters.size())
+    painters.values(ax, colours, "part of the regret", has_arrows=True).show(parts, diagnosis.policy)
     return ax
 
 
-def plot_q(q: Any, env: Any, axes: Any = None) -> Any:
-    """A panel per action, on one scale. `q` is an (S, A) array, or anything that has Q-values."""
-    mdp, table = get_mdp(env), q if isinstance(q, np.ndarray) else q_values_of(q, env)
-    if table is None:
-        raise ValueError(f"{type(q).__name__} has no Q-values for this env")
-    return _per_action(axes, mdp, table, "Q", None)
+def plot_q(
+    q: Any,
+    env: Any = None,
+    axes: Any = None,
+    *,
+    numbers: bool | None = None,
+    vmin: float | None = None,
+    vmax: float | None = None,
+    norm: Normalize | None = None,
+    names: Sequence[str] | None = None,
+    panel: Any = None,
+) -> Any:
+    """Q of each state and action: four triangles in a grid's cell, or a map per action. Returns an array of axes.
+
+    Args:
+        q: An agent; an exact result; `Greedy`; or your own Q, in any form that `Greedy` takes.
+        env, numbers, vmin, vmax, norm, names, panel: As for `plot_values`.
+        axes: Where to draw: one axes for all actions, or one for each action.
+    """
+    env, axes = _env_and_axes(env, axes)
+    reader = Reader(env, q)
+    table, painters = reader.q(q), Painters(reader.mdp, numbers, names, panel)
+    return _per_action(axes, painters, table, painters.scale([table], vmin, vmax, norm), "Q")
 
 
-def plot_visits(visits: Any, env: Any, axes: Any = None) -> Any:
-    """A panel per action, on a log scale. `visits` is an (S, A) array or a tabular agent."""
-    table = np.asarray(getattr(visits, "visits", visits), dtype=float)
-    fewest = table[table > 0].min() if table.any() else 1
-    return _per_action(axes, get_mdp(env), table, "visits", LogNorm(fewest, max(table.max(), 10 * fewest)))
+def plot_visits(
+    visits: Any,
+    env: Any = None,
+    axes: Any = None,
+    *,
+    numbers: bool | None = None,
+    vmin: float | None = None,
+    vmax: float | None = None,
+    norm: Normalize | None = None,
+    names: Sequence[str] | None = None,
+    panel: Any = None,
+) -> Any:
+    """How often each action was tried in each state, on a log scale. Returns an array of axes.
+
+    Args:
+        visits: A tabular agent, or your own counts in any form that `plot_q` takes, or one count for each state.
+        env, numbers, vmin, vmax, norm, names, panel: As for `plot_values`.
+        axes: As for `plot_q`.
+    """
+    env, axes = _env_and_axes(env, axes)
+    reader = Reader(env, visits)
+    table, painters = reader.visits(visits), Painters(reader.mdp, numbers, names, panel)
+    colours = painters.scale([table], vmin, vmax, norm, log=True)
+    if table.ndim == 2:
+        return _per_action(axes, painters, table, colours, "visits")
+    ax = axes_or_new(None if axes is None else np.ravel(axes)[0], painters.size())
+    painters.values(ax, colours, "visits").show(table)
+    return np.array([ax])
 
 
-def _per_action(axes: Any, mdp: MDP, table: np.ndarray, label: str, norm: Normalize | None) -> Any:
-    if table.shape != mdp.action_mask.shape:
-        raise ValueError(f"{label} must have shape {mdp.action_mask.shape}, not {table.shape}")
-    colours = colour_scale(_without_final(mdp, table), VALUES, norm)
-    if mdp.grid is None:  # one panel: actions may be many
-        ax = axes_or_new(None if axes is None else np.ravel(axes)[0], figure_size(None))
-        ax.imshow(colours.to_rgba(np.ma.masked_invalid(table.T)), aspect="auto", origin="lower")
-        ax.set(xlabel="state", ylabel="action")
-        ax.yaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-        add_colour_bar(ax, colours, label)
-        return np.array([ax])
-    width, height = figure_size(mdp.grid)
-    axes = new_axes(2, math.ceil(mdp.n_actions / 2), (width - 0.6, height)) if axes is None else np.ravel(axes)
-    if len(axes) != mdp.n_actions:
-        raise ValueError(f"give one axes for each of the {mdp.n_actions} actions, not {len(axes)}")
-    for action, ax in enumerate(axes):
-        draw_grid(ax, mdp, table[:, action], colours)
-        ax.set_title(f"{label}, {DIRECTIONS[mdp.directions[action]]}")
-    add_colour_bar(axes[-1], colours, label)
+def plot_side_by_side(
+    sources: Mapping[Any, Any],
+    env: Any = None,
+    axes: Any = None,
+    *,
+    show: str = "values",
+    numbers: bool | None = None,
+    vmin: float | None = None,
+    vmax: float | None = None,
+    norm: Normalize | None = None,
+    names: Sequence[str] | None = None,
+    panel: Any = None,
+) -> Any:
+    """Several pictures of one env, on one colour scale. Returns an array of axes.
+
+    Args:
+        sources: What to draw, by title, as in `{"mine": v, "exact": solve(env)}`.
+        env, numbers, vmin, vmax, norm, names, panel: As for `plot_values`.
+        axes: One for each source; by default a new row of them.
+        show: "values", "q", "visits" or "policy". Each source is what the function of that name takes.
+    """
+    check_name("show", show, ("values", "q", "visits", "policy"))
+    if not isinstance(sources, Mapping) or not 0 < len(sources) <= MAX_AXES:
+        raise ValueError(f'pass a dict of 1 to {MAX_AXES} things by title, as in {{"mine": v, "exact": solve(env)}}')
+    env, axes = _env_and_axes(env, axes)
+    given = list(sources.values())
+    reader = Reader(env, next((each for each in given if result_of(each) or hasattr(each, "env")), given[0]))
+    painters, read = Painters(reader.mdp, numbers, names, panel), [getattr(reader, show)(each) for each in given]
+    tables = [each.v for each in read] if show == "values" else read
+    colours = painters.scale(tables, vmin, vmax, norm, log=show == "visits")
+    axes = _row_of_axes(axes, len(given), "sources", painters.size(per_action=show in ("q", "visits")), 4)
+    label = {"values": "V", "q": "Q"}.get(show, show)
+    for ax, title, table, each in zip(axes, sources, tables, read, strict=True):
+        is_last = ax is axes[-1]
+        if show == "policy":
+            painters.policy(ax, is_last).show(table)
+        elif table.ndim == 2:
+            painters.action_values(ax, colours, label, is_last).show(table)
+        else:
+            weights = getattr(each, "arrows", None)
+            painters.values(ax, colours, label, weights is not None, is_last).show(table, weights)
+        ax.set_title(plain(title))
     return axes
 
 
-def _draw(ax: Axes, mdp: MDP, numbers: np.ndarray, colours: Any, label: str, arrows: np.ndarray | None) -> None:
-    if mdp.grid is not None:
-        draw_grid(ax, mdp, numbers, colours, arrows)
-        add_colour_bar(ax, colours, label)
-    else:
-        ax.plot(np.where(mdp.absorbing, np.nan, numbers), ".", color=PALETTE[0])
-        ax.set(xlabel="state", ylabel=label)
-        ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+def _per_action(axes: Any, painters: Painters, table: np.ndarray, colours: ScalarMappable, label: str) -> Any:
+    mdp = painters.mdp
+    is_split = not painters.has_triangles and mdp.n_actions <= MAX_AXES if axes is None else np.size(axes) > 1
+    if painters.layout is None or not is_split:
+        size = painters.size(per_action=True) if painters.has_triangles else figure_size(None)
+        ax = axes_or_new(None if axes is None else np.ravel(axes)[0], size)
+        painters.action_values(ax, colours, label).show(table)
+        return np.array([ax])
+    axes = _row_of_axes(axes, mdp.n_actions, "actions", painters.size(), 2 if mdp.n_actions == 4 else 3)
+    titles = mdp.action_names if painters.is_map else [DIRECTIONS[way] for way in mdp.directions]
+    for ax, title, column in zip(axes, titles, table.T, strict=True):
+        painters.values(ax, colours, label, has_bar=ax is axes[-1]).show(np.where(np.isneginf(column), np.nan, column))
+        ax.set_title(f"{label}, {'action ' * (painters.is_map and not mdp.action_labels)}{plain(title)}")
+    return axes
 
 
-def _without_final(mdp: MDP, numbers: np.ndarray) -> np.ndarray:
-    if mdp.grid is None:
-        return numbers[~mdp.absorbing]
-    return numbers[: mdp.grid.size][~np.isin(mdp.grid.letters.ravel(), list(FINAL_CELLS))]
+def _row_of_axes(axes: Any, count: int, what: str, size: tuple[float, float], max_columns: int) -> Any:
+    if axes is not None:
+        if np.size(axes) != count:
+            raise ValueError(f"give one axes for each of the {count} {what}, not {np.size(axes)}")
+        return np.ravel(axes)
+    columns = min(count, max_columns)
+    made = new_axes(math.ceil(count / columns), columns, (size[0] - BAR_WIDTH * (1 - 1 / columns), size[1] + 0.2))
+    for spare in made[count:]:
+        spare.remove()
+    return made[:count]
+
+
+def _env_and_axes(env: Any, axes: Any) -> tuple[Any, Any]:
+    """What brings its own env may be followed directly by the axes."""
+    is_axes = isinstance(env, Axes | np.ndarray | list | tuple)
+    return (None, env) if is_axes and axes is None else (env, axes)

@@ -48,7 +48,8 @@ def test_walls_and_infinite_values():
 
 def test_panels_per_action():
     agent = QLearning(LAKE, seed=0, record_every=500).learn(3_000)
-    for action, (q, visits) in enumerate(zip(plots.plot_q(agent, LAKE), plots.plot_visits(agent, LAKE), strict=True)):
+    panels = [plot(agent, LAKE, plt.subplots(2, 2)[1]) for plot in (plots.plot_q, plots.plot_visits)]
+    for action, (q, visits) in enumerate(zip(*panels, strict=True)):
         assert f"{agent.q[14, action]:.3g}" in texts(q)
         assert f"{agent.visits[0, action]:,}" in texts(visits)
     assert plots.plot_errors(agent).lines[0].get_ydata().tolist() == agent.history["q_error"].tolist()
@@ -91,7 +92,7 @@ def test_a_cart_pole_slice_pushes_under_the_pole():
 
 def test_gymnasiums_cliff_has_its_own_order_of_actions():
     assert "-13 ↑" in solve("CliffWalking-v1", 1).table()
-    assert plots.plot_q(solve("CliffWalking-v1", 1), "CliffWalking-v1")[0].get_title() == "Q, up"
+    assert plots.plot_q(solve("CliffWalking-v1", 1), "CliffWalking-v1", plt.subplots(4)[1])[0].get_title() == "Q, up"
 
 
 def test_unfinished_sweeps_are_not_called_the_optimum():

@@ -1,0 +1,69 @@
+"""The two or three coordinates of a model's states, if they have such, and what to call them."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium import spaces
+
+from rl_envs import MDP
+from rl_envs.model.observations import StateNumbers
+from rl_envs.problems.dam import HydroDam
+
+UNNAMED = ("first coordinate", "second coordinate", "third coordinate")
+
+
+class Coordinates(NamedTuple):
+    """Coordinate c of `states[i]` is `levels[c][ranks[c][i]]`."""
+
+    states: np.ndarray
+    levels: tuple[np.ndarray, ...]
+    ranks: tuple[np.ndarray, ...]
+    names: tuple[str, ...]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(map(len, self.levels))
+
+
+def acting_states(mdp: MDP) -> np.ndarray:
+    """The states worth drawing. An observation at the end of an episode need not be in the space, so it is left out."""
+    return np.flatnonzero(~mdp.absorbing if isinstance(mdp.observations, StateNumbers) else mdp.reachable)
+
+
+def coordinates_of(mdp: MDP) -> Coordinates | None:
+    """From the states' labels or, failing that, from what the agent sees."""
+    states, space = acting_states(mdp), mdp.observations.space
+    if not len(states):
+        return None
+    found = None if mdp.state_labels is None else _read(mdp, states, [mdp.state_labels[each] for each in states])
+    is_short = isinstance(space, spaces.Tuple | spaces.Dict) or space.shape in ((2,), (3,))
+    return found or (_read(mdp, states, [mdp.observations[each] for each in states]) if is_short else None)
+
+
+def _read(mdp: MDP, states: np.ndarray, points: list[Any]) -> Coordinates | None:
+    names = getattr(points[0], "_fields", None)
+    if all(isinstance(point, Mapping) for point in points):
+        names = tuple(points[0])
+        points = [tuple(point[name] for name in names) for point in points]
+    if not all(isinstance(point, tuple | list | np.ndarray) for point in points):
+        return None
+    if {len(point) for point in points} not in ({2}, {3}):
+        return None
+    if not all(np.isscalar(part) or getattr(part, "shape", None) == () for point in points for part in point):
+        return None
+    columns = [np.array(column) for column in zip(*points, strict=True)]
+    if any(column.dtype.hasobject for column in columns):
+        return None
+    levels, ranks = zip(*(np.unique(column, return_inverse=True) for column in columns), strict=True)
+    return Coordinates(states, levels, ranks, tuple(names or _our_names(mdp) or UNNAMED)[: len(columns)])
+
+
+def _our_names(mdp: MDP) -> tuple[str, ...] | None:
+    """A solution holds only the model, which does not say from which env it came."""
+    actions, reach = mdp.action_labels, mdp.n_actions // 2
+    if actions == ("stick", "hit") and mdp.observations.space == spaces.Tuple(map(spaces.Discrete, (32, 11, 2))):
+        return "player's total", "dealer's card", "usable ace"
+    if actions == tuple(f"move {move:+d}" for move in range(-reach, reach + 1)):
+        return "cars at the first site", "cars at the second site"
+    return ("season", "water level") if mdp.n_actions == 9 and mdp.digest == HydroDam.build().digest else None

@@ -1,0 +1,37 @@
+"""Text inside cells."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.text import Text
+
+LARGEST, SMALLEST = 9.0, 2.0  # points
+LETTER_WIDTH = 0.64  # of a digit, as a share of the font's size
+
+
+class CellText(Text):
+    """Shrinks to fit its `room`, a (width, height) in cells. So it stays clear of the arrows in axes of any size."""
+
+    def __init__(self, ax: Axes, x: float, y: float, room: tuple[float, float], text: str = "", **style: Any) -> None:
+        style = {"ha": "center", "va": "center", "parse_math": False, "zorder": 4} | style
+        super().__init__(x, y, text, **style)
+        self.room, self._largest, self._cells = room, style.get("fontsize", LARGEST), ax.transData
+        self.set_in_layout(False)
+        ax.add_artist(self)
+
+    def draw(self, renderer: Any) -> None:
+        if not self.get_text():
+            return
+        cell = np.abs(self._cells.get_affine().get_matrix().diagonal()[:2]) / renderer.points_to_pixels(1.0)
+        width, height = cell * self.room
+        size = min(self._largest, height, width / (LETTER_WIDTH * len(self.get_text())))
+        self.set_fontsize(max(size, 1.0))
+        if size >= SMALLEST:
+            super().draw(renderer)
+
+
+def number_text(number: float) -> str:
+    if np.isnan(number):
+        return ""
+    return f"{number:,.0f}" if 999.5 <= abs(number) < 1e6 else f"{number + 0.0:.3g}"

@@ -59,8 +59,9 @@ class Trial:
 
     @property
     def steps(self) -> int:
-        """Those that it really took, if they were seen."""
-        return len(self.moves) or self.job.steps
+        """Its budget, unless it was seen to stop short. A vector env may spend a step on each reset."""
+        resets = sum(len(use.seeds) for use in self.record.uses)
+        return len(self.moves) if 0 < len(self.moves) < 0.9 * self.job.steps - resets else self.job.steps
 
     @property
     def draws_actions(self) -> bool:

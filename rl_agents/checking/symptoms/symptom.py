@@ -79,7 +79,7 @@ def shows_logits(trial: Trial) -> bool:
 
 
 def is_long(trial: Trial) -> bool:
-    return trial.steps >= 0.9 * LONG_RUN  # it may have rounded its budget down to whole rollouts
+    return trial.steps >= LONG_RUN
 
 
 def is_monte_carlo(trials: Trials) -> bool:

@@ -109,6 +109,13 @@ def test_code_that_stops_early_is_told_so():
     assert "it took only 600" in check.notes[0]
 
 
+@pytest.mark.slow
+def test_steps_that_only_reset_a_vector_env_count_towards_the_budget():
+    default_mode = ", autoreset_mode=gym.vector.AutoresetMode.SAME_STEP", ""
+    check = check_script("ppo", Bug("edited", "ppo", "", (default_mode, ('info["final_obs"][i]', "obs[i]"))))
+    assert list(check.problems) == ["autoreset step learnt from"]
+
+
 def test_an_actor_and_a_method_for_the_critic_will_do():
     holder = """class Agent(nn.Module):
         def get_value(self, x): return 0.5 * critic(x)

@@ -45,9 +45,11 @@ class Cells:
     def _gathered(self, per_state: np.ndarray) -> np.ndarray:
         return self.layout.gather(per_state)[self._cells]
 
-    def _new_texts(self, room: tuple[float, float], dy: float = 0.0, dx: float = 0.0) -> list[CellText]:
+    def _new_texts(
+        self, room: tuple[float, float], dy: float = 0.0, dx: float = 0.0, letters: int = 5
+    ) -> list[CellText]:
         places = zip(self._columns + dx, self._rows + dy, strict=True) if self._has_numbers else ()
-        return [CellText(self.ax, x, y, room) for x, y in places]
+        return [CellText(self.ax, x, y, room, letters=letters) for x, y in places]
 
     def _ink_notes(self, faces: np.ndarray) -> None:
         for cell, note in self._notes.items():
@@ -136,7 +138,7 @@ class ActionCells(Cells):
         count = len(names)
         # Many actions are mostly amounts, so their colours are in order.
         self._palette = to_rgba_array(PALETTE[:count]) if count <= 6 else colormaps[VALUES](np.linspace(0, 1, count))
-        self._texts = self._new_texts((0.8, 0.55))
+        self._texts = self._new_texts((0.7, 0.55), letters=max(map(len, self._marks)))
         if has_legend and count <= MAX_LEGEND:
             patches, labels = [Patch(color=each) for each in self._palette], [plain(name, 20) for name in names]
             place: dict[str, Any] = {"loc": "center left", "bbox_to_anchor": (1.0, 0.5), "frameon": False}

@@ -13,10 +13,13 @@ LETTER_WIDTH = 0.64  # of a digit, as a share of the font's size
 class CellText(Text):
     """Shrinks to fit its `room`, a (width, height) in cells. So it stays clear of the arrows in axes of any size."""
 
-    def __init__(self, ax: Axes, x: float, y: float, room: tuple[float, float], text: str = "", **style: Any) -> None:
+    def __init__(
+        self, ax: Axes, x: float, y: float, room: tuple[float, float], text: str = "", letters: int = 1, **style: Any
+    ) -> None:
         style = {"ha": "center", "va": "center", "parse_math": False, "zorder": 4} | style
         super().__init__(x, y, text, **style)
         self.room, self._largest, self._cells = room, style.get("fontsize", LARGEST), ax.transData
+        self._letters = letters  # room is kept for so many, so that neighbours have the same size
         self.set_in_layout(False)
         ax.add_artist(self)
 
@@ -25,7 +28,7 @@ class CellText(Text):
             return
         cell = np.abs(self._cells.get_affine().get_matrix().diagonal()[:2]) / renderer.points_to_pixels(1.0)
         width, height = cell * self.room
-        size = min(self._largest, height, width / (LETTER_WIDTH * len(self.get_text())))
+        size = min(self._largest, height, width / (LETTER_WIDTH * max(len(self.get_text()), self._letters)))
         self.set_fontsize(max(size, 1.0))
         if size >= SMALLEST:
             super().draw(renderer)

@@ -1,6 +1,6 @@
 """Choose the painter that suits a model's states."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,8 @@ class Painters:
     ) -> None:
         self.mdp, self.layout, self._numbers = mdp, layout_of(mdp, names, panel), numbers
         self.is_map = self.layout is not None and mdp.grid is None
+        self.has_arrows = mdp.grid is not None and max(mdp.grid.shape) <= MAX_SIDE_WITH_ARROWS
+        self._drawn = ~mdp.absorbing if self.layout is None else self.layout.states
         self.has_triangles = mdp.grid is not None and mdp.n_actions == 4 and mdp.grid.size <= MAX_CELLS_WITH_TRIANGLES
 
     def size(self, per_action: bool = False) -> tuple[float, float]:
@@ -36,8 +38,30 @@ class Painters:
 
     def scale(self, tables: Sequence[np.ndarray], *ends: Any, **kind: Any) -> ScalarMappable:
         """One for all the tables, over the states that are drawn. The other arguments are those of `colour_scale`."""
-        drawn = ~self.mdp.absorbing if self.layout is None else self.layout.states
-        return colour_scale(np.concatenate([table[drawn].ravel() for table in tables]), *ends, **kind)
+        return colour_scale(np.concatenate([table[self._drawn].ravel() for table in tables]), *ends, **kind)
+
+    def error_text(self, estimate: np.ndarray, exact: np.ndarray) -> str:
+        """For a caption: the largest difference among the entries that are drawn, and that have an estimate."""
+        estimate, exact = estimate[self._drawn], exact[self._drawn]
+        is_known = ~np.isnan(estimate) & ~np.isnan(exact)
+        differs = is_known & (estimate != exact)
+        largest = np.abs(estimate[differs] - exact[differs]).max(initial=0)
+        return f": largest error {largest:.3g}" * bool(is_known.any())
+
+    def table(
+        self,
+        ax: Axes,
+        colours: ScalarMappable,
+        label: str,
+        like: np.ndarray,
+        arrows: np.ndarray | None = None,
+        has_bar: bool = True,
+    ) -> Callable[[np.ndarray, np.ndarray | None], None]:
+        """What shows a table and its arrows, for tables that are shaped `like` this one: by state, or by action too."""
+        if like.ndim == 1:
+            return self.values(ax, colours, label, arrows is not None, has_bar).show
+        painter = self.action_values(ax, colours, label, has_bar)
+        return lambda table, _: painter.show(table)
 
     def values(
         self, ax: Axes, colours: ScalarMappable, label: str, has_arrows: bool = False, has_bar: bool = True
@@ -62,7 +86,7 @@ class Painters:
     def policy(self, ax: Axes, has_legend: bool = True) -> "Arrows | ActionCells | ActionDots":
         if self.layout is None:
             return ActionDots(ax, self.mdp)
-        if self.is_map or max(self.layout.shape) > MAX_SIDE_WITH_ARROWS:
+        if not self.has_arrows:
             return ActionCells(ax, self.layout, self._numbers, has_legend)
         return Arrows(ValueCells(ax, self.layout, colour_scale(np.empty(0)), False, has_arrows=True))
 

@@ -34,13 +34,11 @@ class Reader:
     """Reads things for the states of one env. What they say nothing about is NaN, or for a policy a row of zeros."""
 
     def __init__(self, env: Any, source: Any = None) -> None:
-        """With no `env`, `source` has to bring one: an exact result holds its model, and an agent its env."""
-        result = result_of(source)
-        if env is None and (env := getattr(source, "env", None) if result is None else result.mdp) is None:
-            raise ValueError(f"this {type(source).__name__} does not say which env it is for; pass the env after it")
-        if source is not None and result is None:
+        """With no `env`, `source` has to bring one."""
+        if source is not None and result_of(source) is None:
             check_is_agent(source)
-        self.env, self._subject = env, Subject(env)
+        self.env = env_of(source) if env is None else env
+        self._subject = Subject(self.env)
         self.mdp: MDP = self._subject.model.mdp
         self._setting = Setting(self._subject.env.observation_space, self._subject.env.action_space, mdp=self.mdp)
 
@@ -65,7 +63,7 @@ class Reader:
         if (result := self._result(source)) is not None:
             q = result.q
         elif hasattr(source, "predict"):
-            if (q := read_q(self._subject.policy(source, True, self.mdp), self.mdp)) is None:
+            if (q := self.own_q(source)) is None:
                 raise ValueError(f"{type(source).__name__} has no {what}-values for this env")
         else:
             source = _unwrapped(source)
@@ -89,12 +87,16 @@ class Reader:
             raise ValueError(f"visits are counts, and cannot be {np.nanmin(counts):g}")
         return counts
 
+    def own_q(self, agent: Any) -> np.ndarray | None:
+        """An agent's Q, if it has one."""
+        return read_q(self._subject.policy(agent, True, self.mdp), self.mdp)
+
     def own_visits(self, agent: Any) -> np.ndarray | None:
         """An agent's counts, if it keeps any."""
         counts = getattr(agent, "state_visits", getattr(agent, "visits", None))
         if counts is None:
             return None
-        return self._by_rows(agent, counts) if isinstance(counts, np.ndarray) else self.visits(counts)
+        return self.by_rows(agent, counts) if isinstance(counts, np.ndarray) else self.visits(counts)
 
     def policy(self, source: Any, deterministic: bool = True) -> np.ndarray:
         """(S, A) weights; under a horizon, those of time 0. A solution's are all of its optimal actions."""
@@ -144,16 +146,17 @@ class Reader:
         """A critic's, or those of an agent that evaluates a policy, whose V is not the max of its Q."""
         policy = self._subject.policy(agent, True, self.mdp)
         if isinstance(v := getattr(agent, "v", None), np.ndarray):
-            return self._by_rows(agent, v)
+            return self.by_rows(agent, v)
         with borrowed_agent(policy, 0):
             return self._spread(lambda states: policy.state_values(self.mdp.observations(states)))
 
-    def _by_rows(self, agent: Any, table: np.ndarray) -> np.ndarray | None:
+    def by_rows(self, agent: Any, table: np.ndarray) -> Any:
         """One of an agent's tables, whose rows may be in the order in which it met the observations."""
         if hasattr(agent, "rows"):
             self._subject.policy(agent, True, self.mdp)  # refuses an agent that is for other spaces
             return self._spread(lambda states: table[agent.rows(self.mdp.observations(states))])
-        return self._table(table, *([self.mdp.n_actions] if table.shape[1:] else []))
+        by_state = self._table(table)
+        return self._table(table, self.mdp.n_actions) if by_state is None else by_state
 
     def _spread(self, read: Callable[[np.ndarray], Any]) -> np.ndarray | None:
         states = acting_states(self.mdp)
@@ -240,6 +243,14 @@ class Reader:
         shapes = dict.fromkeys([(self.mdp.n_states,), *(each[0] for each in self._indexings())])
         choices = " or ".join(str((*shape, *tail)) for shape in shapes)
         return ValueError(f"{what} must have shape {choices}, not {np.shape(detached(given))}")
+
+
+def env_of(source: Any) -> Any:
+    """An exact result holds its model, and an agent its env."""
+    result = result_of(source)
+    if (env := getattr(source, "env", None) if result is None else result.mdp) is None:
+        raise ValueError(f"this {type(source).__name__} does not say which env it is for; pass the env after it")
+    return env
 
 
 def result_of(source: Any) -> Values | None:

@@ -218,11 +218,9 @@ def plot_side_by_side(
         is_last = ax is axes[-1]
         if show == "policy":
             painters.policy(ax, is_last).show(table)
-        elif table.ndim == 2:
-            painters.action_values(ax, colours, label, is_last).show(table)
         else:
             weights = getattr(each, "arrows", None)
-            painters.values(ax, colours, label, weights is not None, is_last).show(table, weights)
+            painters.table(ax, colours, label, table, weights, is_last)(table, weights)
         ax.set_title(plain(title))
     return axes
 

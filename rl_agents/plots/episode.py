@@ -1,0 +1,186 @@
+"""One episode, played and filmed."""
+
+import re
+import zlib
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+import numpy as np
+from matplotlib.ticker import MaxNLocator
+from PIL import Image
+
+from rl_agents.adapters import Policy, objective_for
+from rl_agents.adapters.borrowing import borrowed_agent, borrowed_env
+from rl_agents.adapters.recognising import check_is_agent
+from rl_agents.evaluation.subjects import Subject
+from rl_agents.plots.colours import colour_scale
+from rl_agents.plots.movie import DPI, MAX_FRAMES, Movie, Stage, check_fps
+from rl_agents.plots.painting import Painters
+from rl_agents.plots.reading import env_of
+from rl_agents.plots.style import INK, PALETTE
+from rl_envs import MDP, NoExactModel
+from rl_envs.env.layers import MaskReader, time_limit
+from rl_envs.model.checks import check_count
+from rl_envs.model.spaces import copy_of
+from rl_envs.rendering.text import printable
+
+STEPS = 200  # for an env with no time limit
+MAX_SIDE, MIN_WIDTH = 480, 5.5  # of the picture, in pixels; of the figure, in inches, for its caption
+COLOUR_CODES = re.compile(r"\x1b\[[0-9;]*m")
+
+
+class Moment(NamedTuple):
+    caption: str
+    observation: Any
+    picture: Any  # text; the size and the packed pixels of an image; or None
+
+
+def replay(
+    agent: Any,
+    env: Any = None,
+    *,
+    seed: int = 0,
+    deterministic: bool = True,
+    max_steps: int | None = None,
+    fps: float | None = None,
+) -> Movie:
+    """Play one episode, and show each step with its action and reward. The agent and the env are left as they were.
+
+    Args:
+        agent: Anything that `evaluate` takes.
+        env: An env, its id or an `MDP`; by default the agent's own. It needs no `render_mode`. One that cannot render
+            is drawn from its model.
+        seed: For `env.reset`, and for the agent's random choices.
+        deterministic: False lets the agent explore.
+        max_steps: Stop here if the episode has not ended; at most 500. By default the env's time limit, or else 200.
+        fps: Frames per second; by default the env's `render_fps`, or else 4.
+    """
+    check_is_agent(agent)
+    seed, subject = check_count("seed", seed, 0), Subject(env_of(agent) if env is None else env)
+    horizon = objective_for(agent).horizon
+    steps = min(horizon or time_limit(subject.env) or STEPS, MAX_FRAMES)
+    steps = steps if max_steps is None else check_count("max_steps", max_steps, 1, MAX_FRAMES)
+    fps = min(subject.env.metadata.get("render_fps") or 4, 50) if fps is None else check_fps(fps)
+    try:
+        mdp, refusal = subject.model.mdp, None
+    except NoExactModel as error:
+        mdp, refusal = None, error
+    policy = subject.policy(agent, deterministic, mdp, horizon)
+    with borrowed_agent(policy, seed), borrowed_env(subject.env, seed) as (loan, _):
+        loan.limit_time(True)
+        moments = _play(policy, subject.env, mdp, seed, steps)
+    policy.check_was_consulted()
+    pictures = [each.picture for each in moments]
+    if all(isinstance(each, tuple) for each in pictures):
+        stage, show = _images(pictures)
+    elif all(isinstance(each, str) for each in pictures):
+        stage, show = _texts(pictures)
+    elif mdp is not None:
+        stage, show = _states(mdp, [each.observation for each in moments])
+    else:
+        raise ValueError(f'this env renders neither "rgb_array" nor "ansi", and has no model to draw: {refusal}')
+    return Movie(stage, show, [each.caption for each in moments], fps)
+
+
+def _play(policy: Policy, env: Any, mdp: MDP | None, seed: int, steps: int) -> list[Moment]:
+    render, masks = _renderer(env), MaskReader(env, policy.reads_info)
+    rng, memories, total = np.random.default_rng(seed).spawn(1)[0], [None], 0.0
+    observation, info = env.reset(seed=seed)
+    moments = [Moment("Start\nreturn 0", copy_of(observation), render())]
+    for step in range(1, steps + 1):
+        (action,) = policy.act([observation], [masks(info)], memories, rng, step == 1)
+        observation, reward, terminated, truncated, info = env.step(action)
+        total += float(reward)
+        ending = "ended" if terminated else "cut off" if truncated else "stopped" if step == steps else ""
+        caption = f"Step {step}: {_name_of(action, mdp)}, reward {float(reward):.4g}\nreturn {total:.6g}"
+        moments.append(Moment(caption + f" ({ending})" * bool(ending), copy_of(observation), render()))
+        if ending:
+            break
+    return moments
+
+
+def _name_of(action: Any, mdp: MDP | None) -> str:
+    if mdp is not None and mdp.action_labels:
+        return printable(mdp.action_labels[int(action) - mdp.first_action])[:40]
+    return "action " + np.array2string(np.asarray(action), precision=2, threshold=4, edgeitems=2)
+
+
+def _renderer(env: Any) -> Callable[[], Any]:
+    """The env is borrowed, so its render mode is put back afterwards."""
+    modes = [mode for mode in ("rgb_array", "ansi") if mode in (env.render_mode, *env.metadata.get("render_modes", ()))]
+
+    def render() -> Any:
+        while modes:
+            is_own = env.render_mode == modes[0]  # then its wrappers may add to the picture
+            before, env.unwrapped.render_mode = env.unwrapped.render_mode, modes[0]
+            try:
+                picture = (env if is_own else env.unwrapped).render()
+            except (gym.error.DependencyNotInstalled, NotImplementedError):
+                picture = None
+            finally:
+                env.unwrapped.render_mode = before
+            if picture is not None:
+                return _packed(picture) if modes[0] == "rgb_array" else getattr(picture, "getvalue", picture.__str__)()
+            del modes[0]
+        return None
+
+    return render
+
+
+def _packed(pixels: Any) -> tuple[tuple[int, int], bytes]:
+    """Hundreds of whole frames would fill the memory."""
+    image = Image.fromarray(np.asarray(pixels).astype(np.uint8)).convert("RGB")
+    image.thumbnail((MAX_SIDE, MAX_SIDE), Image.Resampling.BOX)
+    return image.size, zlib.compress(image.tobytes(), 1)
+
+
+def _images(pictures: list[Any]) -> tuple[Stage, Callable[[int], Any]]:
+    def unpacked(at: int) -> np.ndarray:
+        size, data = pictures[at]
+        return np.asarray(Image.frombytes("RGB", size, zlib.decompress(data)))
+
+    width, height = np.array(pictures[0][0]) * MAX_SIDE / max(pictures[0][0]) / DPI
+    stage = Stage(max(width, MIN_WIDTH), height + 0.2)
+    ax = stage.add_subplot()
+    ax.set_axis_off()
+    image = ax.imshow(unpacked(0), interpolation="nearest")
+    return stage, lambda at: image.set_data(unpacked(at))
+
+
+def _texts(pictures: list[str]) -> tuple[Stage, Callable[[int], Any]]:
+    pages = [[printable(line)[:120] for line in COLOUR_CODES.sub("", each).splitlines()[:60]] for each in pictures]
+    columns, rows = max((len(line) for page in pages for line in page), default=0), max(map(len, pages))
+    stage = Stage(max(0.1 * columns + 0.4, MIN_WIDTH), 0.21 * rows + 0.5)
+    ax = stage.add_subplot()
+    ax.set_axis_off()
+    text = ax.text(0, 1, "", family="monospace", fontsize=11, va="top", parse_math=False, in_layout=False)
+    return stage, lambda at: text.set_text("\n".join(pages[at]))
+
+
+def _states(mdp: MDP, observations: list[Any]) -> tuple[Stage, Callable[[int], Any]]:
+    """The path so far: through the cells of the model's picture or, if it has none, as state numbers over time."""
+    painters, looks = Painters(mdp, numbers=False), mdp.observations.looks
+    seen = [mdp.observations.look_of(each) for each in observations]
+    width, height = painters.size()
+    stage = Stage(max(width, MIN_WIDTH), height + 0.2)
+    ax = stage.add_subplot()
+    if (layout := painters.layout) is None:
+        state_of = dict(zip(looks.tolist()[::-1], range(mdp.n_states - 1, -1, -1), strict=True))
+        path = np.array([(step, state_of.get(look, np.nan)) for step, look in enumerate(seen)])
+        ax.set(xlabel="step", ylabel="state", xlim=(-0.5, len(seen) - 0.5), ylim=(-0.5, mdp.n_states - 0.5))
+        for axis in (ax.xaxis, ax.yaxis):
+            axis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    else:
+        painters.values(ax, colour_scale(np.empty(0)), "", has_bar=False).show(np.full(mdp.n_states, np.nan))
+        states, cells = (layout.states, layout.cells) if mdp.grid is None else [np.arange(mdp.grid.size)] * 2
+        cell_of = dict(zip(looks[states].tolist(), cells.tolist(), strict=True))
+        path = np.array([divmod(cell_of.get(look, np.nan), layout.shape[1])[::-1] for look in seen])
+    (trail,) = ax.plot([], [], ".-", color=PALETTE[0], alpha=0.6)
+    (dot,) = ax.plot([], [], "o", color=PALETTE[1], markeredgecolor=INK, markersize=12, clip_on=False, in_layout=False)
+
+    def show(at: int) -> None:
+        trail.set_data(*path[: at + 1].T)
+        dot.set_data(*path[at : at + 1].T)
+
+    return stage, show

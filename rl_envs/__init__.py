@@ -1,5 +1,6 @@
 """Gymnasium environments that expose their exact model. Importing this package registers their ids."""
 
+from rl_envs.env.notebooks import register_display
 from rl_envs.env.tabular import TabularEnv
 from rl_envs.extraction.access import get_mdp
 from rl_envs.extraction.checking import check_model
@@ -24,3 +25,4 @@ __all__ = [
 ]
 
 register()
+register_display()

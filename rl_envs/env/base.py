@@ -6,12 +6,14 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from rl_envs.env.display import env_html
 from rl_envs.model.checks import check_name
 from rl_envs.rendering.window import Window
 
 
 class BaseEnv(gym.Env[Any, Any]):
     metadata = {"render_modes": ["ansi", "rgb_array", "human"], "render_fps": 4}
+    _action_names: tuple[str, ...]
 
     def __init__(self, n_actions: int, render_mode: str | None, first_action: int = 0) -> None:
         if render_mode is not None:
@@ -22,16 +24,36 @@ class BaseEnv(gym.Env[Any, Any]):
         self._window = Window(self.metadata["render_fps"])
 
     def text(self, state: Any) -> str:
-        """A state as `ansi` shows it."""
+        """A state as `ansi` shows it.
+
+        Args:
+            state: A state, in the form that `current_state` gives.
+        """
         raise NotImplementedError
 
     def pixels(self, state: Any) -> np.ndarray:
-        """A state as `rgb_array` shows it."""
+        """A state as `rgb_array` shows it.
+
+        Args:
+            state: A state, in the form that `current_state` gives.
+        """
         raise NotImplementedError
 
     def current_state(self) -> Any:
         """The state that the episode is in, or None before the first reset."""
         raise NotImplementedError
+
+    def usual_start(self) -> Any:
+        """A typical first state, found without drawing a random number."""
+        raise NotImplementedError
+
+    def name_of_action(self, action: int) -> str:
+        """An action's number in the env, and its name if it has one.
+
+        Args:
+            action: An action's number, from 0 to A - 1.
+        """
+        return f"{action + self.first_action} ({self._action_names[action]})"
 
     def render(self) -> Any:
         if self.render_mode is None:
@@ -47,6 +69,9 @@ class BaseEnv(gym.Env[Any, Any]):
 
     def close(self) -> None:
         self._window.close()
+
+    def _repr_html_(self) -> str:
+        return env_html(self)
 
     def _checked(self, action: Any) -> int:
         """`action`, counted from 0. NumPy integers and the 0-d arrays that `predict` returns are fine."""

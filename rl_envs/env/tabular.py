@@ -3,7 +3,7 @@
 import copy
 import os
 from bisect import bisect_right
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from itertools import accumulate
 from typing import Any
 
@@ -14,6 +14,7 @@ from rl_envs.env.views import VIEWS
 from rl_envs.model import MDP
 from rl_envs.model.checks import check_count, check_name
 from rl_envs.model.observations import StateNumbers
+from rl_envs.model.signatures import descriptions, named_parameters, show_arguments
 from rl_envs.rendering.pixels import GridPainter
 from rl_envs.rendering.text import state_text
 
@@ -43,6 +44,19 @@ class Cache(dict[Any, Any]):
     """What an env keeps only to be fast. It is no part of its state."""
 
 
+def _given_model(mdp: Any = None) -> MDP:
+    """The model for these options.
+
+    Args:
+        mdp: The `MDP` to sample from, or the path of one that `MDP.save` wrote.
+    """
+    if isinstance(mdp, str | os.PathLike):
+        return MDP.load(mdp)
+    if not isinstance(mdp, MDP):
+        raise ValueError(f"Tabular-v0 needs mdp=, an MDP or the path of a saved one, not {mdp!r}")
+    return mdp
+
+
 class TabularEnv(BaseEnv):
     """Samples from a model. A subclass is one problem: it overrides `build`, which receives the options.
 
@@ -50,9 +64,22 @@ class TabularEnv(BaseEnv):
     whose running sum exceeds it. So the same table and seed give the same trajectory there and here.
     """
 
+    build: Callable[..., MDP] = staticmethod(_given_model)
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        _show_options(cls)
+
     def __init__(
         self, *args: Any, render_mode: str | None = None, observation: str | None = None, **options: Any
     ) -> None:
+        """Build the model. All other arguments go to `build`.
+
+        Args:
+            render_mode: What `render` gives: "ansi" for text, "rgb_array" for pixels, or "human" for a window.
+            observation: How the agent sees a state: as its number ("state"), a "one_hot" vector, scaled
+                "coordinates", or an "image". By default as the model says, which is mostly the number.
+        """
         if observation is not None:
             check_name("observation", observation, VIEWS)
         self._mdp = self.build(*args, **options)
@@ -64,11 +91,6 @@ class TabularEnv(BaseEnv):
         self.shows_state = isinstance(self.view, StateNumbers) and self.view.start == 0
         self._starts, self._start_thresholds = (each.tolist() for each in start_table(self._mdp))
         self._rows, self._tools = Cache(), Cache()
-
-    @staticmethod
-    def build(*args: Any, **options: Any) -> MDP:
-        """The model for these options."""
-        return _given_model(*args, **options)
 
     @property
     def mdp(self) -> MDP:
@@ -83,7 +105,12 @@ class TabularEnv(BaseEnv):
         return self._mdp.start
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
-        """Start an episode, in `options["state"]` if that is given."""
+        """Start an episode, and return (observation, info).
+
+        Args:
+            seed: Fixes the random draws from here on. Without it they go on where they were.
+            options: `{"state": n}` starts in the state of that number.
+        """
         super().reset(seed=seed)
         state = self._starts[bisect_right(self._start_thresholds, self.np_random.random())]
         if options and "state" in options:
@@ -97,6 +124,11 @@ class TabularEnv(BaseEnv):
         return state if self.shows_state else self.view[state], info
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        """Act, and return (observation, reward, terminated, truncated, info).
+
+        Args:
+            action: A whole number in `action_space`. An unavailable one is carried out as the first available one.
+        """
         state: Any = self.s
         if type(action) is not int or not 0 <= action < self.n_actions or state is None or self.first_action:
             action = self._checked(action)
@@ -118,6 +150,12 @@ class TabularEnv(BaseEnv):
 
     def current_state(self) -> int | None:
         return self.s
+
+    def usual_start(self) -> int:
+        return int(self._mdp.start.argmax())
+
+    def name_of_action(self, action: int) -> str:
+        return self._mdp.name_of_action(action)
 
     def text(self, state: int) -> str:
         return state_text(self._mdp, state)
@@ -143,9 +181,13 @@ class TabularEnv(BaseEnv):
         return row
 
 
-def _given_model(mdp: Any = None) -> MDP:
-    if isinstance(mdp, str | os.PathLike):
-        return MDP.load(mdp)
-    if not isinstance(mdp, MDP):
-        raise ValueError(f"Tabular-v0 needs mdp=, an MDP or the path of a saved one, not {mdp!r}")
-    return mdp
+def _show_options(kind: Any) -> None:
+    """Let `help` show the options of `build` in our own envs. A user's constructor may take others."""
+    kind.__signature__ = None
+    if kind.__module__.startswith("rl_envs."):
+        shared = named_parameters(TabularEnv.__init__)[1:]
+        texts = descriptions(kind.build) | descriptions(TabularEnv.__init__)
+        show_arguments(kind, named_parameters(kind.build) + shared, texts)
+
+
+_show_options(TabularEnv)

@@ -29,8 +29,11 @@ def check_model(mdp: MDP, env: Any, *, ignore: Iterable[str] = (), max_states: i
     that can be reached. Where the env cannot be explored, each state and action is sampled instead.
 
     Args:
-        mdp: Its states are matched to the env's by their observations, their labels or else their numbers.
-        env, ignore, max_states: As for `get_mdp`.
+        mdp: The model that you wrote. Its states are matched to the env's by their observations, their labels or else
+            their numbers.
+        env: The simulator that it should describe: a Gymnasium env or its id.
+        ignore: Names of the env's attributes that are no part of its state, such as a log.
+        max_states: Explore up to this many states, even if they seem to have no end. By default up to a million.
     """
     if not isinstance(mdp, MDP):
         raise ValueError(f"check_model takes an MDP and then an env, not a {type(mdp).__name__} first")

@@ -13,7 +13,9 @@ def tabulate(env: Any, *, ignore: Iterable[str] = (), max_states: int | None = N
     """A twin of `env`, with its spaces, masks and time limit, that samples from its model at the speed of our envs.
 
     Args:
-        env, ignore, max_states: As for `get_mdp`.
+        env: The Gymnasium env to imitate, or its id. It is left as it was.
+        ignore: Names of the env's attributes that are no part of its state, such as a log.
+        max_states: Explore up to this many states, even if they seem to have no end. By default up to a million.
     """
     model = checked_model(env, ignore, max_states)
     if model.reacts_to_limit and model.variant is not None:

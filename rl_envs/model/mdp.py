@@ -22,6 +22,7 @@ from rl_envs.model.observations import (
     observations_from_data,
     observations_to_data,
 )
+from rl_envs.model.signatures import show_keywords
 from rl_envs.model.table_view import table_view
 
 Outcome = tuple[float, int, float, bool]
@@ -40,6 +41,21 @@ class MDP:
     end an episode, `truncated` marks those that an env reports as cut off; it is None if there are none.
 
     Build one with `from_table`, `from_arrays`, `from_function` or `from_frame`, or find it with `get_mdp`.
+
+    Args:
+        offsets: (S * A + 1,) rising positions, at which each row's outcomes begin. S counts the states, A the actions.
+        probabilities: Each outcome's chance. Those of one row sum to 1.
+        next_states: The number of the state that each outcome leads to.
+        rewards: What each outcome pays.
+        terminated: For each outcome, whether it ends the episode.
+        start: Where episodes start: a state's number, a {state: probability} dict, or (S,) probabilities.
+        action_mask: (S, A), true where an action is available.
+        grid: Where the states lie on a map, for tables and pictures.
+        state_labels: A name for each state, such as a tuple, for tables and messages.
+        action_labels: A name for each action, such as "left".
+        observations: What an agent sees in each state. By default the state's number.
+        first_action: The number that an env gives to action 0, as in `Discrete(n, start=1)`.
+        truncated: For each outcome that ends the episode, whether an env reports it as cut off instead.
     """
 
     def __init__(
@@ -92,7 +108,13 @@ class MDP:
 
     @classmethod
     def from_table(cls, table: Any, start: Any = 0) -> "MDP":
-        """From `table[s][a] = [(p, s', r, terminated), ...]`. A missing or empty entry is an unavailable action."""
+        """From a table like the `P` of Gymnasium's FrozenLake.
+
+        Args:
+            table: Lists or dicts, with `table[s][a] = [(probability, next_state, reward, terminated), ...]`. A missing
+                or empty entry is an unavailable action.
+            start: Where episodes start: a state's number, a {state: probability} dict, or (S,) probabilities.
+        """
         return cls(**tables.read_table(table), start=start)
 
     @classmethod
@@ -116,7 +138,9 @@ class MDP:
             action_mask: (S, A), true where an action is available.
             layout: "state-first" or "action-first". It is needed where S equals A. Rows of (S * A, S) are state first
                 unless this says otherwise.
-            s_indices, a_indices: The state and the action of each row of (L, S) `transitions` and (L,) `rewards`.
+            s_indices: (L,) states, if `transitions` is (L, S) and `rewards` (L,), with a row for each available pair of
+                a state and an action.
+            a_indices: (L,) actions of those same rows.
         """
         if s_indices is None and a_indices is None:
             return cls(**arrays.read_arrays(transitions, rewards, action_mask, layout), start=start)
@@ -146,16 +170,26 @@ class MDP:
         observe: Callable[[Any], Any] | None = None,
         observation_space: Any = None,
     ) -> "MDP":
-        """Explore the hashable states that `outcomes(state, action) -> [(p, next_state, r, terminated), ...]` reaches.
+        """From a function that lists what can happen. `state_labels` and `action_labels` record the numbering.
 
-        `start` is a state or a {state: probability} dict. `actions` is a count, a list of labels, or a function
-        that gives a state's available labels. `state_labels` and `action_labels` record the numbering.
-        `observe(state)` gives what an agent sees there, in `observation_space`; by default it sees the number.
+        Args:
+            outcomes: `outcomes(state, action)` gives `[(probability, next_state, reward, terminated), ...]`. A state is
+                anything hashable, such as a tuple. All that can be reached are explored.
+            start: The first state, or a {state: probability} dict.
+            actions: How many there are, a list of their labels, or a function that gives a state's available labels.
+            max_states: Finding more states than this is an error.
+            observe: `observe(state)` gives what an agent sees there. By default it sees the state's number.
+            observation_space: The Gymnasium space of what `observe` gives.
         """
         return cls(**explore.explore(outcomes, start, actions, max_states, observe, observation_space))
 
     def outcomes(self, state: int, action: int) -> list[Outcome]:
-        """[(probability, next_state, reward, terminated), ...]"""
+        """What can follow an action, as [(probability, next_state, reward, terminated), ...].
+
+        Args:
+            state: A state's number, from 0 to S - 1.
+            action: An action's number, from 0 to A - 1.
+        """
         if not (0 <= state < self.n_states and 0 <= action < self.n_actions):
             raise ValueError(
                 f"state {state}, action {action} is out of range: "
@@ -205,7 +239,11 @@ class MDP:
         return _frozen(self.reached_by(self.action_mask), bool)
 
     def reached_by(self, policy: np.ndarray) -> np.ndarray:
-        """For each state, whether a policy, given as (S, A) weights, can come to act in it."""
+        """For each state, whether a policy can come to act in it.
+
+        Args:
+            policy: (S, A) weights or probabilities, above 0 for the actions that it may take.
+        """
         rows = np.flatnonzero(policy)
         moves = self.continuation_matrix[rows].tocoo()
         owners = (rows // self.n_actions).astype(np.int32)[moves.row]
@@ -231,7 +269,11 @@ class MDP:
         return hashed.hexdigest()
 
     def carried_out(self, actions: np.ndarray) -> np.ndarray:
-        """One action per state, with each unavailable one replaced as the environment would."""
+        """One action per state, with each unavailable one replaced as the environment would.
+
+        Args:
+            actions: (S,) numbers of the chosen actions, counted from 0.
+        """
         available = self.action_mask[np.arange(self.n_states), actions]
         return np.where(available, actions, self.action_mask.argmax(axis=1))
 
@@ -242,7 +284,11 @@ class MDP:
         return [DIRECTIONS.index(str(label)) for label in labels] if set(labels) == set(DIRECTIONS) else [0, 1, 2, 3]
 
     def name_of(self, state: int) -> str:
-        """A state as messages show it: its number, and its label, its cell or a short observation."""
+        """A state as messages show it: its number, and its label, its cell or a short observation.
+
+        Args:
+            state: A state's number, from 0 to S - 1.
+        """
         if self.state_labels is not None and (label := repr(self.state_labels[state])) != str(state):
             return f"state {state} {label if label.startswith('(') else f'({label})'}"
         if self.grid is not None and state < self.grid.size:
@@ -257,7 +303,11 @@ class MDP:
         return self.action_labels or range(self.first_action, self.first_action + self.n_actions)
 
     def name_of_action(self, action: int) -> str:
-        """An action as messages show it: its number, and its label."""
+        """An action as messages show it: its number, and its label.
+
+        Args:
+            action: An action's number, from 0 to A - 1.
+        """
         number, label = str(action + self.first_action), str(self.action_names[action])
         return number if label == number else f"{number} ({label})"
 
@@ -266,7 +316,11 @@ class MDP:
         return MDP(**{**self._arguments(), **changes})
 
     def seen_as(self, observations: Observations) -> "MDP":
-        """The same problem under other observations. Unlike `replace`, this takes no time."""
+        """The same problem under other observations. Unlike `replace`, this takes no time.
+
+        Args:
+            observations: What the agent sees in each state, such as another model's `observations`.
+        """
         if observations is self.observations:
             return self
         other = object.__new__(MDP)
@@ -279,6 +333,9 @@ class MDP:
 
         Transitions are sparse (S * A, S), or dense (S, A, S). If an episode can end in a state that is not
         absorbing, as in Taxi, those endings lead to one extra state.
+
+        Args:
+            dense: Give the transitions as a NumPy array instead of a SciPy sparse one.
         """
         transitions, rewards, start = self.transition_matrix.copy(), self.expected_rewards.copy(), self.start.copy()
         stray = self.terminated & ~self.absorbing[self.next_states]
@@ -293,7 +350,11 @@ class MDP:
         return transitions, rewards, start
 
     def save(self, path: PathLike) -> None:
-        """Write the model to exactly `path`. Labels that are not Python literals are stored as their `repr`."""
+        """Write the model. Labels that are not Python literals are stored as their `repr`.
+
+        Args:
+            path: The file to write. No suffix is added.
+        """
         labels = {name: getattr(self, name) for name in ("state_labels", "action_labels")}
         header: dict[str, Any] = {name: each and list(map(_literal_text, each)) for name, each in labels.items()}
         header["grid"] = self.grid and self.grid.to_json()
@@ -304,6 +365,11 @@ class MDP:
 
     @classmethod
     def load(cls, path: PathLike) -> "MDP":
+        """Read a saved model. No code in the file is run.
+
+        Args:
+            path: A file that `MDP.save` has written.
+        """
         header, stored = read_archive(path, "model")
         try:
             labels = {name: header[name] and map(_literal, header[name]) for name in ("state_labels", "action_labels")}
@@ -379,6 +445,9 @@ class MDP:
             at = np.argmin(np.abs(rewards.astype(float)) <= MAX_REWARD)
             place = self._place(row_of(self.offsets, at))
             raise ModelError(f"{place}: reward {rewards[at]} is not a finite number below {MAX_REWARD:g}")
+
+
+show_keywords(MDP.replace, MDP, (*ARRAYS, *DESCRIPTIONS, "truncated"), default=...)
 
 
 def _frozen(values: Any, dtype: Any) -> np.ndarray:

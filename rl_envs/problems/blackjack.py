@@ -38,6 +38,12 @@ class Blackjack(TabularEnv):
 
     @staticmethod
     def build(natural: bool = False, sab: bool = True) -> MDP:
+        """The model for these options.
+
+        Args:
+            natural: A win with a natural, 21 from the first two cards, pays 1.5 instead of 1. Only without `sab`.
+            sab: Sutton and Barto's rule: a natural wins, unless the dealer has one too.
+        """
         return _model(check_flag("natural", natural), check_flag("sab", sab))
 
     def text(self, state: int) -> str:

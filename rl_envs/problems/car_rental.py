@@ -31,6 +31,16 @@ class CarRental(TabularEnv):
         rent: float = 10,
         move_cost: float = 2,
     ) -> MDP:
+        """The model for these options.
+
+        Args:
+            capacity: The most cars that one site holds.
+            max_move: The most cars that can be moved in a night.
+            requests: The mean number of cars asked for in a day, at each of the two sites. The numbers are Poisson.
+            returns: The mean number of cars brought back in a day, at each of the two sites.
+            rent: The income from renting out one car.
+            move_cost: The cost of moving one car.
+        """
         capacity, max_move = check_count("capacity", capacity, 1, 100), check_count("max_move", max_move, 0, 100)
         rent, move_cost = check_number("rent", rent, 0), check_number("move_cost", move_cost, 0)
         asked = check_numbers("requests", requests, 0, 100, length=2)

@@ -21,10 +21,15 @@ from rl_envs.rendering.text import cart_text
 
 
 class CartPole(BaseEnv):
-    """Gymnasium's CartPole-v1, seed for seed. `dynamics` is the exact model that `step` uses."""
+    """Gymnasium's CartPole-v1, seed for seed. `dynamics` is the exact model that `step` uses.
+
+    Args:
+        render_mode: What `render` gives: "ansi" for text, "rgb_array" for pixels, or "human" for a window.
+    """
 
     metadata = {**BaseEnv.metadata, "render_fps": 50}
     task = TASKS["balance"]
+    _action_names = ("push left", "push right")
 
     def __init__(self, render_mode: str | None = None) -> None:
         super().__init__(2, render_mode)
@@ -33,10 +38,21 @@ class CartPole(BaseEnv):
         self.state: Any = None
 
     def dynamics(self, states: Any, actions: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """(next states, rewards, terminated) for one state or a batch. It changes nothing."""
+        """(next states, rewards, terminated) for one state or a batch. It changes nothing.
+
+        Args:
+            states: (4,) or (n, 4): the position (m), the velocity, the angle (radians) and the angular velocity.
+            actions: One for each state: 0 pushes left and 1 right.
+        """
         return self.task.dynamics(states, actions)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        """Start an episode, and return (observation, info).
+
+        Args:
+            seed: Fixes the random draws from here on. Without it they go on where they were.
+            options: "low" and "high" bound the noise in each number of the first state. By default -0.05 and 0.05.
+        """
         super().reset(seed=seed)
         self.state = self.task.first_states(self.np_random.uniform(*_start_range(options), size=4))
         if self.render_mode == "human":
@@ -44,6 +60,11 @@ class CartPole(BaseEnv):
         return self.state.astype(np.float32), {}
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        """Act, and return (observation, reward, terminated, truncated, info).
+
+        Args:
+            action: 0 pushes the cart left, and 1 right.
+        """
         self.state, reward, terminated = self.dynamics(self.state, self._checked(action))
         if self.render_mode == "human":
             self.render()
@@ -51,6 +72,9 @@ class CartPole(BaseEnv):
 
     def current_state(self) -> Any:
         return self.state
+
+    def usual_start(self) -> Any:
+        return self.task.first_states(np.zeros(4))
 
     def text(self, state: Any) -> str:
         return cart_text(state[0], math.degrees(state[2]), TRACK)
@@ -60,7 +84,11 @@ class CartPole(BaseEnv):
 
 
 class CartPoleSwingUp(CartPole):
-    """The same physics, starting with the pole hanging down. The angle is kept within [-pi, pi]."""
+    """The same physics, starting with the pole hanging down. The angle is kept within [-pi, pi].
+
+    Args:
+        render_mode: What `render` gives: "ansi" for text, "rgb_array" for pixels, or "human" for a window.
+    """
 
     task = TASKS["swing_up"]
 
@@ -98,6 +126,13 @@ class FiniteCartPole(TabularEnv):
 
     @staticmethod
     def build(task: str = "balance", points: Sequence[int] | None = None) -> MDP:
+        """The model for these options.
+
+        Args:
+            task: "balance" starts with the pole up, and "swing_up" with it hanging down.
+            points: How many lattice points there are along the position, the velocity, the angle and the angular
+                velocity. By default (9, 9, 13, 13), or (9, 9, 41, 31) to swing up.
+        """
         check_name("task", task, TASKS)
         return TASKS[task].table(TASKS[task].lattice(points))
 

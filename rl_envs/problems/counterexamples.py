@@ -16,6 +16,7 @@ class ShortCorridor(TabularEnv):
 
     @staticmethod
     def build() -> MDP:
+        """The model, which has no options."""
         goal, reached = 3, [(0, 1), (2, 0), (1, 3)]
         table = [[[(1.0, cell, -1.0, cell == goal)] for cell in by_action] for by_action in reached]
         mdp = MDP.from_table([*table, [[(1.0, goal, 0.0, True)]] * 2], start=0)
@@ -47,6 +48,7 @@ class Baird(TabularEnv):
 
     @staticmethod
     def build() -> MDP:
+        """The model, which has no options."""
         dashed, solid = [(1 / 6, state, 0.0, False) for state in range(6)], [(1.0, 6, 0.0, False)]
         mdp = MDP.from_table([[dashed, solid]] * 7, start=np.full(7, 1 / 7))
         return mdp.replace(action_labels=("dashed", "solid"))

@@ -28,6 +28,14 @@ class HydroDam(TabularEnv):
         inflows: Sequence[float] = (2, 9, 5, 3),
         prices: Sequence[float] = (4, 1, 2, 3),
     ) -> MDP:
+        """The model for these options.
+
+        Args:
+            capacity: The most units of water that the dam holds.
+            max_release: The most units that can be released in a season.
+            inflows: The mean units of rain, for each season.
+            prices: What releasing one unit pays, for each season.
+        """
         capacity = check_count("capacity", capacity, 1, 500)
         max_release = check_count("max_release", max_release, 1, 500)
         inflows, prices = check_numbers("inflows", inflows, 0, 500), check_numbers("prices", prices)

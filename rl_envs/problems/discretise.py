@@ -14,7 +14,11 @@ Dynamics = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray, np.n
 
 
 class Lattice:
-    """The grid points spanned by one rising array of coordinates per dimension, numbered in C order."""
+    """A grid of points in a continuous space, numbered with the last dimension changing fastest.
+
+    Args:
+        axes: For each dimension, two or more rising coordinates.
+    """
 
     def __init__(self, axes: Sequence[Any]) -> None:
         self.axes = [np.array(axis, dtype=float) for axis in axes]
@@ -27,12 +31,20 @@ class Lattice:
         self._corners = np.array(list(itertools.product((0, 1), repeat=len(self.axes))))
 
     def points(self, numbers: Any = None) -> np.ndarray:
-        """The coordinates of the given points, or of all."""
+        """The coordinates of points, a row for each.
+
+        Args:
+            numbers: The numbers of the points. By default all of them.
+        """
         indices = np.unravel_index(np.arange(self.size) if numbers is None else numbers, self.shape)
         return np.stack([axis[index] for axis, index in zip(self.axes, indices, strict=True)], axis=-1)
 
     def spread(self, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """For (n, d) states, the 2^d surrounding points and their multilinear weights. Outliers are clipped."""
+        """The 2^d points around each state, and their multilinear weights. Outliers are clipped.
+
+        Args:
+            states: (n, d) continuous states, where d is the number of axes.
+        """
         points = np.zeros((len(states), len(self._corners)), np.int64)
         weights = np.ones(points.shape)
         for axis, values, upper in zip(self.axes, np.asarray(states, float).T, self._corners.T, strict=True):
@@ -43,7 +55,12 @@ class Lattice:
         return points, weights
 
     def interpolate(self, table: np.ndarray, states: np.ndarray) -> np.ndarray:
-        """A table with a row per point, such as V or Q, read off at (n, d) states."""
+        """A table's values between the points.
+
+        Args:
+            table: An array with a row for each point, such as V or Q.
+            states: (n, d) continuous states, where d is the number of axes.
+        """
         points, weights = self.spread(states)
         return np.einsum("nc,nc...->n...", weights, table[points])
 
@@ -51,9 +68,14 @@ class Lattice:
 def discretise(dynamics: Dynamics, lattice: Lattice, n_actions: int, start_states: Any) -> MDP:
     """The MDP on the lattice's points, plus one last state in which episodes end.
 
-    `dynamics(states, actions)` gives (next states, rewards, terminated) for a batch. Each next state is spread over
-    the points around it: snapping it to the nearest would lose every step that is smaller than a cell. The start
-    distribution is the mean spread of `start_states`.
+    Each next state is spread over the points around it: snapping it to the nearest would lose every step that is
+    smaller than a cell.
+
+    Args:
+        dynamics: `dynamics(states, actions)` gives (next states, rewards, terminated) for (n, d) states and n actions.
+        lattice: The points that become the states.
+        n_actions: How many actions there are, numbered from 0.
+        start_states: One or (n, d) continuous states, in which episodes start with equal chance.
     """
     n_actions, end = check_count("n_actions", n_actions), lattice.size
     check_size(end + 1, end * n_actions * 2 ** len(lattice.shape))

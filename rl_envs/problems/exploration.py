@@ -19,6 +19,11 @@ class Bandit(TabularEnv):
 
     @staticmethod
     def build(means: Sequence[float] = (0.2, 0.4, 0.6, 0.8, 0.5)) -> MDP:
+        """The model for these options.
+
+        Args:
+            means: For each arm, its chance of paying 1.
+        """
         pulls = [[(mean, 1, 1.0, True), (1 - mean, 1, 0.0, True)] for mean in check_numbers("means", means, 0, 1)]
         mdp = MDP.from_table([pulls, [[(1.0, 1, 0.0, True)]] * len(pulls)], start=0)
         unseen = ListedObservations.of(spaces.Discrete(1), [0, 0])
@@ -37,6 +42,12 @@ class DeepSea(TabularEnv):
 
     @staticmethod
     def build(size: int = 10, map_seed: int = 0) -> MDP:
+        """The model for these options.
+
+        Args:
+            size: The number of rows and of columns, and so of steps in an episode.
+            map_seed: Fixes which action goes right in each cell.
+        """
         size, rng = check_count("size", size, 1, 1_000), np.random.default_rng(check_count("map_seed", map_seed, 0))
         end = size * size
         rows, columns = np.divmod(np.arange(end)[:, None], size)

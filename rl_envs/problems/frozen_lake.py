@@ -17,7 +17,7 @@ MAPS = {
 
 
 class FrozenLake(TabularEnv):
-    """Gymnasium's FrozenLake, with its options. `reward_schedule` is (goal, hole, frozen)."""
+    """Gymnasium's FrozenLake, with its options."""
 
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
@@ -34,6 +34,15 @@ class FrozenLake(TabularEnv):
         success_rate: float = 1.0 / 3.0,
         reward_schedule: Any = (1, 0, 0),
     ) -> MDP:
+        """The model for these options.
+
+        Args:
+            desc: Your own map, as rows such as ["SF", "HG"]: S start, F frozen, H hole, G goal.
+            map_name: Without `desc`: "4x4", "8x8", or None for a new random 8x8 map.
+            is_slippery: Whether a move may go sideways instead.
+            success_rate: On a slippery lake, the chance of moving as intended. The two sides share the rest.
+            reward_schedule: The rewards for arriving at (the goal, a hole, frozen ice).
+        """
         if desc is not None:
             rows = read_rows(numbered_lines(desc))
         elif map_name is None:
@@ -50,15 +59,30 @@ class FrozenLake(TabularEnv):
 
 
 class RandomLake(FrozenLake):
-    """A seeded random lake. `size` is a side or (rows, columns)."""
+    """A seeded random lake. There is always a way from the start to the goal."""
 
     @staticmethod
-    def build(*, size: Any = 8, hole_rate: float = 0.2, map_seed: int = 0, **options: Any) -> MDP:  # type: ignore[override]
-        for name in options:
-            check_name(
-                "option", name, ("size", "hole_rate", "map_seed", "is_slippery", "success_rate", "reward_schedule")
-            )
-        return FrozenLake.build(random_map(size, hole_rate, check_count("map_seed", map_seed, 0)), **options)
+    def build(  # type: ignore[override]
+        *,
+        size: Any = 8,
+        hole_rate: float = 0.2,
+        map_seed: int = 0,
+        is_slippery: bool = True,
+        success_rate: float = 1.0 / 3.0,
+        reward_schedule: Any = (1, 0, 0),
+    ) -> MDP:
+        """The model for these options.
+
+        Args:
+            size: The cells along one side, or (rows, columns).
+            hole_rate: The chance that a cell is a hole, except along one safe path.
+            map_seed: Fixes where the holes are.
+            is_slippery: Whether a move may go sideways instead.
+            success_rate: On a slippery lake, the chance of moving as intended. The two sides share the rest.
+            reward_schedule: The rewards for arriving at (the goal, a hole, frozen ice).
+        """
+        rows = random_map(size, hole_rate, check_count("map_seed", map_seed, 0))
+        return FrozenLake.build(rows, None, is_slippery, success_rate, reward_schedule)
 
 
 def random_map(size: Any, hole_rate: float, seed: int | None) -> tuple[str, ...]:

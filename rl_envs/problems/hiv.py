@@ -19,7 +19,12 @@ class HIVTreatment(BaseEnv):
 
     `state` holds the six counts, and `dynamics` is the exact model that `step` uses. The counts span many orders of
     magnitude, so the agent sees their logarithms.
+
+    Args:
+        render_mode: What `render` gives: "ansi" for text, "rgb_array" for pixels, or "human" for a window.
     """
+
+    _action_names = tuple(TREATMENTS)
 
     def __init__(self, render_mode: str | None = None) -> None:
         super().__init__(len(TREATMENTS), render_mode)
@@ -27,15 +32,29 @@ class HIVTreatment(BaseEnv):
         self.state: Any = None
 
     def dynamics(self, states: Any, actions: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """(next states, rewards, terminated) for one state or a batch. It changes nothing."""
+        """(next states, rewards, terminated) for one state or a batch. It changes nothing.
+
+        Args:
+            states: (6,) or (n, 6) counts: healthy cells T1 and T2, infected cells I1 and I2, viruses V, immune cells E.
+            actions: One for each state: 0 no drug, 1 RTI, 2 PI or 3 both.
+        """
         return hiv_model.dynamics(states, actions)
 
     def observe(self, states: Any) -> np.ndarray:
-        """What the agent sees in one state or a batch: log10 of each count."""
+        """What the agent sees in one state or a batch: log10 of each count.
+
+        Args:
+            states: (6,) or (n, 6) counts: healthy cells T1 and T2, infected cells I1 and I2, viruses V, immune cells E.
+        """
         return np.log10(np.clip(states, MIN_COUNT, MAX_COUNT)).astype(np.float32)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
-        """Start in the unhealthy steady state, or at the counts `options["state"]`."""
+        """Start an episode, and return (observation, info).
+
+        Args:
+            seed: Seeds `np_random`, though nothing in this env is random.
+            options: `{"state": counts}` starts at these six counts instead of in the unhealthy steady state.
+        """
         super().reset(seed=seed)
         self.state = _first_state(options)
         if self.render_mode == "human":
@@ -43,6 +62,11 @@ class HIVTreatment(BaseEnv):
         return self.observe(self.state), {}
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        """Act, and return (observation, reward, terminated, truncated, info).
+
+        Args:
+            action: The drugs for five days: 0 no drug, 1 RTI, 2 PI or 3 both.
+        """
         self.state, reward, terminated = self.dynamics(self.state, self._checked(action))
         if self.render_mode == "human":
             self.render()
@@ -50,6 +74,9 @@ class HIVTreatment(BaseEnv):
 
     def current_state(self) -> Any:
         return self.state
+
+    def usual_start(self) -> Any:
+        return _first_state(None)
 
     def text(self, state: Any) -> str:
         return "  ".join(f"{name} {count:,.0f}" for name, count in zip(COUNTS, state, strict=True)) + "\n"

@@ -12,6 +12,13 @@ class LectureMaze(TabularEnv):
 
     @staticmethod
     def build(is_slippery: bool = True, wall_ends_episode: bool = False) -> MDP:
+        """The model for these options.
+
+        Args:
+            is_slippery: Whether going up from the cell marked slip works only 70% of the time.
+            wall_ends_episode: Whether walking into a wall ends the episode, with no reward. If not, the agent stays
+                put.
+        """
         slips = check_flag("is_slippery", is_slippery)
         notes = {(1, 0): "slip"} if slips else {}
         grid = Grid(("...", "...", "..S"), walls=((0, 1, DOWN), (0, 2, DOWN)), exits=((0, 2, RIGHT),), notes=notes)
@@ -32,6 +39,7 @@ class LectureBoard(TabularEnv):
 
     @staticmethod
     def build() -> MDP:
+        """The model, which has no options."""
         return grid_mdp(Grid(("..G", "S..")), Rewards(goal=100), mask_blocked=True)
 
 
@@ -40,5 +48,6 @@ class LectureLabyrinth(TabularEnv):
 
     @staticmethod
     def build() -> MDP:
+        """The model, which has no options."""
         rows = ("########", "#......#", "S.##.#.#", "#..##..#", "##..#.##", "#.#.#..#", "#....#..", "########")
         return grid_mdp(Grid(rows, exits=((6, 7, RIGHT),)), Rewards(step=-1, goal=-1))

@@ -36,6 +36,13 @@ class GridWorld(TabularEnv):
 
     @staticmethod
     def build(map: str | Sequence[str] | None = None, map_file: PathLike | None = None) -> MDP:
+        """The model for these options.
+
+        Args:
+            map: The map as a string or a list of rows: S start, G goal, H hole, # solid, F or . free. Lines of rules
+                (wall, exit, reward, slip, move) may follow it.
+            map_file: The path of a text file that holds such a map, in place of `map`.
+        """
         if (map is None) == (map_file is None):
             raise ValueError("GridWorld-v0 needs either map= or map_file=")
         if map_file is None:

@@ -32,6 +32,16 @@ class Portfolio(TabularEnv):
         cost: float = 0.01,
         n_shares: int = 11,
     ) -> MDP:
+        """The model for these options.
+
+        Args:
+            up_chances: For each regime of the market, the chance that the asset rises in a step.
+            gain: How much it then rises, as a share of its price.
+            loss: How much it otherwise falls, as a share of its price.
+            switching: The chance in each step that the market changes to another regime.
+            cost: The fee for trading, as a share of what is traded.
+            n_shares: How many evenly spaced shares, from 0% to 100%, there are to choose from.
+        """
         up_chances, switching = (
             check_numbers("up_chances", up_chances, 0, 1),
             check_number("switching", switching, 0, 1),

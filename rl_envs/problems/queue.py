@@ -35,6 +35,13 @@ class AccessControl(TabularEnv):
 
     @staticmethod
     def build(servers: int = 10, freeing: float = 0.06, payments: Sequence[float] = PAYMENTS) -> MDP:
+        """The model for these options.
+
+        Args:
+            servers: How many customers can be served at once.
+            freeing: The chance in each step that a busy server becomes free.
+            payments: What each kind of customer pays. All kinds are equally likely.
+        """
         servers, freeing = check_count("servers", servers, 1, 300), check_number("freeing", freeing, 0, 1)
         paid = check_numbers("payments", payments)
         kinds = check_count("the number of payments", len(paid), 1, 10)

@@ -14,6 +14,11 @@ class Spiral(TabularEnv):
 
     @staticmethod
     def build(size: int = 7) -> MDP:
+        """The model for these options.
+
+        Args:
+            size: The cells along one side of the square.
+        """
         places = _places_along_corridor(check_count("size", size, 2, 500))
         walls = [
             (row, column, way)

@@ -14,6 +14,7 @@ class FiveByFiveGrid(TabularEnv):
 
     @staticmethod
     def build() -> MDP:
+        """The model, which has no options."""
         moves: dict[tuple[int, int, int], list[Move]] = {(0, 1, way): [(1.0, (4, 1), 10.0)] for way in range(4)}
         moves |= {(0, 3, way): [(1.0, (2, 3), 5.0)] for way in range(4)}
         notes = {(0, 1): "A +10", (4, 1): "A'", (0, 3): "B +5", (2, 3): "B'"}
@@ -26,6 +27,7 @@ class WindyGrid(TabularEnv):
 
     @staticmethod
     def build() -> MDP:
+        """The model, which has no options."""
         wind = np.array([0, 0, 0, 1, 1, 1, 2, 2, 1, 0])
         notes = {(6, column): f"wind {force}" for column, force in enumerate(wind.tolist()) if force}
         grid = Grid(("." * 10,) * 3 + ("S......G..",) + ("." * 10,) * 3, notes=notes)
@@ -39,6 +41,7 @@ class DynaMaze(TabularEnv):
 
     @staticmethod
     def build() -> MDP:
+        """The model, which has no options."""
         rows = (".......#G", "..#....#.", "S.#....#.", "..#......", ".....#...", ".........")
         return grid_mdp(Grid(rows), Rewards())
 
@@ -48,6 +51,12 @@ class Gambler(TabularEnv):
 
     @staticmethod
     def build(goal: int = 100, heads: float = 0.4) -> MDP:
+        """The model for these options.
+
+        Args:
+            goal: The capital that wins. The gambler starts with half of it.
+            heads: The chance of winning one bet.
+        """
         goal, heads = check_count("goal", goal, 2, 2_000), check_number("heads", heads, 0, 1)
         table = {end: {0: [(1.0, end, 0.0, True)]} for end in (0, goal)}
         for capital in range(1, goal):
@@ -66,6 +75,11 @@ class RandomWalk(TabularEnv):
 
     @staticmethod
     def build(size: int = 5) -> MDP:
+        """The model for these options.
+
+        Args:
+            size: The number of states between the two ends.
+        """
         end = check_count("size", size, 1, 1_000_000) + 1
         steps = [[[(0.5, to, float(to == end), to in (0, end)) for to in (at - 1, at + 1)]] for at in range(1, end)]
         return MDP.from_table([[[(1.0, 0, 0.0, True)]], *steps, [[(1.0, end, 0.0, True)]]], start=end // 2)
@@ -76,6 +90,11 @@ class RiverSwim(TabularEnv):
 
     @staticmethod
     def build(size: int = 6) -> MDP:
+        """The model for these options.
+
+        Args:
+            size: The number of states along the river.
+        """
         last = check_count("size", size, 2, 1_000_000) - 1
         left = [[(1.0, max(at - 1, 0), 0.005 * (at == 0), False)] for at in range(last + 1)]
         right = [[(0.05, at - 1, 0.0, False), (0.6, at, 0.0, False), (0.35, at + 1, 0.0, False)] for at in range(last)]
@@ -89,6 +108,14 @@ class Garnet(TabularEnv):
 
     @staticmethod
     def build(n_states: int = 50, n_actions: int = 4, branching: int = 5, model_seed: int = 0) -> MDP:
+        """The model for these options.
+
+        Args:
+            n_states: How many states the model has.
+            n_actions: How many actions each state has.
+            branching: How many next states each action can lead to.
+            model_seed: Fixes the transitions and the rewards.
+        """
         n_states, n_actions = check_count("n_states", n_states), check_count("n_actions", n_actions)
         branching, n_rows = check_count("branching", branching, 1, min(n_states, 1_000)), n_states * n_actions
         check_size(n_states, n_rows * branching)

@@ -19,20 +19,16 @@ def grid_text(grid: Grid, cells: Sequence[str]) -> str:
     """One string per cell, laid out in a frame with the grid's thin walls and exits."""
     height, width = grid.shape
     size = max(map(len, cells)) + 2
-    walls, exits = grid.wall_sides(), set(grid.exits)
-
-    def closed(row: int, column: int, way: int) -> bool:
-        on_edge = {LEFT: column == 0, RIGHT: column == width - 1, UP: row == 0, DOWN: row == height - 1}[way]
-        return (on_edge or (row, column, way) in walls) and (row, column, way) not in exits
+    closed = grid.closed_sides()
 
     def rule(row: int, way: int) -> str:
-        return "+" + "".join(("-" if closed(row, column, way) else " ") * size + "+" for column in range(width))
+        return "+" + "".join(("-" if (row, column, way) in closed else " ") * size + "+" for column in range(width))
 
     lines = [rule(0, UP)]
     for row in range(height):
-        line = "|" if closed(row, 0, LEFT) else " "
+        line = "|" if (row, 0, LEFT) in closed else " "
         for column in range(width):
-            line += cells[row * width + column].center(size) + ("|" if closed(row, column, RIGHT) else " ")
+            line += cells[row * width + column].center(size) + ("|" if (row, column, RIGHT) in closed else " ")
         lines += [line.rstrip(), rule(row, DOWN)]
     return "\n".join(lines) + "\n"
 

@@ -1,6 +1,5 @@
 """`diagnose`: where an agent's regret comes from."""
 
-import html
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -15,6 +14,8 @@ from rl_agents.planning.operators import average
 from rl_agents.planning.policies import carried_out
 from rl_agents.planning.request import Request
 from rl_envs.model import MDP
+from rl_envs.model.grid import ARROWS
+from rl_envs.rendering import markup
 from rl_envs.rendering.text import printable
 
 
@@ -33,12 +34,19 @@ class Mistake(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Diagnosis:
-    """regret = sum over s of occupancy(s) gap(s), by the performance difference lemma."""
+    """What `diagnose` returns. regret = sum over s of occupancy(s) gap(s), by the performance difference lemma.
+
+    Args:
+        optimum: The `Solution` that the agent is measured against.
+        regret: The optimal value from the start minus the agent's.
+        shortfall: The arrays behind `occupancy`, `gaps` and `policy`.
+        q_errors: (S, A): the agent's Q minus Q*, 0 where unavailable or final; None if it has no such Q.
+    """
 
     optimum: Solution
     regret: float
     shortfall: Shortfall
-    q_errors: np.ndarray | None  # the agent's Q minus Q*, 0 where unavailable or final; None if it has no such Q
+    q_errors: np.ndarray | None
 
     @property
     def policy(self) -> np.ndarray:
@@ -73,7 +81,11 @@ class Diagnosis:
         return float(np.average(average(self.policy, self.q_errors), weights=self.occupancy))
 
     def mistakes(self, count: int = 10) -> list[Mistake]:
-        """The costliest wrong decisions, worst first."""
+        """The costliest wrong decisions, worst first.
+
+        Args:
+            count: The most states to list.
+        """
         mdp, parts, (_, losses, _, best_actions, times) = self.optimum.mdp, self.state_regret, self.shortfall
         names, gaps = [printable(label) for label in mdp.action_names], self.gaps
         found = []
@@ -98,7 +110,31 @@ class Diagnosis:
         return "\n".join(lines)
 
     def _repr_html_(self) -> str:
-        return f"<pre style='font-family: monospace'>{html.escape(repr(self))}</pre>"
+        objective = self.optimum.objective
+        rows = [("regret", self.regret, f"What the agent loses of the optimal {self.optimum.value:.6g}.")]
+        if self.q_error is not None and self.overestimation is not None:
+            rows.append(("q_error", self.q_error, "The largest error of its Q-values, in the states that it visits."))
+            rows.append(("overestimation", self.overestimation, "The mean of Q - Q* over its own decisions."))
+        return markup.card(f"Diagnosis at {objective}", markup.table(rows), self._mistakes_html(), self._map_html())
+
+    def _mistakes_html(self) -> str:
+        rows = []
+        for each in self.mistakes(5):
+            place = each.place + ("" if each.time is None else f", most of all at time {each.time}")
+            rows.append((place, each.action, each.best_action, each.gap, each.occupancy, each.regret))
+        if not rows:
+            return markup.note("No decision loses anything.")
+        legend = "The costliest decisions. Each loses its gap, the cost of one visit, times its occupancy, "
+        legend += "which is how often the agent is there (with a discount, later visits count less)."
+        return markup.table(rows, ("where", "takes", "best", "gap", "occupancy", "lost")) + markup.note(legend)
+
+    def _map_html(self) -> str:
+        grid, directions = self.optimum.small_grid, self.optimum.mdp.directions
+        if grid is None:
+            return ""
+        arrows = ["".join(ARROWS[directions[each]] for each in np.flatnonzero(row)) for row in self.policy[: grid.size]]
+        legend = "Each cell shows the regret that arises there, and the agent's actions."
+        return markup.grid_table(grid, self.state_regret[: grid.size], arrows) + markup.note(legend)
 
 
 def diagnose(
@@ -110,7 +146,19 @@ def diagnose(
     criterion: str | Objective | None = None,
     deterministic: bool = True,
 ) -> Diagnosis:
-    """Split an agent's regret over the states. The arguments are those of `evaluate`; the env needs a finite model."""
+    """Split an agent's regret over the states, to show which decisions cost the most.
+
+    Args:
+        agent: An agent of ours, an SB3 model, a policy as a table, dict or function, or anything else that `evaluate`
+            takes.
+        env: A Gymnasium env with a finite model, its id, or an `MDP`.
+        gamma: The discount, from 0 to 1: a reward t steps ahead counts gamma^t times. By default the agent's own, or
+            else 0.99; with a `horizon`, 1.
+        horizon: Count only the rewards of this many steps. By default the agent's own, if it has one.
+        criterion: What is summed: "discounted", "total", "finite-horizon" or "average" (reward per step); or an
+            `Objective`, such as `Average()`. By default it follows from `gamma` and `horizon`.
+        deterministic: Use the agent's greedy action or, if False, the chances that its `predict` samples from.
+    """
     objective = objective_for(agent, gamma, horizon, criterion)
     policy, reading = read_agent(agent, env, deterministic, objective.horizon)
     mdp = reading.model.mdp

@@ -44,7 +44,15 @@ class LinearValues:
 def best_fit(
     env: Any, features: Any, policy: Any = "uniform", gamma: float = 0.99, *, behaviour: Any = None
 ) -> LinearValues:
-    """The weights with the least squared error to the true values. The arguments are those of `td_fixed_point`."""
+    """The weights with the least squared error to the true values.
+
+    Args:
+        env: A Gymnasium env, its id, or an `MDP`. Its time limit counts, since it changes where a learner spends steps.
+        features: An array with an agent's row for each observation, or a function from an observation to a vector.
+        policy: Whose values are fitted: "uniform", one action, or anything that `evaluate` takes.
+        gamma: The discount, from 0 to 1: a reward t steps ahead counts gamma^t times.
+        behaviour: The policy whose visits weight the states, in the same forms. By default `policy` itself.
+    """
     _, x, _, true_v, shares = _setting(env, features, policy, gamma, behaviour)
     roots, sizes = np.sqrt(shares), _sizes(x)
     weights = (
@@ -61,9 +69,9 @@ def td_fixed_point(
     Args:
         env: A Gymnasium env, its id, or an `MDP`. Its time limit counts, since it changes where a learner spends steps.
         features: An array with an agent's row for each observation, or a function from an observation to a vector.
-        policy: "uniform", one action, or anything that `evaluate` takes.
-        gamma: The discount, from 0 to 1.
-        behaviour: The policy that visits the states, in the same forms. By default `policy` itself.
+        policy: Whose values are fitted: "uniform", one action, or anything that `evaluate` takes.
+        gamma: The discount, from 0 to 1: a reward t steps ahead counts gamma^t times.
+        behaviour: The policy whose visits weight the states, in the same forms. By default `policy` itself.
     """
     mdp, x, table, true_v, shares = _setting(env, features, policy, gamma, behaviour)
     ahead = np.einsum("sa,sak->sk", table, (mdp.continuation_matrix @ x).reshape(*table.shape, -1))

@@ -56,6 +56,12 @@ class RecordRegret(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorA
         return float(self._total[0])
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        """Start an episode. `cumulative_regret` goes on from where it was.
+
+        Args:
+            seed: Fixes the random draws from here on. Without it they go on where they were.
+            options: Passed on to the env's own `reset`.
+        """
         observation, info = self.env.reset(seed=seed, options=options)
         self._steps = 0
         if not self._shows_state:
@@ -66,6 +72,11 @@ class RecordRegret(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorA
         return observation, info
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
+        """Step the env, and add what the action loses to `cumulative_regret`.
+
+        Args:
+            action: A whole number in `action_space`.
+        """
         belief = {getattr(self.unwrapped, "s", 0): 1.0} if self._shows_state else self._belief
         result = self.env.step(action)
         mdp, taken = self._mdp, int(action) - self._mdp.first_action

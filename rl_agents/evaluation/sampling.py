@@ -9,8 +9,10 @@ import numpy as np
 
 from rl_agents.evaluation.intervals import UNKNOWN, estimate, standard_error
 from rl_agents.evaluation.playing import Episode
+from rl_agents.evaluation.score import REPLACED
 from rl_agents.planning import Objective
 from rl_agents.planning.ranges import Range
+from rl_envs.rendering import markup
 from rl_envs.rendering.text import printable
 
 
@@ -19,19 +21,30 @@ class SampledScore:
     """Estimates of the objectives of `Score`. `reason` says why they are not exact, and `regret` is NaN.
 
     The 95% intervals hold for any distribution. They are NaN where the range of an episode's result is unknown.
+
+    Args:
+        objective: What is summed, such as `Discounted(0.99)`.
+        returns: Each episode's sum of rewards, undiscounted.
+        discounted_returns: Each episode's discounted sum; NaN where it was cut off while its future still mattered.
+        unfinished: How many episodes had not ended at `max_steps`. Their returns so far are counted.
+        replaced_actions: Unavailable actions chosen in an episode, on average.
+        reason: Why the score is not exact.
+        return_range: The least and the most that one of `returns` can be.
+        value_range: The least and the most that one of `discounted_returns` can be.
+        tail: The most that `value` lacks of the steps after those played.
     """
 
     exact: ClassVar[bool] = False
     regret: ClassVar[float] = math.nan
     objective: Objective
-    returns: np.ndarray  # of each episode
-    discounted_returns: np.ndarray  # NaN where an episode was cut off while its future still mattered
-    unfinished: int  # episodes that had not ended at `max_steps`; their returns so far are counted
-    replaced_actions: float  # in an episode, on average
+    returns: np.ndarray
+    discounted_returns: np.ndarray
+    unfinished: int
+    replaced_actions: float
     reason: str
     return_range: Range
     value_range: Range
-    tail: float  # the most that `value` lacks of the steps after those played
+    tail: float
 
     @property
     def gamma(self) -> float:
@@ -67,6 +80,7 @@ class SampledScore:
         return max(low - self.tail, self.value_range.low), min(high + self.tail, self.value_range.high)
 
     def figures(self) -> dict[str, float]:
+        """The main figures by name, with the interval and the standard error of `episode_return`."""
         low, high = self.episode_return_interval
         figures = {"value": self.value, "regret": self.regret, "episode_return": self.episode_return}
         spread = {"low": low, "high": high, "standard_error": self.episode_return_standard_error}
@@ -74,15 +88,33 @@ class SampledScore:
         return figures | {"unfinished": self.unfinished}
 
     def __repr__(self) -> str:
-        shown = []
-        for name in ("value", "episode_return")[self.objective.measure != "value" :]:
-            (low, high), error = getattr(self, f"{name}_interval"), getattr(self, f"{name}_standard_error")
-            spread = f"(standard error {error:.2g})" if math.isnan(low) else f"[{low:.4g}, {high:.4g}]"
-            shown.append(f"{name}={getattr(self, name):.4g} {spread}")
+        shown = [f"{name}={getattr(self, name):.4g} {self._spread(name)}" for name in self._meanings()]
         shown += [f"replaced_actions={self.replaced_actions:.3g}"] * (self.replaced_actions > 0)
+        return f"SampledScore({', '.join(shown)}, {self.objective.arguments}, {self._why()})"
+
+    def _repr_html_(self) -> str:
+        rows = [
+            (name, f"{getattr(self, name):.4g} {self._spread(name)}", meaning)
+            for name, meaning in self._meanings().items()
+        ]
+        rows += [("replaced_actions", f"{self.replaced_actions:.3g}", REPLACED)] * (self.replaced_actions > 0)
+        why = f"Not exact: {self._why()}." + " Square brackets hold a 95% interval." * any(
+            "[" in row[1] for row in rows
+        )
+        return markup.card(f"Sampled score at {self.objective}", markup.table(rows), markup.note(why))
+
+    def _meanings(self) -> dict[str, str]:
+        """The figures that are shown."""
+        value = {"value": f"The mean {self.objective.meaning}."} if self.objective.measure == "value" else {}
+        return value | {"episode_return": "The mean sum of an episode's rewards, undiscounted."}
+
+    def _spread(self, name: str) -> str:
+        (low, high), error = getattr(self, f"{name}_interval"), getattr(self, f"{name}_standard_error")
+        return f"(standard error {error:.2g})" if math.isnan(low) else f"[{low:.4g}, {high:.4g}]"
+
+    def _why(self) -> str:
         cut = f", {self.unfinished} of them unfinished" if self.unfinished else ""
-        why = f"sampled from {len(self.returns)} episodes{cut}, since {printable(self.reason)}"
-        return f"SampledScore({', '.join(shown)}, {self.objective.arguments}, {why})"
+        return f"sampled from {len(self.returns)} episodes{cut}, since {printable(self.reason)}"
 
 
 def sampled_score(

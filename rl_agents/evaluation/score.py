@@ -8,9 +8,11 @@ import numpy as np
 
 from rl_agents.evaluation.episodes import Episodes
 from rl_agents.planning import Average, Objective, PlanningError, Values, policy_values
+from rl_envs.rendering import markup
 from rl_envs.rendering.text import printable
 
 SAME_VALUE = 1e-12  # of its size: no digits of the optimum are worked out beyond that
+REPLACED = "Unavailable actions that it chooses in an episode, on average. The env carries out another."
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -20,17 +22,27 @@ class Score:
     `value` is its worth from the start distribution under `objective`: by default the discounted return, with no time
     limit. `regret` is the optimal value minus that. `episode_return` is the undiscounted expected return within the
     env's time limit. `gain` is the reward per step in the long run.
+
+    Args:
+        values: The policy's V and Q in every state.
+        policy: (S, A) probabilities of the actions that are carried out, or such a table for each time; zeros where it
+            has none.
+        time_limit: The most steps in one of the env's episodes, or None.
+        optimal_value: The `value` of the best policy.
+        error_bound: The most by which `value`, `regret` and `v` can be off.
+        notes: What a reader should know about these figures.
+        unavailable: For each state, the chance of choosing an action that the env replaces.
+        episodes: What works out `episode_return` and its spread, when they are read.
     """
 
     exact: ClassVar[bool] = True
     values: Values
-    # (S, A) probabilities of the actions that are carried out, or such a table for each time; zeros where it has none
     policy: np.ndarray
     time_limit: int | None
     optimal_value: float
-    error_bound: float  # of `value`, `regret` and `v`
-    notes: tuple[str, ...]  # what a reader should know about these figures
-    unavailable: np.ndarray  # for each state, the chance of choosing an action that the env replaces
+    error_bound: float
+    notes: tuple[str, ...]
+    unavailable: np.ndarray
     episodes: Episodes
 
     @property
@@ -101,6 +113,22 @@ class Score:
         shown = ", ".join(f"{name}={figure:.6g}" for name, figure in figures.items())
         notes = "".join(f"; {printable(note)}" for note in self.notes)
         return f"Score({shown}, {self.objective.arguments}, exact{notes})"
+
+    def _repr_html_(self) -> str:
+        measure, episode_return = self.objective.measure, self.figures()["episode_return"]
+        limit = "with no time limit" if self.time_limit is None else f"of at most {self.time_limit:,} steps"
+        rows = [
+            (measure, self.value, f"This policy's expected {self.objective.meaning}."),
+            ("optimal_value", self.optimal_value, "The same for the best policy."),
+            ("regret", self.regret, "What this policy loses: the difference of the two. At 0 it is optimal."),
+            (
+                "episode_return",
+                "undefined" if np.isnan(episode_return) else episode_return,
+                f"The expected sum of rewards, undiscounted, in an episode {limit}.",
+            ),
+        ]
+        rows += [("replaced_actions", self.replaced_actions, REPLACED)] * bool(self.replaced_actions)
+        return markup.card(f"Exact score at {self.objective}", markup.table(rows), *map(markup.note, self.notes))
 
 
 def regret_of(value: float, optimal_value: float, error_bound: float) -> float:

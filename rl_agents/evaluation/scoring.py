@@ -203,12 +203,18 @@ def evaluate(
             probabilities, or a dict or function from an observation to an action or to probabilities. A policy may
             depend on the time: as such an array for each step, or as a function of the observation and the time.
         env: A Gymnasium env under any wrappers, its id, a vector env of identical ones, or an `MDP`.
-        gamma, horizon, criterion: The objective, as for `solve`. By default the agent's own, or else gamma 0.99.
+        gamma: The discount, from 0 to 1: a reward t steps ahead counts gamma^t times. By default the agent's own, or
+            else 0.99; with a `horizon`, 1.
+        horizon: Count only the rewards of this many steps. By default the agent's own, if it has one.
+        criterion: What is summed: "discounted", "total", "finite-horizon" or "average" (reward per step); or an
+            `Objective`, such as `Average()`. By default it follows from `gamma` and `horizon`.
         deterministic: Score the greedy policy or, if False, the one that `predict` samples from.
         episodes: Sample this many episodes even if an exact score is possible. Where none is, 100 are played.
-        seed, max_steps: What fixes the episodes, and when to give up on an endless one.
-        return_range, value_range: The least and the most that one episode can earn, undiscounted and discounted.
-            Without a model, a sampled score needs them for its intervals.
+        seed: Fixes the episodes, if the score is sampled.
+        max_steps: Where the env has no time limit, give up on a sampled episode after this many steps.
+        return_range: (least, most) that one episode can earn, undiscounted. Without a model, a sampled score needs it
+            for the interval of `episode_return`.
+        value_range: (least, most) that one episode can earn, discounted, for the interval of `value`.
     """
     check_is_agent(agent)
     options: dict[str, Any] = {"episodes": episodes, "seed": seed, "max_steps": max_steps}

@@ -102,12 +102,24 @@ class Subject:
 
 
 def policy_of(agent: Any, env: Any, *, deterministic: bool = True) -> np.ndarray:
-    """The (S, A) probabilities of the actions that `env` carries out for this agent; zeros where it has none."""
+    """The (S, A) probabilities of the actions that `env` carries out for this agent; zeros where it has none.
+
+    Args:
+        agent: An agent of ours, an SB3 model, a policy as a table, dict or function, or anything else that `evaluate`
+            takes.
+        env: A Gymnasium env with a finite model, its id, or an `MDP`.
+        deterministic: Use the agent's greedy action or, if False, the chances that its `predict` samples from.
+    """
     return read_agent(agent, env, deterministic)[1].carried_out
 
 
 def q_values_of(agent: Any, env: Any) -> np.ndarray | None:
-    """The agent's own (S, A) estimate of Q, with -inf for unavailable actions, or None if it has none."""
+    """The agent's own (S, A) estimate of Q, with -inf for unavailable actions, or None if it has none.
+
+    Args:
+        agent: An agent that estimates Q, such as `QLearning`, SB3's DQN or `Greedy(q)`.
+        env: A Gymnasium env with a finite model, its id, or an `MDP`.
+    """
     check_is_agent(agent := with_q_values(agent))
     subject = Subject(env)
     return read_q(subject.policy(agent, True, subject.model.mdp), subject.model.mdp)

@@ -38,7 +38,11 @@ class _PerAction:
 
 
 class Aggregation(_PerAction):
-    """States with the same label, one per state, share the mean of their values."""
+    """States with the same label share the mean of their values.
+
+    Args:
+        features: (S,) labels, which say what group each state is in.
+    """
 
     def fit(self, features: np.ndarray, targets: np.ndarray) -> np.ndarray:
         groups = np.unique(features, return_inverse=True)[1]
@@ -46,14 +50,23 @@ class Aggregation(_PerAction):
 
 
 class LinearFit(_PerAction):
-    """Least squares on (S, k) features."""
+    """Least squares, for each action apart.
+
+    Args:
+        features: (S, k) array, with k numbers that describe each state.
+    """
 
     def fit(self, features: np.ndarray, targets: np.ndarray) -> np.ndarray:
         return features @ np.linalg.lstsq(features, targets)[0]
 
 
 class Regression(_PerAction):
-    """Any scikit-learn regressor on (S, k) features."""
+    """Any scikit-learn regressor, for each action apart.
+
+    Args:
+        features: (S, k) array, with k numbers that describe each state.
+        regressor: An unfitted regressor, such as `DecisionTreeRegressor()`. Each fit uses a fresh copy.
+    """
 
     def __init__(self, features: Any, regressor: Any) -> None:
         super().__init__(features)
@@ -84,7 +97,15 @@ class Approximation:
 def approximate_value_iteration(
     env: Any, approximator: Approximator, gamma: float = 0.99, sweeps: int = 200
 ) -> Approximation:
-    """Run Q <- A(T* Q) from Q = 0, and measure it against the exact answer."""
+    """Run Q <- A(T* Q) from Q = 0, and measure it against the exact answer.
+
+    Args:
+        env: A Gymnasium env, its id, or an `MDP`.
+        approximator: A, a function from (S, A) targets to the (S, A) values that fit them, such as a `LinearFit`, an
+            `Aggregation` or a `Regression`. Targets are -inf for unavailable actions.
+        gamma: The discount, from 0 to below 1.
+        sweeps: How many times to update and fit Q.
+    """
     mdp, sweeps = get_mdp(env), check_count("sweeps", sweeps, 1, MAX_SWEEPS)
     if check_number("gamma", gamma, 0, 1) == 1:
         raise ValueError("the bounds of approximate value iteration need gamma < 1")

@@ -1,6 +1,5 @@
 """`hardness`: what makes a problem hard to learn, measured on its model."""
 
-import html
 import math
 import textwrap
 from dataclasses import dataclass, fields
@@ -25,6 +24,7 @@ from rl_agents.planning.textbook.horizon import backward_induction, policy_retur
 from rl_agents.planning.tuned.modified_policy_iteration import Shape, estimate
 from rl_envs import MDP
 from rl_envs.extraction.access import checked_model
+from rl_envs.rendering import markup
 
 EXACT_DIAMETER_STATES, SOME_TARGETS = 500, 4
 MAX_LOOKAHEAD, MAX_WORK = 1_000, 500_000_000  # steps, and outcomes looked at
@@ -43,10 +43,24 @@ class Measure(float):
         measure.bound, measure.meaning = bound, meaning
         return measure
 
+    @property
+    def text(self) -> str:
+        return f"{self:.6g}" if self.bound == "exact" else f"{self.bound} {self:.6g}"
+
 
 @dataclass(frozen=True, repr=False)
 class Hardness:
-    """Each field is a `Measure`. They count the states that can be reached from the start."""
+    """Each field is a `Measure`. They count the states that can be reached from the start.
+
+    Args:
+        diameter: The most steps that the best route from one state to another takes, on average.
+        smallest_gap: The least that an action which is not optimal loses against the best one.
+        value_span: The highest optimal value minus the lowest; under the average criterion, of the bias.
+        random_reward_chance: The chance that uniformly random play earns a positive reward in an episode.
+        random_best_reward_chance: The chance that it earns the largest reward in an episode.
+        effective_horizon: The steps of lookahead on the values of random play that give the optimum, plus the log of
+            the samples needed to see it.
+    """
 
     diameter: Measure
     smallest_gap: Measure
@@ -58,12 +72,13 @@ class Hardness:
     def __repr__(self) -> str:
         lines = []
         for name, measure in ((each.name, getattr(self, each.name)) for each in fields(self)):
-            lines.append(f"{name}: {'' if measure.bound == 'exact' else measure.bound + ' '}{measure:.6g}")
+            lines.append(f"{name}: {measure.text}")
             lines += textwrap.wrap(measure.meaning, 100, initial_indent="    ", subsequent_indent="    ")
         return "\n".join(lines)
 
     def _repr_html_(self) -> str:
-        return f"<pre style='font-family: monospace'>{html.escape(repr(self))}</pre>"
+        rows = [(name, each.text, each.meaning) for name, each in vars(self).items()]
+        return markup.card("Hardness", markup.table(rows))
 
 
 def hardness(
@@ -77,7 +92,11 @@ def hardness(
 
     Args:
         env: A Gymnasium env, its id, or an `MDP`.
-        gamma, horizon, criterion: The objective of the gap, the span and the effective horizon, as for `solve`.
+        gamma: The discount, from 0 to 1: a reward t steps ahead counts gamma^t times. By default 0.99, or 1 with a
+            `horizon`. The objective matters for the gap, the span and the effective horizon.
+        horizon: Count only the rewards of this many steps. By default there is no such limit.
+        criterion: What is summed: "discounted", "total", "finite-horizon" or "average" (reward per step); or an
+            `Objective`, such as `Average()`. By default it follows from `gamma` and `horizon`.
     """
     model = checked_model(env, (), None)
     return hardness_of(model.mdp, objective_of(gamma, horizon, criterion), model.time_limit)

@@ -41,9 +41,9 @@ def policy_gradient(env: Any, logits: Any = None, gamma: float = 0.99) -> Policy
 
     Args:
         env: A Gymnasium env, its id, or an `MDP`.
-        logits: The policy is their softmax over the available actions. Its rows are those of a tabular agent, one
-            for each observation. So states that look alike share a row. By default all are 0.
-        gamma: The discount, from 0 to 1.
+        logits: The policy is their softmax over the available actions. Its rows are those of a tabular agent, one for
+            each observation. So states that look alike share a row. By default all are 0.
+        gamma: The discount, from 0 to 1: a reward t steps ahead counts gamma^t times.
     """
     mdp = get_mdp(env)
     rows, count = observation_rows(mdp)
@@ -62,10 +62,13 @@ def gradient_ascent(
     """Repeat logits += learning_rate x the exact gradient.
 
     Args:
-        env, gamma: As for `policy_gradient`.
-        learning_rate, steps: The size of a step, and how many to take.
+        env: A Gymnasium env, its id, or an `MDP`.
+        gamma: The discount, from 0 to 1: a reward t steps ahead counts gamma^t times.
+        learning_rate: What the gradient is multiplied by in each step.
+        steps: How many steps of ascent to take.
         natural: Follow the natural gradient instead, which adds the advantages to the logits.
-        logits: Where to start.
+        logits: The first logits, with a row for each observation and a column for each action. The policy is their
+            softmax. By default all are 0, which is the uniform policy.
     """
     mdp, rate, values = get_mdp(env), check_number("learning_rate", learning_rate, 0), []
     rows, count = observation_rows(mdp)

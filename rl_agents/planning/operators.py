@@ -10,7 +10,13 @@ from rl_envs.model.checks import check_number
 
 
 def q_from_v(mdp: Any, v: Any, gamma: float) -> np.ndarray:
-    """Q(s, a) = r(s, a) + gamma sum_s' p(s' | s, a) V(s'), where an ending is followed by nothing."""
+    """Q(s, a) = r(s, a) + gamma sum_s' p(s' | s, a) V(s'), where an ending is followed by nothing.
+
+    Args:
+        mdp: An `MDP`, a Gymnasium env or its id, with S states and A actions.
+        v: (S,) values, one for each state.
+        gamma: The discount, from 0 to 1: a reward t steps ahead counts gamma^t times.
+    """
     mdp = get_mdp(mdp)
     ahead = mdp.continuation_matrix @ _shaped("v", v, (mdp.n_states,))
     q = mdp.expected_rewards + check_number("gamma", gamma, 0, 1) * ahead.reshape(mdp.action_mask.shape)
@@ -18,30 +24,61 @@ def q_from_v(mdp: Any, v: Any, gamma: float) -> np.ndarray:
 
 
 def optimality_operator(mdp: Any, v: Any, gamma: float) -> np.ndarray:
-    """(T* V)(s) = max_a [r(s, a) + gamma sum_s' p(s' | s, a) V(s')]"""
+    """(T* V)(s) = max_a [r(s, a) + gamma sum_s' p(s' | s, a) V(s')]
+
+    Args:
+        mdp: An `MDP`, a Gymnasium env or its id, with S states and A actions.
+        v: (S,) values, one for each state.
+        gamma: The discount, from 0 to 1: a reward t steps ahead counts gamma^t times.
+    """
     return q_from_v(mdp, v, gamma).max(axis=1)
 
 
 def optimality_operator_q(mdp: Any, q: Any, gamma: float) -> np.ndarray:
-    """(T* Q)(s, a) = r(s, a) + gamma sum_s' p(s' | s, a) max_a' Q(s', a')"""
+    """(T* Q)(s, a) = r(s, a) + gamma sum_s' p(s' | s, a) max_a' Q(s', a')
+
+    Args:
+        mdp: An `MDP`, a Gymnasium env or its id, with S states and A actions.
+        q: (S, A) values, one for each state and action.
+        gamma: The discount, from 0 to 1: a reward t steps ahead counts gamma^t times.
+    """
     mdp = get_mdp(mdp)
     return q_from_v(mdp, _available(mdp, q).max(axis=1), gamma)
 
 
 def evaluation_operator(mdp: Any, policy: Any, v: Any, gamma: float) -> np.ndarray:
-    """(T_pi V)(s) = sum_a pi(a | s) [r(s, a) + gamma sum_s' p(s' | s, a) V(s')]"""
+    """(T_pi V)(s) = sum_a pi(a | s) [r(s, a) + gamma sum_s' p(s' | s, a) V(s')]
+
+    Args:
+        mdp: An `MDP`, a Gymnasium env or its id, with S states and A actions.
+        policy: (S,) actions or (S, A) probabilities.
+        v: (S,) values, one for each state.
+        gamma: The discount, from 0 to 1: a reward t steps ahead counts gamma^t times.
+    """
     mdp = get_mdp(mdp)
     return average(policy_table(mdp, policy), q_from_v(mdp, v, gamma))
 
 
 def evaluation_operator_q(mdp: Any, policy: Any, q: Any, gamma: float) -> np.ndarray:
-    """(T_pi Q)(s, a) = r(s, a) + gamma sum_s' p(s' | s, a) sum_a' pi(a' | s') Q(s', a')"""
+    """(T_pi Q)(s, a) = r(s, a) + gamma sum_s' p(s' | s, a) sum_a' pi(a' | s') Q(s', a')
+
+    Args:
+        mdp: An `MDP`, a Gymnasium env or its id, with S states and A actions.
+        policy: (S,) actions or (S, A) probabilities.
+        q: (S, A) values, one for each state and action.
+        gamma: The discount, from 0 to 1: a reward t steps ahead counts gamma^t times.
+    """
     mdp = get_mdp(mdp)
     return q_from_v(mdp, average(policy_table(mdp, policy), _available(mdp, q)), gamma)
 
 
 def greedy_policy(mdp: Any, q: Any) -> np.ndarray:
-    """In each state, the first available action with the highest Q."""
+    """In each state, the first available action with the highest Q.
+
+    Args:
+        mdp: An `MDP`, a Gymnasium env or its id, with S states and A actions.
+        q: (S, A) values, one for each state and action.
+    """
     mdp = get_mdp(mdp)
     return mdp.carried_out(_available(mdp, q).argmax(axis=1))
 

@@ -40,20 +40,22 @@ def solve(
 
     Args:
         env: A Gymnasium env, its id, or an `MDP`.
-        gamma: The discount, from 0 to 1. By default 0.99, or 1 with a `horizon`.
+        gamma: The discount, from 0 to 1: a reward t steps ahead counts gamma^t times. By default 0.99, or 1 with a
+            `horizon`.
         tol: The most that `error_bound` may be. By default 1e-8, or 1e-11 of the largest value if that is more.
         horizon: Maximise the return of this many steps, by backward induction.
         criterion: "discounted", "total", "finite-horizon" or "average"; or an `Objective`, such as `Average()`.
         temperature: Also pay this much times the entropy of each choice. The policy is then the softmax of Q.
-        method: One of `METHODS`.
-        sweeps: Stop after exactly this many sweeps, whatever `error_bound` is then.
-        initial: The V to start from; with a `horizon`, the final one.
+        method: "auto" picks the fastest. The textbook's are "value_iteration", "gauss_seidel", "asynchronous",
+            "policy_iteration" and "modified_policy_iteration".
+        sweeps: Stop after exactly this many sweeps (updates of every state), whatever `error_bound` is then.
+        initial: The V to start from, as one number or (S,) of them; with a `horizon`, the V after the last step.
         initial_policy: The policy that policy iteration starts from: (S,) actions or (S, A) probabilities.
         max_sweeps: Needing more sweeps than this is an error.
         keep_iterates: Keep V after each sweep, from the initial one on, in `iterates`.
         evaluations: Applications of the policy's operator per sweep of modified policy iteration.
         seed: Fixes the order of the asynchronous method.
-        progress: Called with the number and the residual of each sweep.
+        progress: A function that is called with each sweep's number and its residual, the largest change of a value.
     """
     mdp, objective = get_mdp(env), objective_of(gamma, horizon, criterion)
     request = _request(method, METHODS, tol, sweeps, initial, max_sweeps, keep_iterates)
@@ -63,6 +65,8 @@ def solve(
     if temperature is not None and check_number("temperature", temperature, 0, 1e100):
         request.temperature = float(temperature)
         request.refuse("a temperature has its own method", "method", "sweeps", "initial_policy")
+        if objective.horizon is None:
+            request.refuse("without a horizon, a temperature's method chooses its own start", "initial")
     elif initial_policy is not None:
         request.refuse("policy iteration starts from values or from a policy", "initial")
         if method not in ("auto", "policy_iteration"):
@@ -93,9 +97,17 @@ def policy_values(
         env: A Gymnasium env, its id, or an `MDP`.
         policy: (S,) actions or (S, A) probabilities, or a dict or function from a state's number to either. With a
             horizon, also such an array for each time.
-        gamma, horizon, criterion: The objective, as for `solve`. For a result of `solve`, by default its own.
+        gamma: The discount, from 0 to 1: a reward t steps ahead counts gamma^t times. By default 0.99, or 1 with a
+            `horizon`. For a result of `solve`, by default its own objective.
+        horizon: Count only the rewards of this many steps. By default there is no such limit.
+        criterion: What is summed: "discounted", "total", "finite-horizon" or "average" (reward per step); or an
+            `Objective`, such as `Average()`. By default it follows from `gamma` and `horizon`.
         method: "direct" solves the linear system; "iteration" repeats V <- T_pi V.
-        tol, sweeps, initial, max_sweeps, keep_iterates: As for `solve`.
+        tol: The most that `error_bound` may be. By default 1e-8, or 1e-11 of the largest value if that is more.
+        sweeps: With method="iteration", stop after exactly this many updates of every state.
+        initial: With method="iteration", the V to start from, as one number or (S,) of them. By default 0.
+        max_sweeps: Needing more sweeps than this is an error.
+        keep_iterates: Keep V after each sweep, from the initial one on, in `iterates`.
     """
     solution = policy if isinstance(policy, Solution) else None
     is_own = solution is not None and gamma is None and horizon is None and criterion is None
@@ -110,7 +122,12 @@ def policy_values(
 
 
 def optimum(mdp: MDP, objective: float | Objective) -> Solution:
-    """`solve` with its defaults, remembered for the last few models. The arrays are shared, so they are read-only."""
+    """`solve` with its defaults, remembered for the last few models. The arrays are shared, so they are read-only.
+
+    Args:
+        mdp: The model to solve, as `get_mdp` gives it.
+        objective: A discount from 0 to 1, or an `Objective`.
+    """
     key = (mdp.digest, objective_of(objective))
     best = _optima.get(key) or solve(mdp, objective)
     for array in (best.v, best.q, best.policy, best.optimal_actions):

@@ -35,11 +35,12 @@ def collect(
     """Log a behaviour's steps, with its chance of each action taken. It changes no agent, env or random generator.
 
     Args:
-        behaviour: Anything that `evaluate` takes.
+        behaviour: Who acts: an agent of ours, an SB3 model, a policy as a table, dict or function, or anything else
+            that `evaluate` takes.
         env: A Gymnasium env with `Discrete` actions, its id, a vector env of identical ones, or an `MDP`.
         steps: How many steps to log. The last episode may then be unfinished.
         episodes: How many whole episodes to log. `steps`, if given too, is an upper limit.
-        seed: It fixes the data.
+        seed: Fixes the random draws of the env and of the behaviour, and so the data.
         deterministic: Act greedily, instead of as `predict` samples.
     """
     check_is_agent(behaviour)

@@ -20,18 +20,26 @@ class Dataset(Steps):
     An episode ends at a step that is terminated or truncated. The last episode may be unfinished.
 
     Args:
-        observation_space, action_space: Those of the env. Actions must be `Discrete`.
-        observations, next_observations: Before and after each step, batched as a vector env would.
-        actions, rewards: For each step. Actions are numbered as the env takes them.
-        terminated: Whether nothing follows the step.
-        truncated: Whether the episode was cut off there, though it had a future.
+        observation_space: The Gymnasium space of the env's observations.
+        action_space: The `Discrete` space of its actions.
+        observations: What the agent saw before each step, stacked as a vector env would.
+        actions: The action of each step, numbered as the env takes them.
+        rewards: What each step paid.
+        next_observations: What the agent saw after each step, stacked like `observations`.
+        terminated: For each step, whether the episode really ended there, so that nothing follows.
+        truncated: For each step, whether the episode was cut off there, though it had a future.
         probabilities: The behaviour's chance of each action taken, or NaN where that is unknown.
-        action_masks, next_action_masks: (steps, A), true where an action is available; or None if all always are.
+        action_masks: (steps, A), true where an action was available; or None if all always are.
+        next_action_masks: (steps, A), true where an action is available after the step; or None.
         why_unknown: Why probabilities are NaN, for messages.
     """
 
     def save(self, path: PathLike | IO[bytes]) -> None:
-        """Write arrays and JSON, atomically, to a path or an open binary file. A path with no suffix gets `.zip`."""
+        """Write arrays and JSON, atomically.
+
+        Args:
+            path: A path, which gets `.zip` if it has no suffix, or an open binary file.
+        """
         if isinstance(path, str | os.PathLike) and not Path(path).suffix:
             path = f"{os.fspath(path)}.zip"
         arrays = {name: getattr(self, name) for name in COLUMNS if getattr(self, name) is not None}
@@ -43,7 +51,11 @@ class Dataset(Steps):
 
     @classmethod
     def load(cls, path: PathLike | IO[bytes]) -> Self:
-        """Read what `save` wrote to this path or binary file. No code in it is run."""
+        """Read a saved data set. No code in the file is run.
+
+        Args:
+            path: The path that was given to `save`, or an open binary file.
+        """
         if isinstance(path, str | os.PathLike) and not Path(path).is_file() and not Path(path).suffix:
             path = f"{os.fspath(path)}.zip"
         header, arrays = read_archive(path, "data set")
@@ -71,7 +83,9 @@ class Dataset(Steps):
                 next_observation and terminated. It may have truncated, probability, episode, time, and the masks
                 action_mask_0, ... and next_action_mask_0, ... An observation of several numbers is observation_0, ...
             env: An env, or its id, whose spaces the data is in.
-            observation_space, action_space: The same without an env. By default they are guessed from the data.
+            observation_space: The Gymnasium space of the observations, in place of `env`. By default guessed from the
+                data.
+            action_space: The `Discrete` space of the actions, in place of `env`. By default guessed from the data.
         """
         with frames.fields_of(frame, env, observation_space, action_space) as fields:
             return cls(**fields)
@@ -80,14 +94,18 @@ class Dataset(Steps):
         """Store it among Minari's local data sets, and return the `MinariDataset`.
 
         Args:
-            dataset_id: Such as "lake/random-v0".
-            metadata: For `minari.create_dataset_from_buffers`, such as `env`, `author` and `description`.
+            dataset_id: The name to store it under, such as "lake/random-v0".
+            **metadata: For `minari.create_dataset_from_buffers`, such as `env`, `author` and `description`.
         """
         return minari_format.to_minari(self, dataset_id, metadata)
 
     @classmethod
     def from_minari(cls, dataset: Any) -> Self:
-        """From a `MinariDataset`, or the id of a local one. Nothing is downloaded."""
+        """From one of Minari's data sets. Nothing is downloaded.
+
+        Args:
+            dataset: A `MinariDataset`, or the id of a local one.
+        """
         return cls(**minari_format.fields_of(dataset))
 
     def __repr__(self) -> str:

@@ -31,14 +31,25 @@ class PoorEstimate(UserWarning):
 
 @dataclass(frozen=True, repr=False)
 class ValueEstimate:
-    """An estimate of `value`. It has no interval, since a standard error does not make one that is sure to cover."""
+    """An estimate of `value`. It has no interval, since a standard error does not make one that is sure to cover.
+
+    Args:
+        value: The estimated return from the start.
+        standard_error: How much that would typically vary from one such data set to another.
+        effective_sample_size: How many of the policy's own episodes the data is worth; for the method "model", steps.
+        tail: The most that the steps after the logged episodes were cut off can change the value.
+        problems: The reasons not to trust it, if any.
+        is_covered: True if there is no sign that the policy goes where the data does not.
+        method: The name of the estimator, such as "doubly-robust".
+        objective: What is summed, such as `Discounted(0.99)`.
+    """
 
     value: float
     standard_error: float
-    effective_sample_size: float  # in episodes; for the method "model", in steps
-    tail: float  # the most that the steps after the logged episodes were cut off can change the value
-    problems: tuple[str, ...]  # why not to trust it
-    is_covered: bool  # no sign that the policy goes where the data does not
+    effective_sample_size: float
+    tail: float
+    problems: tuple[str, ...]
+    is_covered: bool
     method: str
     objective: Objective
 
@@ -62,9 +73,11 @@ def estimate_value(
     Args:
         policy: Anything that `evaluate` takes, if it acts on the observation, the mask and the time alone.
         data: From `collect`, or a `Dataset` of your own.
-        gamma, horizon: The objective, as for `evaluate`. By default the policy's own, or else gamma 0.99.
+        gamma: The discount, from 0 to 1: a reward t steps ahead counts gamma^t times. By default the agent's own, or
+            else 0.99; with a `horizon`, 1.
         method: "importance-sampling", "weighted", "doubly-robust" or "model". All but the last need the behaviour's
             probabilities.
+        horizon: Count only the rewards of this many steps. By default the agent's own, if it has one.
         deterministic: Value the greedy policy or, if False, the one that `predict` samples from.
     """
     if isinstance(policy, Dataset):

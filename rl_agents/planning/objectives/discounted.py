@@ -27,7 +27,11 @@ from rl_envs.model.checks import check_number
 
 @dataclass(frozen=True)
 class Discounted(Stationary):
-    """r_0 + gamma r_1 + gamma^2 r_2 + ..., for a gamma below 1."""
+    """r_0 + gamma r_1 + gamma^2 r_2 + ..., for a gamma below 1.
+
+    Args:
+        gamma: The discount, from 0 to below 1: a reward t steps ahead counts gamma^t times.
+    """
 
     criterion = "discounted"
     meaning = "discounted return from the start, with no time limit"

@@ -21,7 +21,12 @@ MAX_POLICY_ENTRIES = 500_000_000
 
 @dataclass(frozen=True)
 class FiniteHorizon(Objective):
-    """r_0 + gamma r_1 + ..., for `horizon` steps. The best policy depends on the time."""
+    """r_0 + gamma r_1 + ..., for `horizon` steps. The best policy depends on the time.
+
+    Args:
+        horizon: How many steps' rewards count.
+        gamma: The discount, from 0 to 1: a reward t steps ahead counts gamma^t times.
+    """
 
     criterion = "finite-horizon"
     meaning = "return from the start within the horizon"

@@ -104,3 +104,11 @@ def test_at_gamma_one_a_low_temperature_is_near_the_hard_optimum():
 def test_a_loop_that_nearly_breaks_even_does_not_make_policy_iteration_cycle():
     mdp = MDP.from_table([[[(1.0, 1, 1.0, False)], [(1.0, 0, 2.0, True)]], [[(1.0, 0, -1 + 1e-13, False)]]])
     assert solve(mdp, 1, method="policy_iteration", max_sweeps=50).value == pytest.approx(2)
+
+
+@pytest.mark.parametrize("gamma", [0.9, 1])
+def test_a_temperature_takes_initial_values_only_with_a_horizon(gamma):
+    with pytest.raises(ValueError, match="leave out initial"):
+        solve("RiverSwim-v0", gamma, temperature=0.1, initial=7.0)
+    plain, raised = (solve("RiverSwim-v0", gamma, temperature=0.1, horizon=1, initial=each) for each in (None, 7.0))
+    assert_allclose(raised.v, plain.v + gamma * 7)

@@ -38,31 +38,45 @@ class FastDQN(networks.NetworkAgent):
     """SB3's `DQN`, with its arguments and defaults, for small networks."""
 
     class Config(networks.NetworkConfig):
-        learning_rate: networks.LearningRate = Field(Constant(1e-4), description="Adam's step size.")
+        learning_rate: networks.LearningRate = Field(
+            Constant(1e-4), description="The step size of the optimiser, Adam: a number or a schedule."
+        )
         buffer_size: Size = Field(1_000_000, description="How many steps are kept for replay.")
         learning_starts: Whole = Field(100, ge=0, description="Steps of random play before any training.")
-        batch_size: Annotated[Size, OneOf(32, 64, 128)] = Field(32, le=1_000_000, description="Steps in a minibatch.")
-        tau: Share = Field(1.0, description="How far the target network moves towards the other.")
-        train_freq: Frequency = Field((4, "step"), description='Rounds between trainings, or (n, "episode").')
+        batch_size: Annotated[Size, OneOf(32, 64, 128)] = Field(
+            32, le=1_000_000, description="How many steps make a minibatch, from which one gradient is worked out."
+        )
+        tau: Share = Field(
+            1.0, description="The share of the way that the target network moves to the trained one. 1 copies it."
+        )
+        train_freq: Frequency = Field(
+            (4, "step"), description='Each env\'s steps between two trainings, or (n, "episode") for n episodes.'
+        )
         gradient_steps: Whole = Field(
             1, ge=-1, le=1_000_000, description="Minibatches in a training; -1 for one per step."
         )
         n_steps: Annotated[Count, OneOf(1, 3)] = Field(
-            1, le=10_000, description="How many real rewards a target holds."
+            1, le=10_000, description="How many real rewards a target holds, before an estimate stands in for the rest."
         )
         target_update_interval: Annotated[Count, Between(10, 2_000, log=True)] = Field(
-            10_000, description="Steps between the target network's moves."
+            10_000, description="Environment steps between two moves of the target network."
         )
         exploration_fraction: Annotated[NotNegative, Between(0.05, 0.8)] = Field(
             0.1, description="The share of the run over which epsilon falls."
         )
-        exploration_initial_eps: Share = Field(1.0, description="Epsilon at first.")
+        exploration_initial_eps: Share = Field(
+            1.0, description="Epsilon, the chance of a random action, at the first step."
+        )
         exploration_final_eps: Annotated[Share, Between(0.02, 0.8, log=True)] = Field(
-            0.05, description="Epsilon at last."
+            0.05, description="The epsilon that is reached and then kept."
         )
         max_grad_norm: Positive = Field(10.0, description="A longer gradient is cut to this length.")
         policy_kwargs: Annotated[DQNPolicy, BeforeValidator(lambda given: given or {}), networks.LAYERS] = Field(
-            None, frozen=True, validate_default=True, description="`net_arch`, `activation_fn`, `optimizer_kwargs`."
+            None,
+            frozen=True,
+            validate_default=True,
+            description="A dict for the network, as in SB3: `net_arch` (the sizes of the hidden layers), "
+            "`activation_fn` and `optimizer_kwargs`.",
         )
         replay_buffer_class: unimplemented(None)  # type: ignore[valid-type]
         replay_buffer_kwargs: unimplemented(None)  # type: ignore[valid-type]
@@ -163,7 +177,11 @@ class FastDQN(networks.NetworkAgent):
         return at_least if unit == "episode" else at_least + -past % (every * self.n_envs)
 
     def action_values(self, observations: Any) -> np.ndarray:
-        """(n, A) Q-values for a batch of observations."""
+        """(n, A) Q-values for a batch of observations.
+
+        Args:
+            observations: A batch of n observations, stacked as a vector env would.
+        """
         return self.outputs(self.q_net, observations)
 
     def action_probabilities(self, observations: Any, deterministic: bool = False) -> np.ndarray:

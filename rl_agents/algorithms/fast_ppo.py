@@ -54,29 +54,44 @@ class FastPPO(networks.NetworkAgent):
     """SB3's `PPO`, with its arguments and defaults, for small networks and `Discrete` actions."""
 
     class Config(networks.NetworkConfig):
-        learning_rate: networks.LearningRate = Field(Constant(3e-4), description="Adam's step size.")
-        n_steps: Annotated[Size, OneOf(32, 64, 128, 256)] = Field(2_048, description="Each env's steps in a rollout.")
-        batch_size: Annotated[Size, OneOf(64, 128, 256)] = Field(64, le=1_000_000, description="Steps in a minibatch.")
-        n_epochs: Annotated[Count, OneOf(5, 10)] = Field(10, le=10_000, description="Passes over each rollout.")
-        gae_lambda: Annotated[Share, Between(0.0, 1.0)] = Field(0.95, description="Lambda of the advantage estimates.")
+        learning_rate: networks.LearningRate = Field(
+            Constant(3e-4), description="The step size of the optimiser, Adam: a number or a schedule."
+        )
+        n_steps: Annotated[Size, OneOf(32, 64, 128, 256)] = Field(
+            2_048, description="Each env's steps in a rollout, the data gathered between two trainings."
+        )
+        batch_size: Annotated[Size, OneOf(64, 128, 256)] = Field(
+            64, le=1_000_000, description="How many steps make a minibatch, from which one gradient is worked out."
+        )
+        n_epochs: Annotated[Count, OneOf(5, 10)] = Field(
+            10, le=10_000, description="How many times a training goes through its rollout."
+        )
+        gae_lambda: Annotated[Share, Between(0.0, 1.0)] = Field(
+            0.95, description="Lambda of the advantages: 0 trusts the critic after one step, 1 uses whole returns."
+        )
         clip_range: Annotated[TimeSchedule, Between(0.05, 0.4)] = Field(
-            Constant(0.2), description="How far a chance's ratio may move from 1."
+            Constant(0.2), description="How far from 1 the ratio of an action's new chance to its old one still pays."
         )
-        clip_range_vf: TimeSchedule | None = Field(None, description="How far a value may move.")
+        clip_range_vf: TimeSchedule | None = Field(
+            None, description="How far the critic's value may move from its old one in the loss. None is no limit."
+        )
         normalize_advantage: Annotated[bool, OneOf(True, False)] = Field(
-            True, description="To mean 0 and deviation 1, in each minibatch."
+            True, description="Scale each minibatch's advantages to mean 0 and standard deviation 1."
         )
-        ent_coef: Annotated[Number, Between(1e-3, 0.5, log=True)] = Field(0.0, description="The weight of the entropy.")
-        vf_coef: Number = Field(0.5, description="The weight of the critic's loss.")
+        ent_coef: Annotated[Number, Between(1e-3, 0.5, log=True)] = Field(
+            0.0, description="The weight of the policy's entropy in the loss. More keeps it exploring."
+        )
+        vf_coef: Number = Field(0.5, description="The weight of the critic's squared error in the loss.")
         max_grad_norm: Positive = Field(0.5, description="A longer gradient is cut to this length.")
         target_kl: Positive | None = Field(
-            None, description="Training on a rollout stops at 1.5 times this divergence."
+            None, description="A training stops once the KL divergence from the old policy is 1.5 times this."
         )
         policy_kwargs: Annotated[PPOPolicy, BeforeValidator(lambda given: given or {}), networks.LAYERS] = Field(
             None,
             frozen=True,
             validate_default=True,
-            description="`net_arch`, `activation_fn`, `ortho_init`, `optimizer_kwargs`.",
+            description="A dict for the networks, as in SB3: `net_arch` (the sizes of the hidden layers), "
+            "`activation_fn`, `ortho_init` and `optimizer_kwargs`.",
         )
         use_sde: unimplemented(False)  # type: ignore[valid-type]
         sde_sample_freq: unimplemented(-1)  # type: ignore[valid-type]
@@ -247,7 +262,11 @@ class FastPPO(networks.NetworkAgent):
         return greedy_probabilities(logits) if deterministic else special.softmax(logits, axis=1)
 
     def state_values(self, observations: Any) -> np.ndarray:
-        """The critic's estimates for a batch of observations."""
+        """The critic's estimates for a batch of observations.
+
+        Args:
+            observations: A batch of n observations, stacked as a vector env would.
+        """
         return self.outputs(self.critic, observations)[:, 0]
 
     def _schedules(self) -> dict[str, Any]:

@@ -85,7 +85,11 @@ class FittedQIteration(Agent):
         self._fitted("latest", self.size)
 
     def action_values(self, observations: Any) -> np.ndarray:
-        """(n, A) Q-values for a batch of observations."""
+        """(n, A) Q-values for a batch of observations.
+
+        Args:
+            observations: A batch of n observations, stacked as a vector env would.
+        """
         seen = self._encoded(observations)
         return self._predict(self._fitted("latest", self.size), seen.values)
 

@@ -80,7 +80,11 @@ class LinearQLearning(Agent):
         return total / max(count, 1)
 
     def action_values(self, observations: Any) -> np.ndarray:
-        """(n, A) Q-values for a batch of observations."""
+        """(n, A) Q-values for a batch of observations.
+
+        Args:
+            observations: A batch of n observations, stacked as a vector env would.
+        """
         seen = self._encoded(observations)
         return np.einsum("nk,nka->na", seen.values, self.weights[seen.indices])
 

@@ -26,7 +26,7 @@ class MCTS(TabularAgent):
 
     class Config(TableConfig):
         simulations: Size = Field(500, description="Episodes that are played in the model for each step.")
-        depth: Size = Field(50, description="The most steps of one of those.")
+        depth: Size = Field(50, description="The most steps in one simulated episode.")
         bonus: Annotated[float, Between(0.1, 3.0, log=True)] = Field(
             1.0, ge=0, description="UCB's scale, as a share of the range of the returns that the search has seen."
         )
@@ -123,7 +123,11 @@ class MCTS(TabularAgent):
             self.tries[node, action], self.means[node, action], self.first_child[node, action] = 0.0, 0.0, 0
 
     def action_values(self, observations: Any) -> np.ndarray:
-        """(n, A) mean returns at the root of a search, for a batch of observations. They are kept in `q`."""
+        """(n, A) mean returns at the root of a search, for a batch of observations. They are kept in `q`.
+
+        Args:
+            observations: A batch of n observations, stacked as a vector env would.
+        """
         searched, own_rng = self._searched.setdefault((self.gamma, self.bonus), set()), self.rng
         self._searched = {(self.gamma, self.bonus): searched}
         try:

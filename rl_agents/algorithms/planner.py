@@ -27,11 +27,19 @@ class Planner(Agent):
     """
 
     class Config(AgentConfig):
-        method: str = Field("auto", description="As for `solve`.")
-        tol: float | None = Field(None, description="Likewise.")
-        horizon: Count | None = Field(None, description="Likewise. The plan then depends on the time.")
-        criterion: str | None = Field(None, description="Likewise.")
-        points: Any = Field(None, description="Of the cart-pole's table, in each dimension.")
+        method: str = Field(
+            "auto", description='A method of `solve`, such as "value_iteration". "auto" picks the fastest.'
+        )
+        tol: float | None = Field(None, description="The most that the values may be off. By default about 1e-8.")
+        horizon: Count | None = Field(
+            None, description="Plan for just this many steps. The plan then depends on the time."
+        )
+        criterion: str | None = Field(
+            None, description='What to maximise: "discounted", "total", "finite-horizon" or "average".'
+        )
+        points: Any = Field(
+            None, description="On a cart-pole, how many lattice points its table has in each of the four dimensions."
+        )
 
         @model_validator(mode="before")
         @classmethod
@@ -52,15 +60,32 @@ class Planner(Agent):
         if self.env is not None:  # otherwise `load` is about to restore the plan
             self._plan()
 
-    def learn(  # type: ignore[override]
+    def learn(
         self,
-        total_timesteps: int = 0,
-        *args: Any,
+        total_timesteps: int | None = 0,
+        callback: Any = None,
+        log_interval: int | None = 1,
+        tb_log_name: str | None = None,
+        reset_num_timesteps: bool = True,
+        progress_bar: bool = False,
+        *,
+        episodes: int | None = None,
         pause_at: Iterable[int] = (),
         on_pause: Callable[[Any], Any] = lambda agent: None,
-        **options: Any,
     ) -> Self:
-        """Plan again if the env or a setting has changed. The arguments are those of other agents."""
+        """Plan again if the env or a setting has changed. It takes other agents' arguments, to stand in for them.
+
+        Args:
+            total_timesteps: Ignored, since planning takes no steps.
+            callback: Ignored, since planning takes no steps.
+            log_interval: Ignored, since planning takes no steps.
+            tb_log_name: Ignored, since planning takes no steps.
+            reset_num_timesteps: Ignored, since planning takes no steps.
+            progress_bar: Ignored, since planning takes no steps.
+            episodes: Ignored, since planning takes no steps.
+            pause_at: `on_pause` is called once for each of these, after planning.
+            on_pause: A function that is called with the agent at each of `pause_at`, to score or to draw it.
+        """
         self._plan()
         for _ in pause_at:
             on_pause(self)
@@ -79,7 +104,11 @@ class Planner(Agent):
         self._plan()
 
     def action_values(self, observations: Any) -> np.ndarray:
-        """(n, A) Q-values for a batch of observations."""
+        """(n, A) Q-values for a batch of observations.
+
+        Args:
+            observations: A batch of n observations, stacked as a vector env would.
+        """
         return Lattice(self.axes).interpolate(self.q, observations) if self.axes else self.q[self._rows(observations)]
 
     def action_probabilities(self, observations: Any, deterministic: bool = False) -> np.ndarray:

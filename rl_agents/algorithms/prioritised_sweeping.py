@@ -15,8 +15,12 @@ class PrioritisedSweeping(TabularAgent):
 
     class Config(ExplorationConfig, TableConfig):
         planning_steps: Updates = Field(10, description="Updates from the queue after each step.")
-        threshold: NotNegative = Field(1e-6, description="Planning rests while no pair can be this far off.")
-        model_size: Size = Field(32, description="Room for next states, on average over states and actions.")
+        threshold: NotNegative = Field(
+            1e-6, description="Planning rests while no Q-value can be this far from its target."
+        )
+        model_size: Size = Field(
+            32, description="How many next states its model can hold, on average over states and actions."
+        )
 
     is_off_policy = True
 

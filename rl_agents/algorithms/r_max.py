@@ -15,7 +15,7 @@ class RMax(ModelBased):
 
     class Config(ModelBased.Config):
         known_after: Annotated[Count, Between(1, 200, log=True)] = Field(
-            20, description="Tries that make a pair known."
+            20, description="How often an action is tried in a state before its model is trusted."
         )
 
     def observe(self, pair: int, step: Step) -> None:

@@ -15,8 +15,12 @@ class ReplayQLearning(TabularAgent):
     """After each step, Q-learning also replays steps that it draws from the most recent ones."""
 
     class Config(TabularAgent.Config):
-        replay_steps: Updates = Field(10, description="Replays after each step.")
-        buffer_size: Size = Field(100_000, le=50_000_000, description="How many steps are kept.")
+        replay_steps: Updates = Field(
+            10, description="How many stored steps are learnt from again after each real one."
+        )
+        buffer_size: Size = Field(
+            100_000, le=50_000_000, description="How many of the latest steps are stored for replay."
+        )
         learning_rate: ShareSchedule = RobbinsMonro(offset=3)  # it falls faster, as each step is used many times
 
     is_off_policy = True

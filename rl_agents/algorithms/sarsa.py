@@ -17,7 +17,7 @@ class Sarsa(TabularAgent):
 
     class Config(TabularAgent.Config):
         n_steps: Annotated[Size, Between(1, 16, log=True)] = Field(
-            1, le=10_000, description="How many real rewards a target holds."
+            1, le=10_000, description="How many real rewards a target holds, before an estimate stands in for the rest."
         )
 
     def begin_episodes(self, n_envs: int) -> None:

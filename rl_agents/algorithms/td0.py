@@ -14,7 +14,9 @@ class TD0(Predictor):
     """Learns Q of a given policy. By default it acts uniformly, so that it learns about every action."""
 
     class Config(Predictor.Config, StepSizeConfig):
-        behaviour: Any = Field("uniform", description="What to act by, in the same forms as the policy.")
+        behaviour: Any = Field(
+            "uniform", description="The policy that chooses the actions, in the same forms as `policy`."
+        )
 
     is_off_policy = True
 

@@ -15,7 +15,9 @@ class UCB(BanditAgent):
 
     class Config(BanditAgent.Config):
         bonus: Annotated[float, Between(0.05, 2.0, log=True)] = Field(
-            math.sqrt(2), ge=0, description="The default is UCB1's, for rewards from 0 to 1."
+            math.sqrt(2),
+            ge=0,
+            description="Scales the bonus for rarely tried actions. The default is UCB1's, for rewards from 0 to 1.",
         )
 
     def index(self, state: int, action: int, pulls: int) -> float:

@@ -14,7 +14,12 @@ MAX_EXTENT = 1e30  # wider ranges stand for "unbounded"
 
 @dataclass(frozen=True)
 class Discretiser:
-    """Cuts each dimension at its `edges`. The outer cells are unbounded, so every observation has one."""
+    """Cuts each dimension at its `edges`. The outer cells are unbounded, so every observation has one.
+
+    Args:
+        edges: For each dimension of the observation, the rising values at which one cell ends and the next begins.
+        kind: The class's name, by which it is recognised in a saved file. Leave it as it is.
+    """
 
     edges: Sequence[Sequence[float]]
     kind: Literal["Discretiser"] = field(default="Discretiser", repr=False, kw_only=True)
@@ -27,7 +32,13 @@ class Discretiser:
 
     @classmethod
     def uniform(cls, low: Any, high: Any, bins: Any) -> "Discretiser":
-        """`bins` equal cells per dimension, given as one number or one for each."""
+        """With cells of equal size.
+
+        Args:
+            low: For each dimension of the observation, the lowest value to cover.
+            high: For each dimension of the observation, the highest value to cover.
+            bins: How many cells a dimension has: one number for all, or one for each.
+        """
         return cls(
             [
                 np.linspace(first, last, count + 1)[1:-1].tolist()
@@ -42,7 +53,15 @@ class Discretiser:
 
 @dataclass(frozen=True)
 class TileCoder:
-    """`tilings` grids, each `tiles` cells across [low, high] and shifted a little. One tile in each is active."""
+    """Several grids over the observations, each shifted a little. One tile in each is active.
+
+    Args:
+        low: For each dimension of the observation, the lowest value to cover.
+        high: For each dimension of the observation, the highest value to cover.
+        tiles: How many tiles span a dimension: one number for all, or one for each.
+        tilings: How many grids there are. More tell nearby observations apart better.
+        kind: The class's name, by which it is recognised in a saved file. Leave it as it is.
+    """
 
     low: Sequence[float]
     high: Sequence[float]

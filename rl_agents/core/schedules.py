@@ -48,6 +48,13 @@ class _NoNumber:
 
 @dataclass(frozen=True)
 class Constant(_NoNumber):
+    """The same value throughout. A plain number means this too.
+
+    Args:
+        value: The value at every step.
+        kind: The class's name, by which it is recognised in a saved file. Leave it as it is.
+    """
+
     value: NotNegative
     kind: Literal["Constant"] = field(default="Constant", repr=False, kw_only=True)
 
@@ -57,7 +64,15 @@ class Constant(_NoNumber):
 
 @dataclass(frozen=True)
 class Linear(_NoNumber):
-    """From `start` to `end` over `steps` steps or, without those, over this `fraction` of the run."""
+    """A straight line from one value to another, which then holds.
+
+    Args:
+        start: The value at the first step.
+        end: The value that is reached and then kept.
+        steps: How many steps it takes to get there.
+        fraction: Without `steps`, the share of the run that it takes: 0.5 is the first half.
+        kind: The class's name, by which it is recognised in a saved file. Leave it as it is.
+    """
 
     start: NotNegative
     end: NotNegative
@@ -72,7 +87,14 @@ class Linear(_NoNumber):
 
 @dataclass(frozen=True)
 class Halving(_NoNumber):
-    """`start`, halved after each `every` steps, down to `end`."""
+    """A value that is halved at regular times.
+
+    Args:
+        start: The value at the first step.
+        every: The steps between two halvings.
+        end: The value below which it never falls.
+        kind: The class's name, by which it is recognised in a saved file. Leave it as it is.
+    """
 
     start: NotNegative
     every: Count
@@ -91,6 +113,12 @@ class RobbinsMonro(_NoNumber):
 
     For a step size n counts visits to the state and action; for epsilon and the temperature, to the state.
     A power in (0.5, 1] meets Robbins and Monro's conditions for convergence.
+
+    Args:
+        offset: Slows the fall: at a power of 1, the value has halved after about this many visits.
+        power: How fast it falls: 1 is like 1 / n, and less is slower.
+        start: The value at the first visit.
+        kind: The class's name, by which it is recognised in a saved file. Leave it as it is.
     """
 
     offset: NotNegative = 0.0

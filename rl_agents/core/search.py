@@ -12,7 +12,13 @@ class SearchRange:
 
 @dataclass(frozen=True)
 class Between(SearchRange):
-    """Whole numbers if both ends are, and else numbers of two digits. With `log`, each factor has the same chance."""
+    """A range for tuning: of whole numbers if both ends are, and else of numbers with two digits.
+
+    Args:
+        low: The least value to try.
+        high: The greatest value to try.
+        log: Search on a log scale, so that 0.001 to 0.01 gets as much room as 0.1 to 1.
+    """
 
     low: float
     high: float
@@ -26,6 +32,12 @@ class Between(SearchRange):
 
 
 class OneOf(SearchRange):
+    """A list of choices for tuning.
+
+    Args:
+        *values: The values that a setting may take, as in `OneOf(32, 64, 128)`.
+    """
+
     def __init__(self, *values: Any) -> None:
         self.values = values
 
@@ -34,7 +46,11 @@ class OneOf(SearchRange):
 
 
 class Parts(SearchRange):
-    """A table, such as a schedule, of which some entries are ranges."""
+    """A table, such as a schedule, of which some entries are ranges.
+
+    Args:
+        **parts: Each entry, as a fixed value or a range: `Parts(kind="Linear", start=1.0, end=Between(0.01, 0.5))`.
+    """
 
     def __init__(self, **parts: Any) -> None:
         self.parts = parts

@@ -26,12 +26,21 @@ from rl_agents.experiments.tuning import tuned_plan
 from rl_agents.planning import Objective
 from rl_envs.model.checks import check_count
 from rl_envs.model.files import PathLike
+from rl_envs.model.signatures import show_keywords
 
 SHOWN_FAILURES = 10
+WHERE = ("out", "workers", "executor", "scheduler", "progress_bar")
+HOW = ("total_timesteps", "gamma", "horizon", "criterion", "checkpoints", "episodes", "deterministic", "wrappers")
 
 
 class RunsFailed(RuntimeError):
-    """Some runs failed. `results` has the others, and `failures` each one's message and traceback."""
+    """Some of an experiment's runs failed.
+
+    Args:
+        results: The runs that did finish.
+        failures: Each failed run's message and traceback, by its name.
+        out: The results folder, or None if there is none.
+    """
 
     def __init__(self, results: Results, failures: dict[str, Failure], out: PathLike | None) -> None:
         lines = [f"  {name}: {failure.message}" for name, failure in list(failures.items())[:SHOWN_FAILURES]]
@@ -63,13 +72,17 @@ def compare(
     """Train each agent on each env from each seed, with one gamma and one step budget, and score it as it learns.
 
     Args:
-        envs: Ids, `module:Class`, env classes, functions that make an env, envs, `MDP`s, or dicts with one of those
-            as `id` and any of `label`, `options`, `wrappers`, `total_timesteps`, `return_range` and `value_range`.
-        agents: Names, `module:Class`, classes, or dicts with `name` and any of `label`, `settings`, `per_env`,
-            `sweep`, `preset` and `seeds`. By default Q-learning, DQN and PPO.
+        envs: Ids, `module:Class`, env classes, functions that make an env, envs, `MDP`s, or dicts with one of those as
+            `id` and any of `label`, `options`, `wrappers`, `total_timesteps`, `return_range` and `value_range`.
+        agents: Names, `module:Class`, classes, or dicts with `name` and any of `label`, `settings`, `per_env`, `sweep`,
+            `preset` and `seeds`. By default Q-learning, DQN and PPO.
         seeds: A number of seeds, counted from 0, or a list of them. By default 5, or 100 with the default agents.
-        gamma, horizon, criterion: The objective that is scored, as for `solve`. Agents train with this gamma, by
-            default 0.99. Under the average criterion it is for training alone.
+        total_timesteps: The environment steps that each run trains for.
+        gamma: The discount that agents train and are scored with, by default 0.99. Under the average criterion it is
+            for training alone.
+        horizon: Score only the rewards of this many steps; undiscounted, unless `gamma` is given.
+        criterion: What is scored: "discounted", "total", "finite-horizon" or "average" (reward per step); or an
+            `Objective`.
         checkpoints: How many times to score after the start, evenly spaced in environment steps.
         episodes: How many episodes make a score where there is no exact one.
         deterministic: Score the greedy policy or, if False, the one that `predict` samples from.
@@ -77,8 +90,10 @@ def compare(
             Gymnasium's, `module:Class`, or dicts with one of those as `name` and its `options`.
         tune: First try this many settings for each agent on each env, on other seeds, and keep the best.
         out: A folder for the runs and the outputs. Runs that it has already are not done again.
-        workers, executor, scheduler: A number of local processes (by default one per core), any
-            `concurrent.futures` executor, or the address of a Dask scheduler.
+        workers: How many local processes train at once. By default one per core.
+        executor: Any `concurrent.futures` executor to train on, in place of `workers`.
+        scheduler: The address of a Dask scheduler to train on, in place of `workers`.
+        progress_bar: Show a progress bar while it runs.
     """
     data = {"envs": envs, "agents": agents, "seeds": seeds, "total_timesteps": total_timesteps, "gamma": gamma}
     data |= {"checkpoints": checkpoints, "episodes": episodes, "deterministic": deterministic}
@@ -92,17 +107,27 @@ def compare(
 
 
 def compare_file(path: PathLike, **where: Any) -> Results:
-    """`compare` for a TOML file with the same keys. Takes `out`, `workers`, `executor`, `scheduler`, `progress_bar`."""
+    """`compare`, for an experiment that is written in a file.
+
+    Args:
+        path: A TOML file whose keys are arguments of `compare`, such as `agents` and `seeds`.
+    """
     data, text = read_file(path)
     return run(data, f"compare_file({os.fspath(path)!r})\n\n# {path}\n{text}", path, **where)
 
 
 @dataclasses.dataclass(frozen=True)
 class Tuning:
-    """The chosen `settings`. `results` holds them against the untuned ones, on new seeds."""
+    """What `tune` returns.
+
+    Args:
+        settings: The best settings found, as keywords for the agent.
+        trials: A row for each trial, with its settings and its score on the seeds that were used to choose.
+        results: The chosen settings against the untuned ones, on new seeds.
+    """
 
     settings: dict[str, Any]
-    trials: pd.DataFrame  # each one's settings and its score, on the seeds that were used to choose
+    trials: pd.DataFrame
     results: Results
 
     def __repr__(self) -> str:
@@ -118,20 +143,16 @@ def tune(
     ranges: dict[str, SearchRange] | None = None,
     **options: Any,
 ) -> Tuning:
-    """Search an agent's settings for the best exact score, with Optuna.
+    """Search an agent's settings for the best exact score, with Optuna. With `out`, a study resumes.
 
     Args:
-        env, agent: As one entry of `compare`'s `envs` and `agents`. The settings that are given there stay fixed.
+        env: An id, an env, or anything else that can be one of `compare`'s `envs`.
+        agent: A name, a class, or a dict as in `compare`'s `agents`. The settings that are given there stay fixed.
         trials: How many settings to try.
-        seeds: Those on which the choice is then reported. It has never seen them.
+        seeds: A number or a list of seeds, on which the choice is then reported. The search has never seen them.
         ranges: By setting, a `Between`, `OneOf` or `Parts`, besides or in place of those in the agent's `Config`.
-        options: Others of `compare`'s, such as `total_timesteps` and `gamma`. With `out`, a study resumes.
     """
-    where = {
-        name: options.pop(name)
-        for name in ("out", "workers", "executor", "scheduler", "progress_bar")
-        if name in options
-    }
+    where = {name: options.pop(name) for name in WHERE if name in options}
     entry = dict(agent) if isinstance(agent, Mapping) else {"name": agent}
     if entry.get("sweep"):
         raise ValueError("tune takes one agent, with no sweep; give ranges instead")
@@ -144,6 +165,10 @@ def tune(
     given = entry.get("settings", {}) | entry.get("per_env", {}).get(results.envs[0], {})
     rows = [trial["settings"] | {"score": trial["score"]} for trial in study["trials"]]
     return Tuning(study["settings"] | given, pd.json_normalize(rows), results)
+
+
+show_keywords(compare_file, compare, WHERE)
+show_keywords(tune, compare, HOW + WHERE)
 
 
 def run(

@@ -16,7 +16,12 @@ TABLES |= {"monte-carlo-control", "prioritised-sweeping"}
 
 
 def preset(agent: Any, env_id: str | None) -> dict[str, Any]:
-    """The settings that `compare` gives an agent, a name or a class, on an env. They may be empty."""
+    """The settings that `compare` gives an agent on an env. They may be empty.
+
+    Args:
+        agent: A name such as "q-learning", or an agent class.
+        env_id: An id such as "FrozenLake-v1", or None for an env without one.
+    """
     kind, env_name = find_agent(agent), env_id and getattr(find_env(env_id), "name", None)
     # A subclass that has changed neither the constructor nor the config takes the same settings.
     config = getattr(kind, "Config", None)

@@ -85,7 +85,11 @@ class Scores:
         return last.merge(self.steps_to_optimum(), on=["env", "agent", "seed"])
 
     def steps_to_optimum(self, within: float = NEAR_OPTIMAL) -> pd.DataFrame:
-        """Each run's steps at its first checkpoint with regret <= `within` x |V*|: inf if none, NaN if sampled."""
+        """Each run's steps at its first checkpoint with regret <= `within` x |V*|: inf if none, NaN if sampled.
+
+        Args:
+            within: How near counts, as a share of the optimal value: 0.05 is within 5%.
+        """
         frame = self.frame
         is_near = _is_near(frame["regret"], frame["optimal_value"], check_number("within", within, 0))
         steps = frame["timesteps"].where(is_near, np.inf).where(frame["regret"].notna())
@@ -98,6 +102,10 @@ class Scores:
         `_low` and `_high` are NaN where the range of a score is unknown. `_median`, `_worst` and the mean's
         `_standard_error` need no range, and nor does `near_optimal`, the share of runs within 5% of the optimum.
         `steps_to_optimum`, `timesteps` and the seconds are medians.
+
+        Args:
+            statistic: How the seeds' scores are summed up: "mean", "median", or "iqm", the mean of their middle half.
+            confidence: The least chance that an interval holds the true figure, such as 0.95.
         """
         check_name("statistic", statistic, STATISTICS)
         rows = []
@@ -124,6 +132,10 @@ class Scores:
         """Over each agent's runs on all envs together, as in rliable: `normalised`, and the share `near_optimal`.
 
         Rank by the share. Where random play is ruinous, even a policy that never arrives has a high `normalised`.
+
+        Args:
+            statistic: How the seeds' scores are summed up: "mean", "median", or "iqm", the mean of their middle half.
+            confidence: The least chance that an interval holds the true figure, such as 0.95.
         """
         check_name("statistic", statistic, STATISTICS)
         optima = np.array([self.manifest["envs"][env]["optimal_value"] for env in self.envs])
@@ -153,6 +165,11 @@ class Scores:
         """On each env, the agents from the best to the worst by one metric of `summary`, with its interval.
 
         By default that is what learning cost. An agent that took no steps, such as the planner, has no such cost.
+
+        Args:
+            metric: The score to rank by, such as "cumulative_regret", "value" or "episode_return".
+            statistic: How the seeds' scores are summed up: "mean", "median", or "iqm", the mean of their middle half.
+            confidence: The least chance that an interval holds the true figure, such as 0.95.
         """
         check_name("metric", metric, _metrics_in(self.final))
         rows = self.summary(statistic, confidence).dropna(subset=metric)
@@ -172,8 +189,11 @@ class Scores:
         Those are each pair of agents on each env. So all their intervals hold at once, and you may pick one afterwards.
 
         Args:
-            env: It may be left out if there is only one.
-            metric: By default "value" or, if some of the scores are sampled, "episode_return".
+            agent: An agent's label, as listed in `agents`.
+            other: The label of the agent whose score is taken off.
+            env: The label of the env to compare them on. It may be left out if there is only one.
+            metric: The score to compare. By default "value" or, if some of the scores are sampled, "episode_return".
+            confidence: The least chance that all these intervals hold the true differences.
         """
         if env is None and len(self.envs) > 1:
             raise ValueError(f"say on which env, as in env={self.envs[0]!r}")
@@ -194,18 +214,33 @@ class Scores:
         )
 
     def main_metric(self, env: str) -> str:
-        """What agents are compared by on an env."""
+        """What agents are compared by on an env.
+
+        Args:
+            env: An env's label, as listed in `envs`.
+        """
         is_exact = (self.final["scoring"][self.final["env"] == env] == "exact").all()
         return self.objective.measure if is_exact else "episode_return"
 
     def probability_of_improvement(self, agent: str, over: str, metric: str = "value") -> float:
-        """The chance that a run of `agent` ends better than a run of `over`, averaged over the envs. A tie is half."""
+        """The chance that a run of `agent` ends better than a run of `over`, averaged over the envs. A tie is half.
+
+        Args:
+            agent: An agent's label, as listed in `agents`.
+            over: The label of the agent that it is set against.
+            metric: The score to go by, such as "value", "regret", "episode_return" or "normalised".
+        """
         sign = -1 if metric in LOSSES else 1
         ours, theirs = (sign * self._scores(each, metric)[..., -1] for each in (agent, over))
         return float(np.mean([probability_of_improvement(*pair) for pair in zip(ours.T, theirs.T, strict=True)]))
 
     def to_rliable(self, metric: str = "normalised", *, over_time: bool = False) -> dict[str, np.ndarray]:
-        """For each agent, (seeds, envs) final scores or, `over_time`, (seeds, envs, checkpoints)."""
+        """For each agent, an array of (seeds, envs) final scores, as the library rliable takes them.
+
+        Args:
+            metric: The score to go by, such as "value", "regret", "episode_return" or "normalised".
+            over_time: Give (seeds, envs, checkpoints) instead, with every score along the way.
+        """
         scores = {agent: self._scores(agent, metric) for agent in self.agents}
         return scores if over_time else {agent: each[..., -1] for agent, each in scores.items()}
 
@@ -218,24 +253,46 @@ class Scores:
         return list(self.manifest["envs"][self.envs[0]]["agents"])
 
     def seeds(self, agent: str) -> list[int]:
+        """The seeds that an agent is run from.
+
+        Args:
+            agent: An agent's label, as listed in `agents`.
+        """
         check_name("agent", agent, agents := self.manifest["envs"][self.envs[0]]["agents"])
         return agents[agent].get("seeds", self.manifest["seeds"])
 
     def tuned_settings(self, env: str, agent: str) -> dict[str, Any]:
-        """What tuning has chosen, if anything, for the settings that were not given."""
+        """What tuning has chosen, if anything, for the settings that were not given.
+
+        Args:
+            env: An env's label, as listed in `envs`.
+            agent: An agent's label, as listed in `agents`.
+        """
         check_name("env", env, self.envs)
         check_name("agent", agent, self.agents)
         return self.manifest["envs"][env]["agents"][agent].get("tuning", {}).get("settings", {})
 
     def agent_file(self, env: str, agent: str, seed: int) -> Path:
-        """The file of a trained agent, for its class's `load`."""
+        """The file of a trained agent, for its class's `load`.
+
+        Args:
+            env: An env's label, as listed in `envs`.
+            agent: An agent's label, as listed in `agents`.
+            seed: The run's seed, as listed by `seeds(agent)`.
+        """
         run = self._run(env, agent, seed)
         if run.record["agent_file"] is None:
             raise ValueError(f"{agent} was not saved, so only its scores and its policy were kept")
         return run.agent_file()
 
     def tables(self, env: str, agent: str, seed: int) -> dict[str, np.ndarray]:
-        """A run's final (S, A) "policy" and, if the agent has one, "q". Empty where the score was sampled."""
+        """A run's final (S, A) "policy" and, if the agent has one, "q". Empty where the score was sampled.
+
+        Args:
+            env: An env's label, as listed in `envs`.
+            agent: An agent's label, as listed in `agents`.
+            seed: The run's seed, as listed by `seeds(agent)`.
+        """
         return self._run(env, agent, seed).tables()
 
     def _run(self, env: str, agent: str, seed: int) -> StoredRun:

@@ -21,10 +21,15 @@ class ExactEvalCallback(EventCallback):
 
     Args:
         eval_env: An env with a finite model, or its id. By default the training env.
-        gamma: By default the model's.
+        eval_freq: The environment steps between two scores.
+        gamma: The discount of the value that is scored. By default the model's.
+        deterministic: Use the agent's greedy action or, if False, the chances that its `predict` samples from.
         best_model_save_path: A folder for `best_model.zip`, the model with the highest value so far.
-        callback_on_new_best, callback_after_eval: As in `EvalCallback`. They see `best_mean_reward` and
-            `last_mean_reward`, the exact episode returns of the best and the last model.
+        callback_on_new_best: An SB3 callback to run after each new highest value. Its parent's `best_mean_reward` is
+            that model's exact episode return.
+        callback_after_eval: An SB3 callback to run after each score. Its parent's `last_mean_reward` is the latest
+            exact episode return.
+        verbose: 1 prints each score, and 0 nothing.
     """
 
     def __init__(

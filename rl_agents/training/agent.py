@@ -9,15 +9,14 @@ import gymnasium as gym
 import numpy as np
 
 from rl_agents.core.functions import CannotCompile, is_ours
-from rl_agents.core.schedules import BY_VISITS
 from rl_agents.evaluation.logged.dataset import Dataset, check_is_data
-from rl_agents.planning.policies import draw_actions, redirected
 from rl_agents.training import callbacks, saving
-from rl_agents.training.acting import behaviour_probabilities, greedy_probabilities
-from rl_agents.training.algorithm import NEVER, AgentConfig, Algorithm
+from rl_agents.training.algorithm import NEVER, AgentConfig
+from rl_agents.training.choosing import Choosing
 from rl_agents.training.episodes import EPISODES, STEPS, EpisodeLog, History
 from rl_agents.training.logged_run import LoggedRun
 from rl_agents.training.observers import Marks, Observer, OnlyLooks, Stop
+from rl_agents.training.progress import Progress
 from rl_agents.training.reporting import Reporter
 from rl_agents.training.run import Run
 from rl_agents.training.signatures import document
@@ -27,7 +26,6 @@ from rl_agents.training.worlds.steppers import Arrival
 from rl_envs import MDP
 from rl_envs.model.checks import check_count
 from rl_envs.model.files import PathLike
-from rl_envs.model.spaces import as_batch, batch_size
 
 MAX_RECORDS = 1_000_000
 # DQN's settings that mean nothing without a network. They are accepted so that its scripts run.
@@ -49,7 +47,7 @@ class Watching(NamedTuple):
     on_pause: Callable[[Any], Any]
 
 
-class Agent(Algorithm):
+class Agent(Choosing, Progress):
     """Made as `Agent(env, ...)` or, as in SB3, `Agent("MlpPolicy", env, ...)`. The env may be an id, or a `Dataset`.
 
     A subclass writes `act`, `update`, and either `action_values` or `action_probabilities`. After `learn`, `driver` is
@@ -112,15 +110,18 @@ class Agent(Algorithm):
         """Train, and return the agent.
 
         Args:
-            total_timesteps: How many more steps to take.
-            callback: One of SB3's, a list of them, or a function.
+            total_timesteps: How many more environment steps to take.
+            callback: One of SB3's callbacks, a list of them, or a function of (locals, globals) that is called at each
+                step.
             log_interval: The least number of episodes between two logs. There are at most 100 logs in a run.
             tb_log_name: The run's name in TensorBoard.
-            reset_num_timesteps: False goes on with the counts, the schedules and the episodes where they were.
-            progress_bar: Show one.
+            reset_num_timesteps: True starts the step count, the schedules and the episodes afresh; False goes on where
+                they were. What has been learnt is kept either way.
+            progress_bar: Show a progress bar while it runs.
             episodes: How many more episodes to finish. A schedule's `fraction` is then a share of these, and
                 `total_timesteps`, if given, is an upper limit.
-            pause_at, on_pause: `on_pause(agent)` is called when `num_timesteps` reaches each of `pause_at`.
+            pause_at: The values of `num_timesteps` at which to call `on_pause`.
+            on_pause: A function that is called with the agent at each of `pause_at`, to score or to draw it.
         """
         if self.env is None:
             raise ValueError("this agent was made or loaded without an env; call set_env, or pass env= to load")
@@ -142,9 +143,13 @@ class Agent(Algorithm):
         """Train on logged steps, in their order and with their actions, and return the agent. No env is stepped.
 
         Args:
-            data: From `collect`, or a `Dataset` of your own.
-            epochs: How many times to go through it.
-            reset_num_timesteps, progress_bar, pause_at, on_pause: As for `learn`.
+            data: The logged steps: from `collect`, or a `Dataset` of your own.
+            epochs: How many times to go through the data.
+            reset_num_timesteps: True starts the step count and the schedules afresh; False goes on where they were.
+                What has been learnt is kept either way.
+            progress_bar: Show a progress bar while it runs.
+            pause_at: The values of `num_timesteps` at which to call `on_pause`.
+            on_pause: A function that is called with the agent at each of `pause_at`, to score or to draw it.
         """
         if not self.is_off_policy:
             raise ValueError(
@@ -164,106 +169,26 @@ class Agent(Algorithm):
             data, check_count("epochs", epochs, 1, 10**7) * len(data), None, reset_num_timesteps, watching
         )
 
-    def predict(
-        self,
-        observation: Any,
-        state: Any = None,
-        episode_start: Any = None,
-        deterministic: bool = False,
-        action_masks: Any = None,
-    ) -> tuple[Any, Any]:
-        """(action, None) for one observation, or (actions, None) for a batch. `deterministic` means greedy.
-
-        An agent whose policy depends on the time returns the steps so far in place of None. Pass them back as `state`.
-        """
-        batch, is_single = as_batch(self.observation_space, observation)
-        masks = None if action_masks is None else np.reshape(action_masks, (-1, self.n_actions)) != 0
-        times = None
-        if (plan := self.timed_policy) is not None:
-            times = np.zeros(batch_size(batch), int) + (0 if state is None else state)
-            times *= True if episode_start is None else np.logical_not(episode_start)
-            chances = np.eye(self.n_actions)[plan[times.clip(max=len(plan) - 1), self._rows(batch)]]
-        elif self._predicts_by_acting(deterministic):
-            chances = np.eye(self.n_actions)[self._acted(batch, masks)]
-        elif masks is not None and type(self).action_probabilities is Agent.action_probabilities:
-            chances = self._masked_probabilities(batch, deterministic, masks)
-        else:
-            chances = self.action_probabilities(batch, deterministic)
-        chances = chances if masks is None else redirected(chances, masks)
-        actions = draw_actions(chances, self._predict_rng) + int(self.action_space.start)
-        return actions[0] if is_single else actions, None if times is None else times + 1
-
-    @property
-    def timed_policy(self) -> np.ndarray | None:
-        """(steps, S) actions, if what the agent does depends on the time. After those steps, the last row holds."""
-        return None
-
-    def action_probabilities(self, observations: Any, deterministic: bool = False) -> np.ndarray:
-        """The (n, A) distribution that `predict` draws from, for a batch of observations."""
-        return self._masked_probabilities(observations, deterministic, self._masks.of(observations))
-
-    @property
-    def num_timesteps(self) -> int:
-        return int(self._log.counts[STEPS])
-
-    @num_timesteps.setter
-    def num_timesteps(self, steps: int) -> None:
-        self._log.counts[STEPS] = check_count("num_timesteps", steps, 0)
-
-    @property
-    def num_episodes(self) -> int:
-        return int(self._log.counts[EPISODES])
-
-    @property
-    def episode_returns(self) -> np.ndarray:
-        """The undiscounted return of each finished episode, oldest first; of the last ten million at most."""
-        return self._log.latest()[0].astype(float)
-
-    @property
-    def episode_lengths(self) -> np.ndarray:
-        """The steps of each of those episodes."""
-        return self._log.latest()[1].astype(np.int64)
-
-    @property
-    def ep_info_buffer(self) -> list[dict[str, float]]:
-        """The return "r" and length "l" of the last 100 episodes, as in SB3."""
-        recent = (each.tolist() for each in self._log.latest(100))
-        return [{"r": float(gained), "l": int(length)} for gained, length in zip(*recent, strict=True)]
-
-    @property
-    def history(self) -> Any:
-        """A DataFrame with a row for each `record_every` steps."""
-        import pandas
-
-        if self.record_every is None:
-            raise ValueError("no history is kept; make the agent with record_every=, a number of steps")
-        return pandas.DataFrame(self._history.rows)
-
-    @property
-    def exploration_rate(self) -> float:
-        """Epsilon now, in a state that has not been visited."""
-        return float(self.curves.epsilon.at(self.num_timesteps))
-
     @property
     def n_envs(self) -> int:
         return 1 if isinstance(self.env, gym.Env) else getattr(self.env, "num_envs", 1)
 
-    @property
-    def logger(self) -> Any:
-        return self._reporter.logger(self)
-
-    def set_logger(self, logger: Any) -> None:
-        self._reporter.set_logger(logger)
-
-    def dump_logs(self) -> None:
-        self._reporter.dump(self)
-
     def set_random_seed(self, seed: int | None = None) -> None:
+        """Start the agent's random draws afresh.
+
+        Args:
+            seed: A whole number that fixes them. None changes nothing.
+        """
         if seed is not None:
             self.seed = seed
             self.rng, self._predict_rng = np.random.default_rng(self.seed).spawn(2)
 
     def set_env(self, env: Any) -> None:
+        """Train on another env from now on.
+
+        Args:
+            env: An env, a vector env or an id, with the same spaces as before.
+        """
         env = gym.make(env) if isinstance(env, str) else env
         check_fits(spaces_of(self), spaces_of(env))
         self.env, self._vec_env, self._arrivals = env, None, None
@@ -281,6 +206,7 @@ class Agent(Algorithm):
         return self._vec_env
 
     def get_vec_normalize_env(self) -> Any:
+        """The `VecNormalize` wrapper of SB3's around the env, or None."""
         if not hasattr(self.env, "venv"):
             return None
         from stable_baselines3.common.vec_env import unwrap_vec_normalize
@@ -288,12 +214,24 @@ class Agent(Algorithm):
         return unwrap_vec_normalize(self.env)
 
     def save(self, path: PathLike | IO[bytes]) -> None:
-        """Write the settings and the state as arrays and JSON, atomically. A path with no suffix gets `.zip`."""
+        """Write the settings and the state as arrays and JSON, atomically.
+
+        Args:
+            path: A path, which gets `.zip` if it has no suffix, or an open binary file.
+        """
         saving.save(self, path)
 
     @classmethod
     def load(cls, path: PathLike | IO[bytes], env: Any = None, *, custom_objects: Any = None, **changes: Any) -> Self:
-        """Read a saved agent. No code in the file is run. Keywords, and `custom_objects`, replace saved settings."""
+        """Read a saved agent. No code in the file is run.
+
+        Args:
+            path: The path that was given to `save`, or an open binary file.
+            env: An env or an id to go on training on. `predict` needs none.
+            custom_objects: As in SB3, a dict of settings that replace saved ones. Names that the file lacks are passed
+                over.
+            **changes: Any of this class's settings, in place of the saved ones, such as `epsilon=0.05`.
+        """
         agent = saving.load(cls, path, custom_objects or {}, changes)
         if env is not None:
             agent.set_env(env)
@@ -399,42 +337,5 @@ class Agent(Algorithm):
         """More columns for `history`."""
         return {}
 
-    def _masked_probabilities(self, observations: Any, deterministic: bool, masks: np.ndarray) -> np.ndarray:
-        values = np.where(masks, self.action_values(observations), -np.inf)
-        if not (values.max(axis=1) < np.inf).all():
-            raise self._diverged()
-        if deterministic:
-            return greedy_probabilities(values)
-        curves = self.curves.epsilon, self.curves.temperature
-        by_visits = any(curve.kind == BY_VISITS for curve in curves)
-        visits = 1 + (self._state_visits(observations) if by_visits else np.zeros(len(values)))
-        return behaviour_probabilities(
-            values, *(np.reshape(each.at(self.num_timesteps, visits), (-1, 1)) for each in curves)
-        )
 
-    def _state_visits(self, observations: Any) -> np.ndarray:
-        return np.zeros(batch_size(observations))
-
-    def _predicts_by_acting(self, deterministic: bool) -> bool:
-        """Whether only a user's own `act` can say what the agent does."""
-        acts_as_ours = is_ours(self.act) and is_ours(getattr(self, "exploration", Agent))
-        if acts_as_ours or not is_ours(self.action_probabilities):
-            return False
-        return not (deterministic and hasattr(self, "action_values"))
-
-    def _acted(self, observations: Any, masks: np.ndarray | None) -> list[int]:
-        training_rng, vars(self)["rng"] = self.rng, self._predict_rng
-        try:
-            with np.errstate(all="ignore"):
-                return [self.act(state, self.num_timesteps) for state in self._states(observations, masks)]
-        finally:
-            vars(self)["rng"] = training_rng
-
-    def _encoded(self, observations: Any) -> Any:
-        batch = as_batch(self.observation_space, observations)[0]
-        return self._encoding(batch_size(batch)).filled(batch)
-
-    def _states(self, observations: Any, masks: np.ndarray | None) -> list[Any]:
-        seen = self._encoded(observations)
-        seen.available[:] = self._masks.of(observations) if masks is None else masks
-        return [seen.at(slot) for slot in range(len(seen.available))]
+document(Agent, has_own_constructor=False)

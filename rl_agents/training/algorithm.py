@@ -24,36 +24,65 @@ class Diverged(ArithmeticError):
 
 
 class Transition(NamedTuple):
-    """One step. A state is a table's row or, for other agents, `Features`. Actions are counted from 0."""
+    """One step, as the `update` of an agent without a table gets it.
+
+    Args:
+        state: The table's row for the observation or, in an agent without a table, its `Features`.
+        action: What it did, counted from 0.
+        reward: What the step paid.
+        next_state: What it saw next, in the same form.
+        next_action: What it will do next. That is drawn before this update, also at a time limit.
+        terminated: Whether the episode really ended, so that nothing follows `next_state`.
+        truncated: Whether a time limit cut it off, so that `next_state` still has a future.
+        time: How many steps the agent has taken before this one.
+        env_index: Which of a vector env's envs this step is in; 0 for a single env.
+    """
 
     state: Any
     action: int
     reward: float
     next_state: Any
-    next_action: int  # what the agent will do next; drawn before this update, also at a time limit
-    terminated: bool  # if so, nothing follows `next_state`
-    truncated: bool  # cut off by a time limit: `next_state` still has a future
-    time: int  # the steps before this one
-    env_index: int  # which of a vector env's episodes this is
+    next_action: int
+    terminated: bool
+    truncated: bool
+    time: int
+    env_index: int
 
 
 class Step(NamedTuple):
-    """One transition between rows of the table, with the settings in force."""
+    """One transition between rows of the table, with the settings in force.
+
+    Args:
+        state: The table's row for what the agent saw.
+        action: What it did, counted from 0.
+        reward: What the step paid.
+        next_state: The row for what it saw next.
+        next_action: What it will do next. That is drawn before this update, also at a time limit.
+        terminated: Whether the episode really ended, so that nothing follows `next_state`.
+        truncated: Whether a time limit cut it off, so that `next_state` still has a future.
+        alpha: The step size for this update.
+        gamma: The agent's discount, from 0 to 1.
+        epsilon: The chance of a random action in `next_state`.
+        temperature: That of the softmax choice, or 0 if the choice is greedy.
+        env_index: Which of a vector env's envs this step is in; 0 for a single env.
+        visits: How often this action has been taken in this state, this time included.
+        time: How many steps the agent has taken before this one.
+    """
 
     state: int
     action: int
     reward: float
     next_state: int
-    next_action: int  # what the agent will do next; drawn before this update, also at a time limit
-    terminated: bool  # if so, nothing follows `next_state`
-    truncated: bool  # cut off by a time limit: `next_state` still has a future
-    alpha: float  # the step size
+    next_action: int
+    terminated: bool
+    truncated: bool
+    alpha: float
     gamma: float
-    epsilon: float  # in `next_state`
+    epsilon: float
     temperature: float
-    env_index: int  # which of a vector env's episodes this is
-    visits: int = 1  # to this state and action, this one included
-    time: int = 0  # the steps before this one
+    env_index: int
+    visits: int = 1
+    time: int = 0
 
 
 def td_target(reward: float, terminated: bool, gamma: float, future: float) -> float:
@@ -65,11 +94,17 @@ class AgentConfig(Settings):
     other_names = dict.fromkeys(("alpha", "lr", "step_size"), "learning_rate") | {"discount": "gamma", "eps": "epsilon"}
     other_names |= dict.fromkeys(("lam", "lambda_", "lambda"), "trace_decay")
 
-    gamma: Share = Field(0.99, description="The discount.")
-    seed: Annotated[Whole, Field(ge=0, le=2**64)] | None = Field(None, description="One seed fixes a run.")
-    record_every: Count | None = Field(None, description="Steps between the rows of `history`.")
-    compiled: bool = Field(True, description="False runs all in Python, with the same result.")
-    verbose: int = Field(0, exclude=True, description="1 prints the logs.")
+    gamma: Share = Field(0.99, description="The discount, from 0 to 1: a reward t steps ahead counts gamma^t times.")
+    seed: Annotated[Whole, Field(ge=0, le=2**64)] | None = Field(
+        None, description="Fixes the random draws of the agent and the env. With None, each run differs."
+    )
+    record_every: Count | None = Field(
+        None, description="Steps between the rows of `history`. With None, no history is kept."
+    )
+    compiled: bool = Field(
+        True, description="False runs all in Python: slower, with the same result, and open to a debugger."
+    )
+    verbose: int = Field(0, exclude=True, description="1 prints the logs while it learns, and 0 nothing.")
     tensorboard_log: Any = Field(None, exclude=True, description="A folder for TensorBoard's logs.")
     device: Any = Field(None, exclude=True, description="Accepted for SB3's sake. All runs on the CPU.")
 
@@ -116,21 +151,42 @@ class Algorithm(Struct):
         """Create the state."""
 
     def begin_episodes(self, n_envs: int) -> None:
-        """Create what is remembered of each env's unfinished episode. It is called when they all start afresh."""
+        """Create what is remembered of each env's unfinished episode. It is called when they all start afresh.
+
+        Args:
+            n_envs: How many envs run side by side.
+        """
 
     def act(self, state: Any, time: int) -> int:
-        """The action to take, counted from 0, after `time` steps."""
+        """The action to take in training, counted from 0.
+
+        Args:
+            state: The table's row for the observation or, in an agent without a table, its `Features`.
+            time: How many steps the agent has taken before this one.
+        """
         raise NotImplementedError("an agent needs the method act(self, state, time)")
 
     def described(self, transition: Transition) -> Any:
-        """What `update` gets for a transition."""
+        """What `update` gets for a transition.
+
+        Args:
+            transition: The step that has just been taken.
+        """
         return transition
 
     def update(self, step: Any) -> None:
-        """Learn from one step."""
+        """Learn from one step.
+
+        Args:
+            step: A `Step` in a tabular agent, and else a `Transition`.
+        """
 
     def after_round(self, time: int) -> None:
-        """Called, compiled, when each env has made a step: the place to plan, or to train on a batch."""
+        """Called, compiled, when each env has made a step: the place to plan, or to train on a batch.
+
+        Args:
+            time: How many steps the agent has taken in all.
+        """
 
     def before_learning(self) -> None:
         """Take note of what the user may have changed. It is called as a run starts, and after each `on_pause`."""

@@ -12,7 +12,14 @@ from rl_agents.training.algorithm import AgentConfig
 
 Updates = Annotated[Whole, Field(ge=0, le=10_000)]  # after each step
 Size = Annotated[Count, Field(frozen=True)]  # of something that is stored
-TraceDecay = Annotated[Share, Field(frozen=True, description="Lambda."), Between(0.0, 0.95)]
+TraceDecay = Annotated[
+    Share,
+    Field(
+        frozen=True,
+        description="Lambda, from 0 to 1: how far back an error is passed. 0 is one step; 1 is like Monte Carlo.",
+    ),
+    Between(0.0, 0.95),
+]
 STEP_SIZES = Parts(
     kind="RobbinsMonro", offset=Between(1.0, 1e3, log=True), power=Between(0.6, 1.0), start=Between(0.1, 1.0)
 )
@@ -22,18 +29,29 @@ AS_IN_DQN = {"exploration_initial_eps": "start", "exploration_final_eps": "end",
 
 class StepSizeConfig(AgentConfig):
     learning_rate: Annotated[ShareSchedule, STEP_SIZES] = Field(
-        RobbinsMonro(offset=100), description="The step size: a number or a schedule."
+        RobbinsMonro(offset=100),
+        description="The step size: how far each update moves towards its target. A number or a schedule.",
     )
 
 
 class ExplorationConfig(AgentConfig):
     epsilon: Annotated[ShareSchedule, EPSILONS] = Field(
-        Linear(1.0, 0.1, fraction=0.5), description="The chance of a random action. With a temperature, by default 0."
+        Linear(1.0, 0.1, fraction=0.5),
+        description="The chance of a random action: a number or a schedule. With a temperature, by default 0.",
     )
-    temperature: Schedule = Field(Constant(0.0), description="Above 0, softmax takes the place of the greedy choice.")
-    exploration_initial_eps: Share | None = Field(None, exclude=True, description="Sets epsilon, as in DQN.")
-    exploration_final_eps: Share | None = Field(None, exclude=True, description="Likewise.")
-    exploration_fraction: float | None = Field(None, exclude=True, description="Likewise.")
+    temperature: Schedule = Field(
+        Constant(0.0),
+        description="Above 0, actions are drawn in proportion to exp(Q / temperature) instead of greedily.",
+    )
+    exploration_initial_eps: Share | None = Field(
+        None, exclude=True, description="Epsilon at the first step, as in DQN. Use it in place of `epsilon`."
+    )
+    exploration_final_eps: Share | None = Field(
+        None, exclude=True, description="The epsilon that is reached and then kept, as in DQN."
+    )
+    exploration_fraction: float | None = Field(
+        None, exclude=True, description="The share of the run over which epsilon falls, as in DQN."
+    )
 
     @model_validator(mode="before")
     @classmethod
@@ -50,5 +68,9 @@ class ExplorationConfig(AgentConfig):
 
 
 class TableConfig(AgentConfig):
-    initial_q: Any = Field(0.0, frozen=True, description="A number, or an (S, A) array.")
-    discretiser: Discretiser | None = Field(None, frozen=True, description="Turns continuous observations into states.")
+    initial_q: Any = Field(
+        0.0, frozen=True, description="The Q-values before any learning: a number, or an (S, A) array."
+    )
+    discretiser: Discretiser | None = Field(
+        None, frozen=True, description="A `Discretiser`, which turns continuous observations into rows of the table."
+    )

@@ -32,7 +32,9 @@ class Explorer(TabularAgent):
     """It is told the time limit and the size of the rewards, and nothing else about the env."""
 
     class Config(TableConfig):
-        horizon: Count | None = Field(None, frozen=True, description="An episode's steps. By default the time limit.")
+        horizon: Count | None = Field(
+            None, frozen=True, description="How many steps of an episode it plans for. By default the env's time limit."
+        )
         reward_range: tuple[float, float] | None = Field(
             None, frozen=True, description="The least and the most of one reward. By default the model's, or 0 to 1."
         )
@@ -79,7 +81,9 @@ class ModelBased(Explorer):
     """
 
     class Config(Explorer.Config):
-        model_size: Size = Field(32, description="Room for next states, on average over states and actions.")
+        model_size: Size = Field(
+            32, description="How many next states its model can hold, on average over states and actions."
+        )
 
     is_off_policy, not_saved = True, ("_solved_at",)
 
@@ -166,7 +170,11 @@ class ModelBased(Explorer):
         self._exploit()
 
     def action_values(self, observations: Any) -> np.ndarray:
-        """(n, A) Q-values for a batch of observations."""
+        """(n, A) Q-values for a batch of observations.
+
+        Args:
+            observations: A batch of n observations, stacked as a vector env would.
+        """
         self._exploit()
         return super().action_values(observations)
 

@@ -56,7 +56,11 @@ class LinearPredictor(Predictor):
         return self.policy[step.state, step.action] / self.acting[step.state, step.action]
 
     def action_values(self, observations: Any) -> Any:
-        """None: it learns no Q."""
+        """None: it learns no Q.
+
+        Args:
+            observations: A batch of n observations, stacked as a vector env would.
+        """
 
     def _true_values(self) -> tuple[Any, np.ndarray]:
         return (), np.empty(0)
@@ -67,14 +71,17 @@ class SGDPredictor(LinearPredictor):
 
     class Config(LinearPredictor.Config):
         learning_rate: Annotated[Schedule, Between(1e-4, 1.0, log=True)] = Field(
-            RobbinsMonro(offset=2_000, power=0.75, start=0.1), description="The step size: a number or a schedule."
+            RobbinsMonro(offset=2_000, power=0.75, start=0.1),
+            description="The step size: how far each update moves towards its target. A number or a schedule.",
         )
         normalise: bool = Field(
             True,
             description="Divide the step size by the largest of the features' squared length times the ratio. If you "
             "give a learning_rate this is off by default, which is the book's rule.",
         )
-        initial_weights: Any = Field(0.0, frozen=True, description="A number, or one for each feature.")
+        initial_weights: Any = Field(
+            0.0, frozen=True, description="The weights before any learning: a number, or one for each feature."
+        )
 
         @model_validator(mode="before")
         @classmethod

@@ -48,7 +48,9 @@ def _by_time(schedule: Any) -> Any:
 
 def unimplemented(default: Any) -> Any:
     """The type of a setting of SB3's that has to keep its default."""
-    return Annotated[Any, _only(default), Field(default, exclude=True, description=f"Only {default!r}.")]
+    return Annotated[
+        Any, _only(default), Field(default, exclude=True, description=f"Taken from SB3, but only as {default!r}.")
+    ]
 
 
 TimeSchedule = Annotated[Schedule, AfterValidator(_by_time)]
@@ -74,10 +76,16 @@ class PolicySettings(Settings):
 
 class NetworkConfig(AgentConfig):
     policy: Literal["MlpPolicy", "MultiInputPolicy"] = Field(
-        "MlpPolicy", exclude=True, description="Or the first argument."
+        "MlpPolicy",
+        exclude=True,
+        description="The kind of network, by SB3's name. It may also be given first, before the env.",
     )
     n_envs: Count | None = Field(
-        None, le=MAX_ENVS, exclude=True, frozen=True, description="Make this many envs, if given an id."
+        None,
+        le=MAX_ENVS,
+        exclude=True,
+        frozen=True,
+        description="How many envs to step side by side, if the env is given as an id.",
     )
     device: Annotated[Literal["auto", "cpu"], BeforeValidator(str)] = Field("auto", exclude=True)
     stats_window_size: unimplemented(100)  # type: ignore[valid-type]
@@ -110,7 +118,13 @@ class NetworkAgent(Agent):
 
     @classmethod
     def from_sb3(cls, model: Any, env: Any = None, **changes: Any) -> Self:
-        """The reverse of `to_sb3`. By default it takes the model's env. Keywords replace settings."""
+        """The reverse of `to_sb3`.
+
+        Args:
+            model: SB3's DQN for `FastDQN`, or its PPO for `FastPPO`.
+            env: An env to go on training on. By default the model's.
+            **changes: Any of this class's settings, in place of the model's, such as `learning_rate=1e-3`.
+        """
         return sb3_models.from_sb3(cls, model, env, changes)
 
     def steps_to_train(self, at_least: int) -> int:

@@ -20,7 +20,11 @@ from rl_envs.env.layers import time_limit
 from rl_envs.extraction.unwrapping import single_env
 from rl_envs.model.checks import check_count
 
-StepSize = Annotated[Schedule, Field(description="The policy's step size."), Between(1e-4, 1.0, log=True)]
+StepSize = Annotated[
+    Schedule,
+    Field(description="The step size of the policy's logits: a number or a schedule."),
+    Between(1e-4, 1.0, log=True),
+]
 FADED = 1e-3
 MEMORY = 0.99  # of the running mean square, per update
 
@@ -60,7 +64,10 @@ class PolicyGradientAgent(TabularAgent):
 
     class Config(TableConfig):
         learning_rate: StepSize = Linear(0.1, 0.0)
-        critic_rate: ShareSchedule = Field(RobbinsMonro(offset=30, power=0.7, start=0.2), description="That of `v`.")
+        critic_rate: ShareSchedule = Field(
+            RobbinsMonro(offset=30, power=0.7, start=0.2),
+            description="The step size of the critic, the estimate `v` of each state's value.",
+        )
         normalise: bool = Field(
             True,
             description="Divide each step by the usual length of the recent ones, so that the size of the rewards does "
@@ -162,10 +169,18 @@ class PolicyGradientAgent(TabularAgent):
         return GradientError(true, mean, (square - mean**2) * episodes / (episodes - 1), episodes)
 
     def action_values(self, observations: Any) -> Any:
-        """None: it learns no Q."""
+        """None: it learns no Q.
+
+        Args:
+            observations: A batch of n observations, stacked as a vector env would.
+        """
 
     def state_values(self, observations: Any) -> np.ndarray:
-        """The critic's estimates for a batch of observations."""
+        """The critic's estimates for a batch of observations.
+
+        Args:
+            observations: A batch of n observations, stacked as a vector env would.
+        """
         return self.v[self.rows(observations)]
 
     def _masked_probabilities(self, observations: Any, deterministic: bool, masks: np.ndarray) -> np.ndarray:

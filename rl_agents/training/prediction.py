@@ -26,9 +26,12 @@ class Predictor(TabularAgent):
 
     class Config(TableConfig):
         policy: Any = Field(
-            "uniform", description='"uniform", one action for all states, or anything `evaluate` takes.'
+            "uniform",
+            description='The policy whose values are learnt: "uniform", one action, or anything `evaluate` takes.',
         )
-        behaviour: Any = Field(None, description="What to act by, in the same forms. By default the policy.")
+        behaviour: Any = Field(
+            None, description="The policy that chooses the actions, in the same forms. By default `policy` itself."
+        )
 
     policy: Any
     behaviour: np.ndarray | None

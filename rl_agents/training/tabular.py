@@ -44,7 +44,12 @@ class TabularAgent(Agent):
         return choose(self.q, state, epsilon, temperature, self.rng.random(), self.rng.random())
 
     def exploration(self, state: int, time: int) -> tuple[float, float]:
-        """(epsilon, temperature) in a state."""
+        """(epsilon, temperature) in a state.
+
+        Args:
+            state: A row of the table.
+            time: How many steps the agent has taken in all.
+        """
         epsilon, temperature, visits = self.curves.epsilon, self.curves.temperature, 1
         if epsilon.kind == BY_VISITS or temperature.kind == BY_VISITS:
             for action in range(self.n_actions):
@@ -62,23 +67,45 @@ class TabularAgent(Agent):
         )  # fmt: skip
 
     def td_error(self, step: Step, future: float) -> float:
-        """r + gamma future - Q(s, a)"""
+        """r + gamma future - Q(s, a)
+
+        Args:
+            step: The `Step` that `update` was given.
+            future: The estimate of the next state's value, such as its highest Q. After an ending it is left out.
+        """
         return td_target(step.reward, step.terminated, self.gamma, future) - self.q[step.state, step.action]
 
     def move_towards(self, step: Step, future: float) -> None:
-        """Q(s, a) += alpha [r + gamma future - Q(s, a)]"""
+        """Q(s, a) += alpha [r + gamma future - Q(s, a)]
+
+        Args:
+            step: The `Step` that `update` was given.
+            future: The estimate of the next state's value, such as its highest Q. After an ending it is left out.
+        """
         self.q[step.state, step.action] += step.alpha * self.td_error(step, future)
 
     def action_values(self, observations: Any) -> np.ndarray:
-        """(n, A) Q-values for a batch of observations."""
+        """(n, A) Q-values for a batch of observations.
+
+        Args:
+            observations: A batch of n observations, stacked as a vector env would.
+        """
         return self.q[self.rows(observations)]
 
     def rows(self, observations: Any) -> np.ndarray:
-        """The row of `q` for each of a batch of observations."""
+        """The row of `q` for each of a batch of observations.
+
+        Args:
+            observations: A batch of n observations, stacked as a vector env would.
+        """
         return self.numbering.many(as_batch(self.observation_space, observations)[0])
 
     def true_q(self, mdp: MDP) -> np.ndarray:
-        """What `history` measures Q against."""
+        """The (S, A) table that `history` measures Q against.
+
+        Args:
+            mdp: The model of the env that it trains on.
+        """
         return optimum(mdp, self.gamma).q
 
     def _look_at(self, spaces: Spaces) -> None:

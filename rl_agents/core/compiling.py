@@ -18,6 +18,8 @@ from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.core.runtime import rtsys
 
+from rl_agents.core.interpreting import INTERPRETER
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
@@ -26,11 +28,15 @@ def compiled(function: Function) -> Function:
     kernel: Any = cached(function)
     if not is_jitted(kernel):
         return function
+    may_be_interpreted = function.__module__.startswith("rl_agents.planning.")
 
     @functools.wraps(function)
     def call(*args: Any) -> Any:
         if not kernel.overloads:
-            kernel.compile(tuple(map(numba.typeof, args)))  # this can take seconds, and is safe to interrupt
+            signature = tuple(map(numba.typeof, args))
+            if may_be_interpreted and INTERPRETER.takes(args) and not _is_on_disk(kernel, signature):
+                return INTERPRETER.call(function, args)
+            kernel.compile(signature)  # this can take seconds, and is safe to interrupt
         with InterruptsHeld():
             return kernel(*args)
 
@@ -55,6 +61,15 @@ def vectorised(function: Function) -> Function:
 def is_jitted(kernel: Any) -> bool:
     """False under `NUMBA_DISABLE_JIT=1`, where numba hands back the plain function."""
     return hasattr(kernel, "signatures")
+
+
+@functools.cache
+def _is_on_disk(kernel: Any, signature: Any) -> bool:
+    cache = kernel._cache
+    try:
+        return cache._index_key(signature, kernel.targetctx.codegen()) in cache._cache_file._load_index()
+    except Exception:  # there is no cache, or a damaged one
+        return False
 
 
 class _ForgivingCache(FunctionCache):

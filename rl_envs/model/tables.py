@@ -2,6 +2,7 @@
 
 from array import array
 from collections.abc import Iterable, Mapping
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -25,9 +26,7 @@ class OutcomeColumns:
         self.offsets.append(len(self._numbers) // 4)
 
     def arguments(self) -> dict[str, Any]:
-        columns = np.frombuffer(self._numbers).reshape(-1, 4).T
-        names = ("probabilities", "next_states", "rewards", "terminated")
-        return {"offsets": np.array(self.offsets), **dict(zip(names, columns, strict=True))}
+        return _arguments(np.array(self.offsets), self._numbers)
 
 
 def malformed(place: str, outcome: Any) -> ModelError:
@@ -46,21 +45,45 @@ def read_table(table: Any) -> dict[str, Any]:
     n_actions = 1 + max(max(actions, default=0) for actions in rows)
     check_size(len(rows), len(rows) * n_actions)
 
-    columns = OutcomeColumns()
-    for state, actions in enumerate(rows):
-        for action in range(n_actions):
-            outcome = listed = actions.get(action, ())
-            try:
-                for outcome in listed:
-                    columns.add(*outcome)
-            except (TypeError, ValueError):
-                raise malformed(f"state {state}, action {action}", outcome) from None
-            columns.end_row()
-    arguments = columns.arguments()
+    listed = [actions.get(action, ()) for actions in rows for action in range(n_actions)]
+    try:
+        arguments = _columns_of(listed)
+    except (TypeError, ValueError):
+        _find_the_fault(listed, n_actions)
+        raise
     return {**arguments, "action_mask": np.diff(arguments["offsets"]).reshape(-1, n_actions) > 0}
 
 
+def _columns_of(listed: list[Any]) -> dict[str, Any]:
+    """The loops are all in C: Gymnasium's tables are read anew by each call that is given such an env."""
+    if not set(map(type, listed)) <= {list, tuple}:
+        listed[:] = [list(each) if isinstance(each, Iterable) else each for each in listed]
+    outcomes = list(chain.from_iterable(listed))
+    if set(map(len, outcomes)) - {4}:
+        raise ValueError("an outcome has four parts")
+    numbers = array("d", list(chain.from_iterable(outcomes)))
+    if not np.isin(np.frombuffer(numbers)[3::4], (0, 1)).all():
+        raise ValueError("terminated must be True or False")
+    return _arguments(np.cumsum([0, *map(len, listed)]), numbers)
+
+
+def _find_the_fault(listed: list[Any], n_actions: int) -> None:
+    for row, outcomes in enumerate(listed):
+        for outcome in outcomes if isinstance(outcomes, Iterable) else [outcomes]:
+            try:
+                _columns_of([[outcome]])
+            except (TypeError, ValueError):
+                raise malformed(f"state {row // n_actions}, action {row % n_actions}", outcome) from None
+
+
+def _arguments(offsets: np.ndarray, numbers: Any) -> dict[str, Any]:
+    names = ("probabilities", "next_states", "rewards", "terminated")
+    return {"offsets": offsets, **dict(zip(names, np.frombuffer(numbers).reshape(-1, 4).T, strict=True))}
+
+
 def _numbered(entries: Any, place: str) -> Mapping[int, Any]:
+    if type(entries) is dict and set(map(type, entries)) == {int} and min(entries) >= 0:
+        return entries
     if not isinstance(entries, Iterable) or isinstance(entries, str):
         raise ModelError(f"{place} must be a dict or a list, not {entries!r}")
     if not isinstance(entries, Mapping):

@@ -10,9 +10,12 @@ import typer
 
 from rl_agents import planning
 from rl_agents.cli.assignments import assigned
-from rl_agents.cli.solving import find_model, show_solution
+from rl_agents.cli.envs import named_env
+from rl_agents.cli.solving import check_animation, show_solution, write_animation
 from rl_agents.experiments.registry import known_agents
 from rl_agents.planning.objectives import CRITERIA, objective_of
+from rl_envs import tabulate
+from rl_envs.extraction.access import checked_model
 from rl_envs.model.checks import check_name
 from rl_envs.registration import ENVIRONMENTS
 from rl_envs.rendering.text import printable
@@ -30,6 +33,12 @@ Criterion = Annotated[str | None, typer.Option(metavar="NAME", help=f"One of {',
 
 def _repeated(flag: str, metavar: str, explanation: str) -> Any:
     return typer.Option(flag, metavar=metavar, help=f"{explanation} May be repeated.")
+
+
+Env = Annotated[str, typer.Argument(metavar="ID", help="Or module:Class, or a CSV file of transitions.")]
+Options = Annotated[list[str] | None, _repeated("--option", "KEY=VALUE", "An option of the env; of a CSV file, start.")]
+Ignored = Annotated[list[str] | None, _repeated("--ignore", "NAME", "An attribute that is no part of the state.")]
+MaxStates = Annotated[int | None, typer.Option(help="Explore a simulator up to this many states.")]
 
 
 @app.command()
@@ -116,7 +125,7 @@ def report(folder: Path, statistic: Statistic = "mean") -> None:
 
 @app.command()
 def solve(
-    env: Annotated[str, typer.Argument(metavar="ID", help="Or module:Class, or a CSV file of transitions.")],
+    env: Env,
     gamma: Annotated[float | None, typer.Option(help="[default: 0.99, or 1 with a horizon]")] = None,
     tol: Annotated[float | None, typer.Option(help="The largest error allowed.  [default: 1e-8]")] = None,
     method: Annotated[str, typer.Option(help=f"One of {', '.join(planning.METHODS)}.")] = "auto",
@@ -124,18 +133,88 @@ def solve(
     criterion: Criterion = None,
     temperature: Annotated[float | None, typer.Option(help="Also pay this much times the entropy.")] = None,
     hardness: Annotated[bool, typer.Option("--hardness", help="Also show what makes it hard to learn.")] = False,
-    option: Annotated[
-        list[str] | None, _repeated("--option", "KEY=VALUE", "An option of the env; of a CSV file, start.")
+    sweeps: Annotated[
+        int | None, typer.Option(metavar="N", help="Stop after N sweeps, or steps of policy iteration.")
     ] = None,
-    ignore: Annotated[
-        list[str] | None, _repeated("--ignore", "NAME", "An attribute that is no part of the state.")
+    animate: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write the sweeps as a .gif or an .html page.")
     ] = None,
-    max_states: Annotated[int | None, typer.Option(help="Explore a simulator up to this many states.")] = None,
+    option: Options = None,
+    ignore: Ignored = None,
+    max_states: MaxStates = None,
 ) -> None:
     """Show an env's optimal values, and all its optimal actions."""
-    objective, options = objective_of(gamma, horizon, criterion), assigned("--option", option or [], [env])[env]
-    model = find_model(env, options, ignore or [], max_states)
-    show_solution(env, model, objective, hardness, tol=tol, method=method, temperature=temperature)
+    objective = objective_of(gamma, horizon, criterion)
+    if animate is not None:
+        check_animation(animate, objective, method, temperature)
+    model = checked_model(named_env(env, option or []), ignore or [], max_states)
+    show_solution(env, model, objective, hardness, tol=tol, method=method, temperature=temperature, sweeps=sweeps)
+    if animate is not None:
+        write_animation(animate, model, objective, method, sweeps)
+
+
+@app.command()
+def play(
+    env: Env,
+    gamma: Annotated[
+        float | None, typer.Option(help="The discount by which moves are judged.  [default: 0.99]")
+    ] = None,
+    seed: Annotated[int | None, typer.Option(help="Fixes the env's luck.  [default: a new one each time]")] = None,
+    option: Options = None,
+    ignore: Ignored = None,
+    max_states: MaxStates = None,
+) -> None:
+    """Play an episode, with the arrow keys or with actions from a pipe, and see what each move costs."""
+    from rl_agents.cli import playing
+
+    objective, made = objective_of(gamma), named_env(env, option or [])
+    twin = tabulate(made, ignore=ignore or [], max_states=max_states)
+    playing.play(env, playing.Game(made, twin, objective, seed))
+
+
+@app.command()
+def evaluate(
+    env: Env,
+    file: Annotated[
+        Path, typer.Argument(metavar="FILE", help="An agent's .zip, or a table: .npy, .json, CSV or text.")
+    ],
+    gamma: Annotated[
+        float | None, typer.Option(help="[default: the agent's own, or 0.99, or 1 with a horizon]")
+    ] = None,
+    horizon: Annotated[int | None, typer.Option(help="Score the return of this many steps.")] = None,
+    criterion: Criterion = None,
+    deterministic: Annotated[
+        bool,
+        typer.Option("--deterministic/--stochastic", help="Score an agent's greedy policy, or the one it samples."),
+    ] = True,
+    diagnose: Annotated[bool, typer.Option("--diagnose", help="Also show the decisions that cost the most.")] = False,
+    q_values: Annotated[bool, typer.Option("--q-values", help="The table holds Q-values; take the highest.")] = False,
+    by_number: Annotated[
+        bool | None, typer.Option("--numbers/--names", help="What a table means, where names are numbers too.")
+    ] = None,
+    agent: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Or module:Class. By default the file tells the class.")
+    ] = None,
+    option: Options = None,
+    ignore: Ignored = None,
+    max_states: MaxStates = None,
+) -> None:
+    """Score a saved agent or a policy table. SB3's files hold pickles, which run code: give only those you trust."""
+    from rl_agents.cli import evaluating
+
+    objective_of(gamma, horizon, criterion)  # to refuse bad ones before the work
+    if not file.exists() and Path(f"{file}.zip").is_file():  # `save` adds the suffix
+        file = Path(f"{file}.zip")
+    is_agent = agent is not None or evaluating.is_agent_file(file)
+    if is_agent and (q_values or by_number is not None):
+        raise ValueError("--q-values, --names and --numbers are for a table, not for a saved agent")
+    made, exploring = named_env(env, option or []), {"ignore": ignore or [], "max_states": max_states}
+    if is_agent:
+        policy, scored_on = evaluating.saved_agent(file, agent, made, exploring)
+    else:
+        policy, scored_on = evaluating.saved_table(file, made, exploring, q_values, by_number)
+    terms = {"gamma": gamma, "horizon": horizon, "criterion": criterion}
+    evaluating.show_score(file, env, policy, scored_on, terms, deterministic, diagnose)
 
 
 @app.command()

@@ -6,9 +6,9 @@ import sys
 import pandas as pd
 import psutil
 import pytest
+from PIL import Image
 
 from rl_agents import load_results, solve
-from rl_agents.cli import main
 from tests.helpers import command, quick_compare, scores, wait_until
 from tests.simulators import shop_by_hand
 
@@ -34,21 +34,6 @@ entry-points."rl_agents.agents".always-right = "always_right:AlwaysRight"
 """
 
 
-@pytest.fixture
-def run(monkeypatch, capsys, tmp_path):
-    """Runs the command in this process, and gives its exit status, or message, and its output."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "path", list(sys.path))
-
-    def run(line):
-        monkeypatch.setattr(sys, "argv", ["exact-rl", *line.split()])
-        with pytest.raises(SystemExit) as caught:
-            main()
-        return caught.value.code, capsys.readouterr().out
-
-    return run
-
-
 def test_solve_and_list(run):
     status, output = run("solve LectureMaze-v0 --gamma 0.9")
     assert (status, "0.6905 ↑" in output, "0.5033947226" in output) == (0, True, True)
@@ -68,6 +53,22 @@ def test_solve_a_simulator_and_a_csv_file(run, tmp_path):
     (tmp_path / "walk.csv").write_text("state,action,next_state,probability,reward\na,go,b,1,1\nb,go,end,1,2\n")
     assert "state 0 ('a'), 2," in run("solve walk.csv --gamma 0.5")[1]
     assert "state 1 ('b'), 2," in run("solve walk.csv --option start=b")[1]
+
+
+def test_solve_for_a_few_sweeps(run):
+    output = run("solve LectureMaze-v0 --gamma 0.9 --sweeps 2")[1]
+    assert "after 2 sweeps of value iteration" in output and "optimal" not in output
+    assert "0.9 →" in output and "0.81" not in output
+    assert "from the start 0, where the optimum is 0.5033947226" in output
+    assert "after 1 step of policy iteration" in run("solve LectureMaze-v0 --method policy_iteration --sweeps 1")[1]
+
+
+def test_solve_writes_an_animation(run, tmp_path):
+    assert run("solve LectureMaze-v0 --gamma 0.9 --sweeps 2 --animate sweeps.gif")[0] == 0
+    with Image.open(tmp_path / "sweeps.gif") as picture:
+        assert picture.n_frames == 3
+    assert run("solve LectureMaze-v0 --method policy_iteration --sweeps 1 --animate steps.html")[0] == 0
+    assert "data:image" in (tmp_path / "steps.html").read_text("utf-8")
 
 
 def test_a_missing_argument_is_named():
@@ -99,6 +100,16 @@ def test_compare_and_report(run, tmp_path):
         ("solve FrozenLake-v1 --option map_name=5x5", "5x5"),
         ("solve CartPole-v1", "no finite model"),
         ("solve RiverSwim-v0 --gamma 1", "state 0"),
+        ("solve LectureMaze-v0 --sweeps -1", "sweeps must be"),
+        ("solve CartPole-v1 --animate sweeps.mp4", ".gif"),
+        ("solve CartPole-v1 --animate nowhere/sweeps.gif", "no folder nowhere"),
+        ("solve CartPole-v1 --animate sweeps.gif --horizon 5", "not with --horizon"),
+        ("solve CartPole-v1 --animate sweeps.gif --method gauss_seidel", "not --method gauss_seidel"),
+        ("play CartPole-v1", "no finite model"),
+        ("play LectureMaze-v0 --seed -1", "seed must be"),
+        ("evaluate LectureMaze-v0 missing.csv", "missing.csv"),
+        ("evaluate LectureMaze-v0 missing.zip", "missing.zip"),
+        ("evaluate LectureMaze-v0 policy.pkl", "is a pickle"),
         ("compare --agent qlearning", "Did you mean 'q-learning'"),
         ("compare --agent nowhere:Agent", "No module named 'nowhere'"),
         ("compare --agent sarsa --set epsilon", "KEY=VALUE"),

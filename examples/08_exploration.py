@@ -30,8 +30,9 @@ print("lost in each episode on the way:", river.cumulative_regret / careless.num
 agents = ["psrl", "ucbvi", "r-max", "optimistic-q-learning", "ucrl2", "q-learning"]
 results = compare(["RiverSwim-v0"], agents, seeds=SEEDS, total_timesteps=10_000)
 print(results.ranking().to_string())
-_, (left, middle, right) = plt.subplots(1, 3, figsize=(14, 4), layout="constrained")
-plot_learning_curves(results, ax=left, metric="cumulative_regret")
+_, ax = plt.subplots(layout="constrained")
+plot_learning_curves(results, ax=ax, metric="cumulative_regret")
+plt.savefig(FIGURES / "exploration_river.png")
 
 # %% [markdown]
 # ## The bandit
@@ -47,21 +48,24 @@ def regret_curve(kind, marks, seed, **settings):
     return curve
 
 
+_, ax = plt.subplots(layout="constrained")
 pulls = np.geomspace(10, 100_000, 13).astype(int)
 for label, kind, settings in (
     ("Thompson sampling", ThompsonSampling, {}),
     ("UCB", UCB, {}),
     ("epsilon 0.1", QLearning, {"epsilon": 0.1}),
 ):
-    middle.plot(pulls, np.mean([regret_curve(kind, pulls, seed, **settings) for seed in range(SEEDS)], 0), label=label)
-middle.set(title="Bandit-v0", xscale="log", xlabel="pulls", ylabel="cumulative regret", ylim=(0, 600))
-middle.legend()
+    ax.plot(pulls, np.mean([regret_curve(kind, pulls, seed, **settings) for seed in range(SEEDS)], 0), label=label)
+ax.set(title="Bandit-v0", xscale="log", xlabel="pulls", ylabel="cumulative regret", ylim=(0, 600))
+ax.legend()
+plt.savefig(FIGURES / "exploration_bandit.png")
 
 # %% [markdown]
 # ## The deep sea
 # Only one path in 2^size leads to the treasure. Acting at random takes about that many episodes to find it.
 
 # %%
+_, ax = plt.subplots(layout="constrained")
 sizes = range(2, SEA + 1, 2)
 for label, kind, settings in (("PSRL", PSRL, {}), ("R-max", RMax, {}), ("epsilon 1", QLearning, {"epsilon": 1.0})):
     first_finds = []
@@ -70,7 +74,7 @@ for label, kind, settings in (("PSRL", PSRL, {}), ("R-max", RMax, {}), ("epsilon
         agents = [kind(gym.make("DeepSea-v0", size=size, map_seed=seed), seed=seed, **settings) for seed in range(5)]
         found = [agent.learn(episodes=budget).episode_returns > 0.5 for agent in agents]
         first_finds.append(np.median([each.argmax() + 1 if each.any() else np.inf for each in found]))
-    right.plot(sizes, first_finds, "o-", label=label)
-right.set(title="DeepSea-v0", yscale="log", xlabel="size", ylabel="episodes until the treasure (median of 5)")
-right.legend()
-plt.savefig(FIGURES / "exploration.png")
+    ax.plot(sizes, first_finds, "o-", label=label)
+ax.set(title="DeepSea-v0", yscale="log", xlabel="size", ylabel="episodes until the treasure (median of 5)")
+ax.legend()
+plt.savefig(FIGURES / "exploration_deep_sea.png")

@@ -14,7 +14,6 @@ from rl_agents import ActorCritic, Reinforce, gradient_ascent, policy_gradient, 
 EPISODES = 2_000 if os.environ.get("QUICK") else 100_000
 FIGURES = Path("figures")
 FIGURES.mkdir(exist_ok=True)
-_, (left, middle, right) = plt.subplots(1, 3, figsize=(14, 4), layout="constrained")
 
 # %% [markdown]
 # ## A best policy that is mixed
@@ -23,6 +22,7 @@ _, (left, middle, right) = plt.subplots(1, 3, figsize=(14, 4), layout="constrain
 # the states apart.
 
 # %%
+_, ax = plt.subplots(layout="constrained")
 marks = range(0, 50_001, 500)
 for label, kind, settings in (
     ("REINFORCE", Reinforce, {"baseline": False}),
@@ -33,23 +33,26 @@ for label, kind, settings in (
     kind("ShortCorridor-v0", gamma=1, initial_q=np.log([[0.95, 0.05]]), seed=0, **settings).learn(
         marks[-1], pause_at=marks, on_pause=lambda agent, to=chances: to.append(agent.action_probabilities([0])[0, 1])
     )
-    left.plot(marks, chances, label=label)
+    ax.plot(marks, chances, label=label)
 best = gradient_ascent("ShortCorridor-v0", gamma=1, learning_rate=0.05).policy[0, 1]
-left.axhline(best, color="black", linestyle="--", label="exact ascent")
-left.set(title="ShortCorridor-v0", xlabel="environment steps", ylabel="chance of going right")
-left.legend()
+ax.axhline(best, color="black", linestyle="--", label="exact ascent")
+ax.set(title="ShortCorridor-v0", xlabel="environment steps", ylabel="chance of going right")
+ax.legend()
+plt.savefig(FIGURES / "gradients_corridor.png")
 
 # %% [markdown]
 # ## With no noise at all
 # Even the exact gradient is slow, since it is small wherever the policy seldom goes. The natural gradient is not.
 
 # %%
+_, ax = plt.subplots(layout="constrained")
 lake = gym.make("FrozenLake-v1")
 for label, natural in (("gradient", False), ("natural gradient", True)):
-    middle.plot(gradient_ascent(lake, learning_rate=10, steps=100, natural=natural).values, label=label)
-middle.axhline(solve(lake).value, color="black", linestyle="--", label="optimum")
-middle.set(title="FrozenLake-v1, exact ascent", xlabel="steps of size 10", ylabel="value at gamma 0.99")
-middle.legend()
+    ax.plot(gradient_ascent(lake, learning_rate=10, steps=100, natural=natural).values, label=label)
+ax.axhline(solve(lake).value, color="black", linestyle="--", label="optimum")
+ax.set(title="FrozenLake-v1, exact ascent", xlabel="steps of size 10", ylabel="value at gamma 0.99")
+ax.legend()
+plt.savefig(FIGURES / "gradients_lake.png")
 
 # %% [markdown]
 # ## Bias and variance
@@ -73,12 +76,13 @@ for label, (kind, critic, settings) in estimators.items():
     agent.v[:] = critic
     errors.append(agent.gradient_error(EPISODES))
     print(f"{label:28}", errors[-1])
+_, ax = plt.subplots(figsize=(8, 4.8), layout="constrained")
 rows = np.arange(len(errors))
-right.plot([each.bias / length for each in errors], rows, "o", label="measured bias")
-right.plot([each.noise / length for each in errors], rows, "k|", markersize=14, label="what chance alone gives")
-right.plot([each.variance**0.5 / length for each in errors], rows, "s", label="deviation of one episode")
-right.set(title="LectureLabyrinth-v0", xscale="log", xlabel="as a multiple of the true gradient's length")
-right.set_yticks(rows, estimators)
-right.set_ylim(len(rows) + 0.8, -0.5)
-right.legend(loc="lower left")
-plt.savefig(FIGURES / "policy_gradients.png")
+ax.plot([each.bias / length for each in errors], rows, "o", label="measured bias")
+ax.plot([each.noise / length for each in errors], rows, "k|", markersize=14, label="what chance alone gives")
+ax.plot([each.variance**0.5 / length for each in errors], rows, "s", label="deviation of one episode")
+ax.set(title="LectureLabyrinth-v0", xscale="log", xlabel="as a multiple of the true gradient's length")
+ax.set_yticks(rows, estimators)
+ax.set_ylim(len(rows) + 0.8, -0.5)
+ax.legend(loc="lower left")
+plt.savefig(FIGURES / "gradients_bias.png")

@@ -14,16 +14,17 @@ from rl_agents import LSTD, GradientTD, LinearTD, best_fit, td_fixed_point
 
 FIGURES = Path("figures")
 FIGURES.mkdir(exist_ok=True)
-_, (left, middle, right) = plt.subplots(1, 3, figsize=(14, 4), layout="constrained")
 
 walk, inside = gym.make("RandomWalk-v0", size=19), np.arange(1, 20)
 groups = np.eye(4)[(np.arange(21) // 5).clip(max=3)]  # five neighbours share one weight
 fixed, best = td_fixed_point(walk, groups, gamma=0.9), best_fit(walk, groups, gamma=0.9)
-left.plot(inside, best.true_v[inside], "k--", label="true values")
-left.step(inside, best.v[inside], where="mid", label=f"best fit, error {best.error:.3f}")
-left.step(inside, fixed.v[inside], where="mid", label=f"TD's fixed point, error {fixed.error:.3f}")
-left.set(title="A random walk with four features", xlabel="state", ylabel="value at gamma 0.9", xticks=inside[::3])
-left.legend()
+_, ax = plt.subplots(layout="constrained")
+ax.plot(inside, best.true_v[inside], "k--", label="true values")
+ax.step(inside, best.v[inside], where="mid", label=f"best fit, error {best.error:.3f}")
+ax.step(inside, fixed.v[inside], where="mid", label=f"TD's fixed point, error {fixed.error:.3f}")
+ax.set(title="A random walk with four features", xlabel="state", ylabel="value at gamma 0.9", xticks=inside[::3])
+ax.legend()
+plt.savefig(FIGURES / "approximation_walk.png")
 
 # %% [markdown]
 # ## All three learners go to the fixed point, not to the best fit
@@ -37,14 +38,16 @@ def curve(agent, marks, measure):
     return points
 
 
+_, ax = plt.subplots(layout="constrained")
 marks = np.geomspace(1_000, 3_000_000, 25).astype(int)
 for kind in (LinearTD, GradientTD, LSTD):
     agents = [kind(walk, features=groups, gamma=0.9, seed=seed) for seed in range(5)]
     curves = [curve(agent, marks, lambda agent: np.abs(agent.weights - fixed.weights).max()) for agent in agents]
-    middle.loglog(marks, np.mean(curves, axis=0), label=kind.__name__)
-middle.axhline(np.abs(best.weights - fixed.weights).max(), color="black", linestyle="--", label="the best fit")
-middle.set(title="The same walk, mean of 5 seeds", xlabel="steps", ylabel="distance from TD's fixed point")
-middle.legend()
+    ax.loglog(marks, np.mean(curves, axis=0), label=kind.__name__)
+ax.axhline(np.abs(best.weights - fixed.weights).max(), color="black", linestyle="--", label="the best fit")
+ax.set(title="The same walk, mean of 5 seeds", xlabel="steps", ylabel="distance from TD's fixed point")
+ax.legend()
+plt.savefig(FIGURES / "approximation_learners.png")
 
 # %% [markdown]
 # ## Baird's star
@@ -55,10 +58,11 @@ star = gym.make("Baird-v0")
 base = star.unwrapped
 terms = {"features": base.features, "policy": base.target_policy, "behaviour": base.behaviour}
 print(td_fixed_point(star, **terms))
+_, ax = plt.subplots(layout="constrained")
 marks = np.arange(0, 5_001, 50)
 for kind in (LinearTD, GradientTD):
     agent = kind(star, learning_rate=0.005, initial_weights=base.initial_weights, seed=0, **terms)
-    right.semilogy(marks, curve(agent, marks, lambda agent: np.sqrt(np.mean(agent.v**2))), label=kind.__name__)
-right.set(title="Baird-v0", xlabel="steps", ylabel="root mean squared error")
-right.legend()
-plt.savefig(FIGURES / "approximation.png")
+    ax.semilogy(marks, curve(agent, marks, lambda agent: np.sqrt(np.mean(agent.v**2))), label=kind.__name__)
+ax.set(title="Baird-v0", xlabel="steps", ylabel="root mean squared error")
+ax.legend()
+plt.savefig(FIGURES / "approximation_star.png")

@@ -6,7 +6,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import jupytext
 import pytest
+from jupyter_client import AsyncKernelManager
+from jupyter_client.kernelspec import KernelSpecManager
+from nbclient import NotebookClient
+from PIL import Image
 
 from rl_agents.experiments.registry import AGENTS
 from rl_envs.registration import ENVIRONMENTS
@@ -14,6 +19,7 @@ from tests.helpers import command
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+EXAMPLES = sorted(ROOT.glob("examples/*.py"))
 # Stand-ins for Slurm's commands, which run a job on this machine.
 SLURM = {
     "sbatch": 'bash -c "$(sed \'s/^[^#]/exec &/\' "$1")" >/dev/null 2>&1 &\necho $!',
@@ -43,9 +49,38 @@ def test_the_snippets_run(page, tmp_path):
     assert run("page.py", tmp_path) == 0
 
 
-@pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda script: script.name)
-def test_the_examples_run(script, tmp_path):
-    assert run(script, tmp_path) == 0
+def run_as_notebook(script, folder):
+    """The notebook's code cells, with their outputs."""
+    notebook = jupytext.read(script)
+    # With no folders to search, the only kernel is that of this Python.
+    kernel = AsyncKernelManager(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]), ip="127.0.0.1")
+    settings = {"QUICK": "1", "MPLBACKEND": "module://matplotlib_inline.backend_inline", "IPYTHONDIR": str(folder)}
+    NotebookClient(notebook, kernel, timeout=300).execute(cwd=folder, env=os.environ | settings, cleanup_kc=True)
+    return [cell for cell in notebook.cells if cell.cell_type == "code"]
+
+
+@pytest.mark.parametrize("script", EXAMPLES, ids=lambda script: script.name)
+def test_the_examples_run_as_notebooks(script, tmp_path):
+    cells = run_as_notebook(script, tmp_path)
+    assert any(cell.outputs for cell in cells)
+    # A notebook shows a figure at the end of the cell that made it, and closes it. What later cells draw is lost.
+    for cell in cells:
+        shown = sum("image/png" in output.get("data", {}) for output in cell.outputs)
+        assert shown == cell.source.count("savefig("), cell.source
+    for path in tmp_path.glob("figures/*.png"):
+        with Image.open(path) as picture:
+            assert picture.convert("L").getextrema()[0] < 128, f"{path.name} is blank"
+
+
+# A script differs from a notebook in how it draws, and in how workers get the functions that it defines.
+@pytest.mark.parametrize("name", ["01_lecture_problems.py", "06_your_own_rule.py"])
+def test_the_examples_run_as_scripts(name, tmp_path):
+    assert run(ROOT / "examples" / name, tmp_path) == 0
+
+
+def test_every_example_is_listed():
+    text = (ROOT / "examples" / "README.md").read_text("utf-8")
+    assert all(f"]({script.name})" in text for script in EXAMPLES)
 
 
 def test_the_example_experiment_runs(tmp_path):
@@ -53,7 +88,7 @@ def test_the_example_experiment_runs(tmp_path):
     assert "bridge,dyna-q" in (tmp_path / "results" / "results.csv").read_text()
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "examples" / "README.md"], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for target in re.findall(r'(?:\]\(|src=")(?!https)([^)"#]+)', page.read_text("utf-8")):
         assert (page.parent / target).exists()

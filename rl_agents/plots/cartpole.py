@@ -20,7 +20,15 @@ POINTS = 121
 def plot_cartpole_slice(
     agent: Any, env: Any, ax: Axes | None = None, *, show: str = "action", position: float = 0.0, velocity: float = 0.0
 ) -> Axes:
-    """An agent's greedy "action", or its own estimate of the "value", over the pole's angle and angular velocity."""
+    """What an agent does or expects, over the pole's angle and angular velocity.
+
+    Args:
+        agent: Anything that `evaluate` takes.
+        env: A continuous cart-pole env, or its id.
+        ax: Where to draw; by default in a new figure.
+        show: Its greedy "action", or its own estimate of the "value".
+        position, velocity: Those of the cart, in m and m/s.
+    """
     check_name("show", show, ("action", "value"))
     if (task := cartpole_task(env := single_env(env))) is None:
         raise ValueError("plot_cartpole_slice needs a continuous cart-pole env")

@@ -1,6 +1,6 @@
 """The two or three coordinates of a model's states, if they have such, and what to call them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,15 +25,20 @@ class Coordinates(NamedTuple):
     def shape(self) -> tuple[int, ...]:
         return tuple(map(len, self.levels))
 
+    def only(self, is_kept: np.ndarray) -> "Coordinates":
+        """Those of some of the states, with just the levels that they use."""
+        columns = [levels[ranks[is_kept]] for levels, ranks in zip(self.levels, self.ranks, strict=True)]
+        return _ranked(self.states[is_kept], columns, self.names)
+
 
 def acting_states(mdp: MDP) -> np.ndarray:
     """The states worth drawing. An observation at the end of an episode need not be in the space, so it is left out."""
     return np.flatnonzero(~mdp.absorbing if isinstance(mdp.observations, StateNumbers) else mdp.reachable)
 
 
-def coordinates_of(mdp: MDP) -> Coordinates | None:
-    """From the states' labels or, failing that, from what the agent sees."""
-    states, space = acting_states(mdp), mdp.observations.space
+def coordinates_of(mdp: MDP, also: Sequence[int] = ()) -> Coordinates | None:
+    """From the states' labels or, failing that, from what the agent sees. Of the acting states, and those in `also`."""
+    states, space = np.union1d(acting_states(mdp), also).astype(int), mdp.observations.space
     if not len(states):
         return None
     found = None if mdp.state_labels is None else _read(mdp, states, [mdp.state_labels[each] for each in states])
@@ -55,8 +60,12 @@ def _read(mdp: MDP, states: np.ndarray, points: list[Any]) -> Coordinates | None
     columns = [np.array(column) for column in zip(*points, strict=True)]
     if any(column.dtype.hasobject for column in columns):
         return None
+    return _ranked(states, columns, tuple(names or _our_names(mdp) or UNNAMED)[: len(columns)])
+
+
+def _ranked(states: np.ndarray, columns: list[np.ndarray], names: tuple[str, ...]) -> Coordinates:
     levels, ranks = zip(*(np.unique(column, return_inverse=True) for column in columns), strict=True)
-    return Coordinates(states, levels, ranks, tuple(names or _our_names(mdp) or UNNAMED)[: len(columns)])
+    return Coordinates(states, levels, ranks, names)
 
 
 def _our_names(mdp: MDP) -> tuple[str, ...] | None:
@@ -66,4 +75,6 @@ def _our_names(mdp: MDP) -> tuple[str, ...] | None:
         return "player's total", "dealer's card", "usable ace"
     if actions == tuple(f"move {move:+d}" for move in range(-reach, reach + 1)):
         return "cars at the first site", "cars at the second site"
+    if actions and actions[0] == "hold 0%" and actions[-1] == "hold 100%":
+        return "regime", "share held"
     return ("season", "water level") if mdp.n_actions == 9 and mdp.digest == HydroDam.build().digest else None

@@ -15,7 +15,13 @@ FEW_SEEDS = 5
 
 
 def plot_residuals(results: Any, ax: Axes | None = None, *, log: bool = True) -> Axes:
-    """The residual of each sweep, for a result of `solve` or `policy_values`, an array, or a dict of those by label."""
+    """The residual of each sweep.
+
+    Args:
+        results: A result of `solve` or `policy_values`, an array, or a dict of those by label.
+        ax: Where to draw; by default in a new figure.
+        log: Use a log scale.
+    """
     series = {}
     for label, result in _labelled(results).items():
         residuals = np.asarray(getattr(result, "residuals", result))
@@ -27,7 +33,14 @@ def plot_residuals(results: Any, ax: Axes | None = None, *, log: bool = True) ->
 
 
 def plot_errors(agents: Any, ax: Axes | None = None, *, column: str = "q_error", log: bool = True) -> Axes:
-    """A column of `history` over the steps, for an agent, its history, or a dict of those by label."""
+    """A column of `history` over the steps.
+
+    Args:
+        agents: An agent that was made with `record_every`, its history, or a dict of those by label.
+        ax: Where to draw; by default in a new figure.
+        column: Which one; by default the largest error of Q.
+        log: Use a log scale.
+    """
     series = {}
     for label, agent in _labelled(agents).items():
         history = getattr(agent, "history", agent)
@@ -55,6 +68,14 @@ def plot_learning_curves(
 
     By default it shows the value with the optimum or, where scores are sampled, the episode return. A band
     needs the range of the scores, which a frame that is read from `results.csv` does not have.
+
+    Args:
+        results: From `compare`, or its `frame`.
+        env: By default the first.
+        ax: Where to draw; by default in a new figure.
+        metric: A column of the frame, such as "value", "regret", "training_return" or "cumulative_regret".
+        statistic: How the runs are summed up in one curve, as for `results.summary`.
+        legend: Name the agents.
     """
     frame = getattr(results, "frame", results)
     env = frame["env"].iloc[0] if env is None else env

@@ -14,9 +14,11 @@ from rl_agents.adapters import Policy, objective_for
 from rl_agents.adapters.borrowing import borrowed_agent, borrowed_env
 from rl_agents.adapters.recognising import check_is_agent
 from rl_agents.evaluation.subjects import Subject
+from rl_agents.plots.cells import ValueCells
 from rl_agents.plots.colours import colour_scale
+from rl_agents.plots.grid import figure_size
+from rl_agents.plots.layout import layout_of
 from rl_agents.plots.movie import DPI, MAX_FRAMES, Movie, Stage, check_fps
-from rl_agents.plots.painting import Painters
 from rl_agents.plots.reading import env_of
 from rl_agents.plots.style import INK, PALETTE
 from rl_envs import MDP, NoExactModel
@@ -160,19 +162,19 @@ def _texts(pictures: list[str]) -> tuple[Stage, Callable[[int], Any]]:
 
 def _states(mdp: MDP, observations: list[Any]) -> tuple[Stage, Callable[[int], Any]]:
     """The path so far: through the cells of the model's picture or, if it has none, as state numbers over time."""
-    painters, looks = Painters(mdp, numbers=False), mdp.observations.looks
-    seen = [mdp.observations.look_of(each) for each in observations]
-    width, height = painters.size()
+    looks, seen = mdp.observations.looks, [mdp.observations.look_of(each) for each in observations]
+    state_of = dict(zip(looks.tolist()[::-1], range(mdp.n_states - 1, -1, -1), strict=True))
+    layout = layout_of(mdp, also=[state_of[look] for look in seen[-1:] if look in state_of])
+    width, height = figure_size(layout)
     stage = Stage(max(width, MIN_WIDTH), height + 0.2)
     ax = stage.add_subplot()
-    if (layout := painters.layout) is None:
-        state_of = dict(zip(looks.tolist()[::-1], range(mdp.n_states - 1, -1, -1), strict=True))
+    if layout is None:
         path = np.array([(step, state_of.get(look, np.nan)) for step, look in enumerate(seen)])
         ax.set(xlabel="step", ylabel="state", xlim=(-0.5, len(seen) - 0.5), ylim=(-0.5, mdp.n_states - 0.5))
         for axis in (ax.xaxis, ax.yaxis):
             axis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     else:
-        painters.values(ax, colour_scale(np.empty(0)), "", has_bar=False).show(np.full(mdp.n_states, np.nan))
+        ValueCells(ax, layout, colour_scale(np.empty(0)), numbers=False).show(np.full(mdp.n_states, np.nan))
         states, cells = (layout.states, layout.cells) if mdp.grid is None else [np.arange(mdp.grid.size)] * 2
         cell_of = dict(zip(looks[states].tolist(), cells.tolist(), strict=True))
         path = np.array([divmod(cell_of.get(look, np.nan), layout.shape[1])[::-1] for look in seen])

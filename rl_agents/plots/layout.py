@@ -37,9 +37,11 @@ class Layout:
             return (sums / np.bincount(self.cells, minlength=size)).T.reshape(size, *per_state.shape[1:])
 
 
-def layout_of(mdp: MDP, names: Sequence[str] | None = None, panel: Any = None) -> Layout | None:
-    """None if the states can only be drawn along their numbers."""
-    points = None if mdp.grid is not None else coordinates_of(mdp)
+def layout_of(
+    mdp: MDP, names: Sequence[str] | None = None, panel: Any = None, also: Sequence[int] = ()
+) -> Layout | None:
+    """None if the states can only be drawn along their numbers. A map has no final states, but for those in `also`."""
+    points = None if mdp.grid is not None else coordinates_of(mdp, also)
     if points is not None and (layout := _map(mdp, points, names, panel)) is not None:
         return layout
     if names is not None or panel is not None:
@@ -55,24 +57,25 @@ def _map(mdp: MDP, points: Coordinates, names: Sequence[str] | None, panel: Any)
     if names is not None and (isinstance(names, str) or len(names) != len(sizes)):
         raise ValueError(f"names needs a name for each of the {len(sizes)} coordinates, not {names!r}")
     names = points.names if names is None else names
-    states, across, titles = points.states, np.zeros(len(points.states), int), [""]
+    across, titles = np.zeros(len(points.states), int), [""]
     third = None if len(sizes) == 2 else 2 if sizes[2] <= MAX_PANELS or panel is not None else int(np.argmin(sizes))
     row, column = (at for at in range(len(sizes)) if at != third)
     if third is not None:
         across, titles = points.ranks[third], [f"{names[third]}: {each}" for each in _texts(points.levels[third])]
-    kept = np.ones(len(states), bool)
     if panel is not None:
         if third is None:
             raise ValueError("panel chooses a value of the third coordinate, and these states have only two")
         if panel not in (levels := points.levels[third].tolist()):
             raise ValueError(f"panel must be a value of {names[third]!r}, from {levels[:20]}, not {panel!r}")
-        kept, across, titles = across == levels.index(panel), 0 * across, [titles[levels.index(panel)]]
-    height, width = sizes[row], len(titles) * (sizes[column] + 1) - 1
-    if len(titles) > MAX_PANELS or height * width > MAX_CELLS_PER_STATE * len(states):
+        points = points.only(across == levels.index(panel))
+        across, titles = points.ranks[third], [titles[levels.index(panel)]]
+    height, stride = points.shape[row], points.shape[column] + 1
+    width = len(titles) * stride - 1
+    if len(titles) > MAX_PANELS or height * width > MAX_CELLS_PER_STATE * len(points.states):
         return None
-    cells = points.ranks[row] * width + across * (sizes[column] + 1) + points.ranks[column]
+    cells = points.ranks[row] * width + across * stride + points.ranks[column]
     labels = (names[row], names[column]), _texts(points.levels[row]), _texts(points.levels[column]), tuple(titles)
-    return Layout(mdp, (height, width), states[kept], cells[kept], *labels)
+    return Layout(mdp, (height, width), points.states, cells, *labels)
 
 
 def _texts(levels: np.ndarray) -> tuple[str, ...]:

@@ -30,7 +30,7 @@ def animate_learning(
     total_timesteps: int,
     *,
     env: Any = None,
-    frames: int = 30,
+    frames: int = 26,
     fps: float = 4,
     reset_num_timesteps: bool = True,
     numbers: bool | None = None,
@@ -78,9 +78,9 @@ def animate_learning(
 
     has_visits, symbol = taken[0].visits is not None, "Q" if shows_q else "V"
     width, height = painters.size(per_action=shows_q)
-    is_stacked = width > 1.6 * height
-    stage = Stage(width, (2 + has_visits) * height * 0.7) if is_stacked else Stage((2 + has_visits) * width, height)
-    axes = stage.subplots(*((2 + has_visits, 1) if is_stacked else (1, 2 + has_visits)))
+    is_stacked, count = width > 1.6 * height, 2 + has_visits
+    stage = Stage(width, 0.8 * count * height) if is_stacked else Stage(count * (width - 0.4), height)
+    axes = stage.subplots(*((count, 1) if is_stacked else (1, count)))
     colours = painters.scale([exact, *(each.estimate for each in taken)], vmin, vmax)
     painters.table(axes[1], colours, symbol, exact, arrows)(exact, arrows)
     show_estimate = painters.table(axes[0], colours, symbol, exact, taken[0].arrows, has_bar=is_stacked)

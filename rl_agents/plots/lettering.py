@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.text import Text
+from matplotlib.transforms import Bbox
 
 LARGEST, SMALLEST = 9.0, 2.0  # points
 LETTER_WIDTH = 0.64  # of a digit, as a share of the font's size
@@ -16,8 +17,8 @@ class CellText(Text):
     def __init__(
         self, ax: Axes, x: float, y: float, room: tuple[float, float], text: str = "", letters: int = 1, **style: Any
     ) -> None:
-        style = {"ha": "center", "va": "center", "parse_math": False, "zorder": 4} | style
-        super().__init__(x, y, text, **style)
+        super().__init__(x, y, text, ha="center", va="center", parse_math=False, zorder=4)
+        self.set(**style)
         self.room, self._largest, self._cells = room, style.get("fontsize", LARGEST), ax.transData
         self._letters = letters  # room is kept for so many, so that neighbours have the same size
         self.set_in_layout(False)
@@ -32,6 +33,11 @@ class CellText(Text):
         self.set_fontsize(max(size, 1.0))
         if size >= SMALLEST:
             super().draw(renderer)
+
+    def get_window_extent(self, *args: Any, **options: Any) -> Bbox:
+        """Text that is too small to read is not drawn, so it takes no room."""
+        is_drawn = float(self.get_fontsize()) >= SMALLEST
+        return super().get_window_extent(*args, **options) if is_drawn else Bbox.unit()
 
 
 def number_text(number: float) -> str:

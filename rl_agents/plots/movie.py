@@ -22,7 +22,7 @@ from rl_envs.model.checks import check_count, check_number
 from rl_envs.model.files import PathLike, atomic_write
 
 MAX_FRAMES = 500
-DPI, MAX_WIDTH = 90, 13.0  # inches
+DPI, MAX_WIDTH = 90, 14.0  # inches
 LAST_FRAME_PAUSE = 1_500  # milliseconds, before a GIF starts again
 BUTTONS = {
     "minus": "slower",
@@ -62,7 +62,8 @@ class Stage(Figure):
 
     def settle(self) -> None:
         """Fix the layout, so that nothing jumps between frames."""
-        self.draw_without_rendering()
+        for _ in range(2):  # a colour bar is as wide as a share of its axes, so one pass can leave labels cut off
+            super().get_layout_engine().execute(self)  # type: ignore[union-attr]
         self._is_settled = True
 
     def get_layout_engine(self) -> Any:
@@ -155,8 +156,8 @@ class Movie(FuncAnimation):
                 file.write(PAGE.format(title=title, player=self._player(fps, dpi)).encode())
                 return
             with self.figure.filming(dpi):
-                super().save(Path(filename), writer := _GifWriter(fps))
-            writer.write_to(file)
+                super().save(Path(filename), writer := _GifWriter())
+            writer.write_to(file, fps)
 
     def _repr_html_(self) -> str:
         return self._player(self.fps, DPI)
@@ -169,7 +170,7 @@ class Movie(FuncAnimation):
     def _player(self, fps: float, dpi: float) -> str:
         """Matplotlib's own, with words on its buttons in place of the icons of a font from the web."""
         with self.figure.filming(dpi), tempfile.TemporaryDirectory() as folder:
-            writer = HTMLWriter(fps, embed_frames=True, default_mode="once", embed_limit=math.inf)
+            writer = HTMLWriter(fps, embed_frames=True, default_mode="once", embed_limit=math.inf)  # type: ignore[arg-type]
             super().save(path := Path(folder, "player.html"), writer)
             player = re.sub(r"<link[^>]*>", "", path.read_text("utf-8"))
         return re.sub(r'<i class="fa fa-([^"]*)"></i>', lambda icon: BUTTONS.get(icon[1], icon[1]), player) + STYLE
@@ -190,9 +191,9 @@ class _GifWriter(AbstractMovieWriter):
     def finish(self) -> None:
         """The file is written by `write_to`."""
 
-    def write_to(self, file: Any) -> None:
+    def write_to(self, file: Any, fps: float) -> None:
         first, *rest = self._images
-        durations = [1_000 / self.fps] * len(rest) + [1_000 / self.fps + LAST_FRAME_PAUSE]
+        durations = [1_000 / fps] * len(rest) + [1_000 / fps + LAST_FRAME_PAUSE]
         first.save(file, "GIF", save_all=True, append_images=rest, duration=durations, loop=0, optimize=False)
 
 

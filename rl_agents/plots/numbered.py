@@ -48,14 +48,15 @@ class ActionTable:
     """A colour for each state and action."""
 
     def __init__(self, ax: Axes, mdp: MDP, colours: ScalarMappable) -> None:
-        self._colours = colours
+        self._colours, self._is_final = colours, mdp.absorbing
         self._image = ax.imshow(np.ones((mdp.n_actions, mdp.n_states, 4)), aspect="auto", origin="lower")
         self._image.set_interpolation("nearest")
         _label_states(ax)
         _label_actions(ax, mdp)
 
     def show(self, table: np.ndarray) -> None:
-        self._image.set_data((255 * faces_of(self._colours, table.T)).round().astype(np.uint8))
+        shown = np.where(self._is_final, np.nan, table.T)
+        self._image.set_data((255 * faces_of(self._colours, shown)).round().astype(np.uint8))
 
 
 def _label_states(ax: Axes) -> None:

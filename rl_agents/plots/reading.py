@@ -35,7 +35,7 @@ class Reader:
 
     def __init__(self, env: Any, source: Any = None) -> None:
         """With no `env`, `source` has to bring one."""
-        if source is not None and result_of(source) is None:
+        if source is not None and result_of(source) is None and not is_module(source):
             check_is_agent(source)
         self.env = env_of(source) if env is None else env
         self._subject = Subject(self.env)
@@ -118,7 +118,7 @@ class Reader:
             table = self._choices(policy, lambda state: policy.answer(mdp.observations[state], None, None, True)[0])
             policy.check_was_consulted()
             return table
-        if isinstance(source, np.ndarray | list | tuple) and np.shape(source) != self.mdp.action_mask.shape:
+        if isinstance(source, np.ndarray | list | tuple) and len(source) != self.mdp.n_states:
             for tail in (), (self.mdp.n_actions,):
                 if np.ndim(source) > 1 + len(tail) and (answers := self._table(source, *tail)) is not None:
                     return self._choices(DictPolicy({}, self._setting), answers.__getitem__)

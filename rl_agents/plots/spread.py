@@ -17,6 +17,7 @@ def plot_spread(results: Any, env: str | None = None, ax: Axes | None = None, *,
     Args:
         results: From `compare`.
         env: By default the first.
+        ax: Where to draw; by default in a new figure.
         metric: By default "value" or, if some of the scores are sampled, "episode_return".
     """
     check_name("env", env := env or results.envs[0], results.envs)

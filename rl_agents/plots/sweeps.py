@@ -50,7 +50,7 @@ def animate_sweeps(
 
     Args:
         env: An env, its id or an `MDP`; or what `solve(..., keep_iterates=True)` returned, to show that very run. Any
-            other solution gives its model and its objective.
+            other solution is solved again, with its objective, method and sweeps.
         gamma: The discount or the objective, as for `solve`.
         sweeps: How many to show, each in its own frame. By default, until the picture stops changing.
         method: "value_iteration", which is the default, "policy_iteration", or another of `solve`'s.
@@ -70,10 +70,11 @@ def animate_sweeps(
     else:
         if isinstance(env, Solution):
             settings["method"] = method or (env.method if env.method in METHODS else None)
+            settings["sweeps"] = env.sweeps if sweeps is None else sweeps
             env, gamma = env.mdp, env.objective if gamma is None else gamma
         run, best = _solved(env, objective_of(gamma), frames, **settings)
     every = _policy_frames(run) if run.policies else _sweep_frames(run)
-    if run.sweeps is None or (sweeps is None and run is not env):
+    if run.sweeps is None or (settings["sweeps"] is None and run is not env):
         frames = frames or FRAMES
     shown = [every[at] for at in _spaced(len(every), frames or MAX_FRAMES)]
     painters = Painters(run.mdp, numbers, names, panel)
@@ -162,7 +163,7 @@ def _movie(
     shown: list[Frame], best: Solution, painters: Painters, vmin: float | None, vmax: float | None, fps: float
 ) -> Movie:
     (width, height), rows = painters.size(), 1 if painters.has_arrows else 2
-    stage = Stage(2 * width - 0.6, rows * height * (1.0 if rows == 1 else 0.8))
+    stage = Stage(2 * width - 0.6, height) if rows == 1 else Stage(1.6 * width, 1.6 * height)
     axes = stage.subplots(rows, 2, squeeze=False)
     colours, label = painters.scale([best.shown, *(each.v for each in shown)], vmin, vmax), best.symbol.rstrip("*")
     now = painters.values(axes[0, 0], colours, label, has_arrows=True, has_bar=False)

@@ -1,34 +1,14 @@
 """The pictures show the numbers that they are given."""
 
 import gymnasium as gym
-import numpy as np
 import pytest
 from matplotlib import pyplot as plt
-from matplotlib.quiver import Quiver
 
 from rl_agents import Planner, QLearning, diagnose, evaluate, plots, solve
-from rl_envs.model.grid import STEPS
 from tests.helpers import quick_compare
+from tests.rl_agents.plots.looking import arrows, texts
 
 LAKE = "ExactFrozenLake-v0"
-
-
-@pytest.fixture(autouse=True)
-def drawn_and_closed():
-    yield
-    for number in plt.get_fignums():
-        plt.figure(number).canvas.draw()
-    plt.close("all")
-
-
-def arrows(ax):
-    (quiver,) = (each for each in ax.collections if isinstance(each, Quiver))
-    ways = [STEPS.index(way) for way in zip(np.sign(quiver.V), np.sign(quiver.U), strict=True)]
-    return set(zip(quiver.Y * 4 + quiver.X, ways, strict=True))
-
-
-def texts(ax):
-    return {text.get_text() for text in ax.texts}
 
 
 def test_values_show_ties_and_no_arrows_on_final_cells():

@@ -49,8 +49,11 @@ def animate_learning(
         env: The env whose model is drawn; by default the agent's own.
         frames: How many pictures to take, evenly from the first step to the last.
         fps: Frames per second.
-        reset_num_timesteps: As for `learn`: False goes on with the counts and the schedules where they were.
-        numbers, vmin, vmax, names, panel: As for `plot_values`.
+        reset_num_timesteps: False goes on with the counts and the schedules where they were.
+        numbers: Whether cells show their numbers. By default they do, up to 12 cells a side.
+        vmin, vmax: The ends of the colour scale; by default they cover all that is drawn.
+        names: What to call the coordinates of a map.
+        panel: Draw only the states whose third coordinate has this value.
     """
     if isinstance(agent, type) or not (hasattr(agent, "learn") and hasattr(agent, "num_timesteps")):
         raise ValueError(f"animate_learning takes an agent that can learn, such as QLearning(env), not {agent!r}")

@@ -15,7 +15,7 @@ def plot_spread(results: Any, env: str | None = None, ax: Axes | None = None, *,
     """A dot for each run's final score, and a bar at each agent's mean.
 
     Args:
-        results: From `compare`.
+        results: What `compare` returned.
         env: By default the first.
         ax: Where to draw; by default in a new figure.
         metric: By default "value" or, if some of the scores are sampled, "episode_return".

@@ -76,7 +76,10 @@ def plot_policy(
     Args:
         agent: Anything that `evaluate` takes, a dict with gaps, or a table that is shaped like the grid. Of a
             `Solution`, all optimal actions are drawn; under a horizon, those of time 0.
-        env, ax, names, panel: As for `plot_values`.
+        env: An env, its id or an `MDP`. An exact result or an agent brings its own.
+        ax: Where to draw; by default in a new figure.
+        names: What to call the coordinates of a map.
+        panel: Draw only the states whose third coordinate has this value.
         deterministic: False draws the agent's probabilities, with its exploration.
         numbers: Whether the cells of a map name their action. By default they do if the names are short.
     """
@@ -104,7 +107,13 @@ def plot_regret_map(
 
     Args:
         diagnosis: What `diagnose` returned, or an agent or a policy to diagnose.
-        env, ax, numbers, vmin, vmax, norm, names, panel: As for `plot_values`.
+        env: An env, its id or an `MDP`. An exact result or an agent brings its own.
+        ax: Where to draw; by default in a new figure.
+        numbers: Whether cells show their numbers. By default they do, up to 12 cells a side.
+        vmin, vmax: The ends of the colour scale; by default they cover all that is drawn.
+        norm: A Matplotlib norm, in place of `vmin` and `vmax`.
+        names: What to call the coordinates of a map.
+        panel: Draw only the states whose third coordinate has this value.
         gamma: The discount or the objective, as for `diagnose`.
     """
     env, ax = _env_and_axes(env, ax)
@@ -143,7 +152,12 @@ def plot_q(
 
     Args:
         q: An agent; an exact result; `Greedy`; or your own Q, in any form that `Greedy` takes.
-        env, numbers, vmin, vmax, norm, names, panel: As for `plot_values`.
+        env: An env, its id or an `MDP`. An exact result or an agent brings its own.
+        numbers: Whether cells show their numbers. By default they do, up to 12 cells a side.
+        vmin, vmax: The ends of the colour scale; by default they cover all that is drawn.
+        norm: A Matplotlib norm, in place of `vmin` and `vmax`.
+        names: What to call the coordinates of a map.
+        panel: Draw only the states whose third coordinate has this value.
         axes: Where to draw: one axes for all actions, or one for each action.
     """
     env, axes = _env_and_axes(env, axes)
@@ -168,8 +182,13 @@ def plot_visits(
 
     Args:
         visits: A tabular agent, or your own counts in any form that `plot_q` takes, or one count for each state.
-        env, numbers, vmin, vmax, norm, names, panel: As for `plot_values`.
-        axes: As for `plot_q`.
+        env: An env, its id or an `MDP`. An exact result or an agent brings its own.
+        numbers: Whether cells show their numbers. By default they do, up to 12 cells a side.
+        vmin, vmax: The ends of the colour scale; by default they cover all that is drawn.
+        norm: A Matplotlib norm, in place of `vmin` and `vmax`.
+        names: What to call the coordinates of a map.
+        panel: Draw only the states whose third coordinate has this value.
+        axes: Where to draw: one axes for all actions, or one for each action.
     """
     env, axes = _env_and_axes(env, axes)
     reader = Reader(env, visits)
@@ -199,7 +218,12 @@ def plot_side_by_side(
 
     Args:
         sources: What to draw, by title, as in `{"mine": v, "exact": solve(env)}`.
-        env, numbers, vmin, vmax, norm, names, panel: As for `plot_values`.
+        env: An env, its id or an `MDP`. An exact result or an agent brings its own.
+        numbers: Whether cells show their numbers. By default they do, up to 12 cells a side.
+        vmin, vmax: The ends of the colour scale; by default they cover all that is drawn.
+        norm: A Matplotlib norm, in place of `vmin` and `vmax`.
+        names: What to call the coordinates of a map.
+        panel: Draw only the states whose third coordinate has this value.
         axes: One for each source; by default a new row of them.
         show: "values", "q", "visits" or "policy". Each source is what the function of that name takes.
     """

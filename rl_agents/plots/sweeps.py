@@ -57,7 +57,10 @@ def animate_sweeps(
         initial, initial_policy: Where to start, as for `solve`.
         frames: Show at most this many, leaving out more and more of the later sweeps. Without `sweeps`, 40.
         fps: Frames per second; by default 4, or 1 for policy iteration.
-        numbers, vmin, vmax, names, panel: As for `plot_values`.
+        numbers: Whether cells show their numbers. By default they do, up to 12 cells a side.
+        vmin, vmax: The ends of the colour scale; by default they cover all that is drawn.
+        names: What to call the coordinates of a map.
+        panel: Draw only the states whose third coordinate has this value.
     """
     frames, fps = None if frames is None else check_frames(frames), None if fps is None else check_fps(fps)
     settings = {"sweeps": sweeps, "method": method, "initial": initial, "initial_policy": initial_policy}

@@ -15,6 +15,7 @@ import gymnasium as gym
 import numpy as np
 from planning_peers import MAX_DENSE_STATES, quantecon_time, repeats, storm_time
 
+from rl_agents.core.interpreting import INTERPRETER
 from rl_agents.planning import solve
 from rl_envs import MDP, get_mdp
 
@@ -46,6 +47,8 @@ def maze(size: int) -> MDP:
     cells[(size - 1) // 2 * 2, (size - 1) // 2 * 2] = "G"
     return get_mdp(gym.make("GridWorld-v0", map=[*map("".join, cells), "reward step -1", "reward goal -1"]))
 
+
+INTERPRETER.seconds_left = 0  # compile at once, even with nothing on disk yet
 
 # name: (model, gamma, target)
 CASES: dict[str, tuple[Callable[[], MDP], float, float | None]] = {

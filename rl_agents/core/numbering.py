@@ -37,11 +37,11 @@ class ByDigits(Numbering):
     def __init__(self, space: Any, digits: list[tuple[int, int]]) -> None:
         self._starts, self._sizes = map(list, zip(*digits, strict=True))
         super().__init__(space, math.prod(self._sizes))
-        self._is_plain, self._is_flat = isinstance(space, spaces.Discrete), is_tuple_of_discrete(space)
+        self.is_plain, self._is_flat = isinstance(space, spaces.Discrete), is_tuple_of_discrete(space)
         self._rows: dict[Any, int] = {}  # of the observations met
 
     def meet(self, observation: Any) -> int:
-        if self._is_plain and 0 <= (row := int(observation) - self._starts[0]) < self.size:
+        if self.is_plain and 0 <= (row := int(observation) - self._starts[0]) < self.size:
             return row
         key = tuple(map(float, observation)) if self._is_flat else _content(self.space, observation, float)
         if key not in self._rows:
@@ -50,7 +50,7 @@ class ByDigits(Numbering):
 
     def many(self, batch: Any) -> np.ndarray:
         if (
-            self._is_plain
+            self.is_plain
             and (batch := np.ravel(batch)).dtype == np.int64
             and ((rows := batch - self._starts[0]).astype("u8") < self.size).all()
         ):

@@ -20,6 +20,7 @@ from rl_envs.model.recent import Recent
 MAX_GAPS = 50_000_000
 MAX_STEPS_BACK = 100_000
 _gaps: Recent[tuple[str, Any], np.ndarray] = Recent(4)
+_refusals: Recent[tuple[str, Any], str] = Recent(16)
 
 
 class RecordRegret(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
@@ -113,8 +114,14 @@ class RecordRegret(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorA
 def gaps_by_steps_left(mdp: MDP, time_limit: int | None, gamma: float) -> np.ndarray:
     """V* - Q* as (steps left - 1, S * A). The last row also holds for any more steps, and where there is no limit."""
     key = mdp.digest, (time_limit, gamma if time_limit is None else None)
+    if reason := _refusals.get(key):
+        raise PlanningError(reason)
     if (gaps := _gaps.get(key)) is None:
-        gaps = _discounted_gaps(mdp, gamma) if time_limit is None else _timed_gaps(mdp, time_limit)
+        try:
+            gaps = _discounted_gaps(mdp, gamma) if time_limit is None else _timed_gaps(mdp, time_limit)
+        except PlanningError as refusal:  # which takes as long to find as an answer, and each run would ask again
+            _refusals.keep(key, str(refusal))
+            raise
         if mdp.has_masks:  # an unavailable action is carried out as the first available one
             first = np.take_along_axis(gaps, mdp.action_mask.argmax(axis=1)[None, :, None], axis=2)
             gaps = np.where(mdp.action_mask, gaps, first)

@@ -28,7 +28,7 @@ OWN_CODE = (
     *(f"rl_agents/experiments/{name}.py" for name in ("making", "setups", "training")),
     "rl_envs/rendering/pixels.py",  # for image observations
 )
-ONLY_EXPLAINS = ("checking.py", "diagnosis.py")
+ONLY_EXPLAINS = ("checking.py", "diagnosis.py", "display.py", "notebooks.py")
 LIBRARIES = ("gymnasium", "numpy", "scipy", "numba")
 
 

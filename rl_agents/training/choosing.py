@@ -36,6 +36,8 @@ class Choosing(Algorithm):
             deterministic: Take the greedy action. If False, explore as in training.
             action_masks: (A,) or (n, A), true for the actions that may be chosen.
         """
+        if deterministic and action_masks is None and (action := self._looked_up(observation)) is not None:
+            return action, None
         batch, is_single = as_batch(self.observation_space, observation)
         masks = None if action_masks is None else np.reshape(action_masks, (-1, self.n_actions)) != 0
         times = None
@@ -79,6 +81,9 @@ class Choosing(Algorithm):
         return behaviour_probabilities(
             values, *(np.reshape(each.at(self.num_timesteps, visits), (-1, 1)) for each in curves)
         )
+
+    def _looked_up(self, observation: Any) -> Any:
+        """The greedy action, if it can be had without making a batch, which takes ten times as long; or None."""
 
     def _state_visits(self, observations: Any) -> np.ndarray:
         return np.zeros(batch_size(observations))

@@ -1,6 +1,8 @@
 """Agents that keep Q in a table."""
 
 import contextlib
+import math
+import operator
 from typing import Any
 
 import numpy as np
@@ -31,6 +33,8 @@ from rl_envs.model.spaces import as_batch, shown
 from rl_envs.problems.cartpole import is_cartpole
 
 SPARE_ROWS = 512  # of a table that grows
+READING = ("action_probabilities", "_masked_probabilities", "action_values", "rows", "timed_policy")
+_reading_of = operator.attrgetter(*READING)
 
 
 class TabularAgent(Agent):
@@ -107,6 +111,15 @@ class TabularAgent(Agent):
             mdp: The model of the env that it trains on.
         """
         return optimum(mdp, self.gamma).q
+
+    def _looked_up(self, observation: Any) -> Any:
+        is_number = type(observation) in (int, np.int64) and getattr(self.numbering, "is_plain", False)
+        is_stock = _reading_of(type(self)) == _reading_of(TabularAgent) and vars(self).keys().isdisjoint(READING)
+        if not (is_number and is_stock) or self._masks.blocked:
+            return None
+        values = self.q[self.numbering.meet(observation)]
+        best = values.argmax()
+        return best + self.action_space.start if math.isfinite(values[best]) else None
 
     def _look_at(self, spaces: Spaces) -> None:
         if type(self).update is Agent.update:

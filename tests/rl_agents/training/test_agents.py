@@ -10,6 +10,8 @@ from sklearn.tree import DecisionTreeRegressor
 from stable_baselines3.common.vec_env import DummyVecEnv
 
 from rl_agents import (
+    PSRL,
+    ActorCritic,
     Discretiser,
     Diverged,
     DoubleQLearning,
@@ -199,3 +201,17 @@ def test_masks_follow_the_env(kind):
     assert agent.action_probabilities(np.array([3])).tolist() == [[0.25] * 4]
     agent.set_env("LectureBoard-v0")
     assert agent.action_probabilities(np.array([3])).tolist() == [[0, 0, 0.5, 0.5]]
+
+
+def test_predict_gives_one_observation_what_it_gives_a_batch():
+    class Contrary(QLearning):
+        def action_values(self, observations):
+            return -super().action_values(observations)
+
+    for kind in (QLearning, DoubleQLearning, Contrary, ActorCritic, PSRL):
+        agent = kind("FrozenLake-v1", seed=0)
+        agent.q[:] = np.random.default_rng(0).normal(size=agent.q.shape)
+        alone = [agent.predict(state, deterministic=True)[0] for state in range(16)]
+        assert alone == agent.predict(np.arange(16), deterministic=True)[0].tolist()
+    with pytest.raises(ValueError, match="not in"):
+        QLearning("FrozenLake-v1").predict(-1, deterministic=True)

@@ -72,8 +72,8 @@ def test_the_examples_run_as_notebooks(script, tmp_path):
             assert picture.convert("L").getextrema()[0] < 128, f"{path.name} is blank"
 
 
-# A script differs from a notebook in how it draws, and in how workers get the functions that it defines.
-@pytest.mark.parametrize("name", ["01_lecture_problems.py", "06_your_own_rule.py"])
+# Two quick ones are enough: the snippets above run workers from a script, and test_book_figures.py runs a third.
+@pytest.mark.parametrize("name", ["01_lecture_problems.py", "05_your_own_mdp.py"])
 def test_the_examples_run_as_scripts(name, tmp_path):
     assert run(ROOT / "examples" / name, tmp_path) == 0
 

@@ -90,8 +90,12 @@ def test_the_example_experiment_runs(tmp_path):
 
 @pytest.mark.parametrize("page", [*PAGES, ROOT / "examples" / "README.md"], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    for target in re.findall(r'(?:\]\(|src=")(?!https)([^)"#]+)', page.read_text("utf-8")):
-        assert (page.parent / target).exists()
+    for target, anchor in re.findall(r'(?:\]\(|src=")(?!https)([^)"#]*)#?([^)"]*)', page.read_text("utf-8")):
+        path = page.parent / target if target else page
+        assert path.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text("utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]
 
 
 def test_every_env_and_agent_of_ours_is_described():

@@ -164,9 +164,7 @@ class _Study:
         plan, missing = placed(self._plan(tried, seeds, self._agent.name), self._store)
         for failure in do_runs(plan, missing, self._store, self._pool, is_shown=False).values():
             if not failure.message.startswith("Diverged"):
-                raise ValueError(
-                    f"a run failed while {self._agent.label} was tuned on {self._env.label}: {failure.message}"
-                )
+                raise ValueError(f"tuning {self._agent.label!r} on {self._env.label}, a run failed: {failure.message}")
         entry, scores = plan.manifest["envs"][self._env.label], []
         for agent in entry["agents"].values():
             runs = [run.record["rows"][1:] for run in self._store.runs(agent["folder"], seeds).values()]

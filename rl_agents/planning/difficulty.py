@@ -110,11 +110,12 @@ def hardness_of(mdp: MDP, objective: Objective, time_limit: int | None) -> Hardn
         "an episode" if steps is None else f"an episode of up to {steps:,} steps",
     )
     if top > 0:
-        any_reward = f"That uniform play earns a positive reward in {episode}. Epsilon-greedy needs about 1 / this "
-        any_reward += "episodes to see its first."
+        any_reward = f"The chance that random play earns a positive reward in {episode}. If the chance is p, "
+        any_reward += "epsilon-greedy needs about 1 / p episodes to find its first reward."
     else:
         any_reward = "No reward is positive here. A learner that starts from Q = 0 is optimistic, and so explores."
-    best_reward = f"The same for the largest reward, {top:g}. If this is far smaller, a lesser one can trap a learner."
+    best_reward = f"The chance that random play earns the largest reward, {top:g}. If that is much harder to find than "
+    best_reward += "a small reward, a learner may settle for the small one."
     return Hardness(
         _diameter(mdp),
         _smallest_gap(best),
@@ -174,8 +175,8 @@ def _smallest_gap(best: Solution) -> Measure:
 def _value_span(best: Solution) -> Measure:
     values = best.shown[best.mdp.reachable]
     span = float(np.nanmax(values)) - float(np.nanmin(values)) if np.nanmax(values) > -np.inf else 0.0
-    meaning = f"The highest {best.symbol} minus the lowest, at {best.objective}. A TD target is as noisy as the values "
-    return Measure.of(span, meaning + "differ, so samples needed grow with it.")
+    meaning = f"The highest {best.symbol} minus the lowest, at {best.objective}. The more the values differ, the "
+    return Measure.of(span, meaning + "noisier each update is, and the more samples a learner needs.")
 
 
 def _random_chance(mdp: MDP, wanted: np.ndarray, steps: int | None) -> float:
@@ -194,7 +195,7 @@ def _effective_horizon(mdp: MDP, objective: Objective) -> Measure:
     The gap is the least lead of the greedy actions where such a policy goes, as a share of the range of a return.
     """
     meaning = f"Steps of lookahead on the values of random play that give the optimum at {objective}, plus the log of "
-    meaning += "the samples needed to see it. Learners that explore at random need about (actions)^(this) episodes."
+    meaning += "the samples needed. With A actions and h here, exploring at random takes about A^h episodes."
     q, is_optimal = _uniform_and_optimal(mdp, objective)
     low, high = episode_range(mdp, objective.gamma, objective.horizon)
     most, found = min(max(MAX_WORK // (len(q) * len(mdp.rewards)), 1), MAX_LOOKAHEAD), math.inf

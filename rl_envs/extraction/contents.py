@@ -51,6 +51,7 @@ class Watch:
         entries = [
             (holder, key, value)
             for holder, kind, contents in direct
+            if kind is DICT or not _are_atoms(contents)
             for key, value in (contents.items() if kind is DICT else () if kind is SET else enumerate(contents))
             if type(value) not in ATOMS and _has_equals(value) and (id(holder), key) not in moving
         ]
@@ -68,6 +69,11 @@ class Watch:
         return not self._others or all(
             holders.is_unchanged(kind, holder, saved) for holder, kind, saved in self._others
         )
+
+
+def _are_atoms(values: Any) -> bool:
+    """A log of thousands of numbers is seen through at each step, so this loop is left to C."""
+    return ATOMS.issuperset(map(type, values))
 
 
 def _has_equals(value: Any) -> bool:
@@ -116,7 +122,7 @@ class Describer:
             key, ignored = self.key, self._ignored
             pairs = [(key(name), self.save(each) if name in ignored else key(each)) for name, each in contents.items()]
             return _Fields(pairs) if holders.is_record(contents) else tuple(pairs)
-        return (frozenset if kind is SET else tuple)(map(self.key, contents))
+        return (frozenset if kind is SET else tuple)(contents if _are_atoms(contents) else map(self.key, contents))
 
     def save(self, value: Any) -> Hashable:
         """For an ignored value, as far as it can be saved. All such have the same key."""

@@ -33,7 +33,10 @@ class TrialRunner(contextlib.ExitStack):
                 self._start_workers()
             if self._pool is not None and len(jobs) - at > 1:
                 futures = [self._pool.submit(_run_packed, self._parcel, each) for each in jobs[at:]]
-                return done + [future.result() for future in futures]
+                results = [future.result() for future in futures]
+                if all(results):
+                    return done + results
+                self._pool, self._count = None, 1
             started = time.perf_counter()
             done.append(run_trial(self._trainer, job))
             self._seconds_per_step, self._runs_here = (time.perf_counter() - started) / job.steps, self._runs_here + 1
@@ -61,8 +64,12 @@ class TrialRunner(contextlib.ExitStack):
             self._pool = self.enter_context(LocalWorkers(self._count))
 
 
-def _run_packed(parcel: bytes, job: Job) -> Trial:
-    trainer, variables = pickle.loads(parcel)
-    for each in variables:
-        adopt(each)
+def _run_packed(parcel: bytes, job: Job) -> Trial | None:
+    """None if the code cannot be rebuilt here, as when it is from a test file that only pytest can import."""
+    try:
+        trainer, variables = pickle.loads(parcel)
+        for each in variables:
+            adopt(each)
+    except Exception:
+        return None
     return run_trial(trainer, job)

@@ -5,7 +5,7 @@ at its first symptom, and the later groups count only if the earlier ones have n
 """
 
 from rl_agents.checking.probes import REWARDS
-from rl_agents.checking.symptoms import conduct, endings, future, rewards, seeding
+from rl_agents.checking.symptoms import conduct, endings, future, rewards, seeding, values
 from rl_agents.checking.symptoms.symptom import (
     LONG_RUN,
     Doubt,
@@ -19,13 +19,24 @@ from rl_agents.checking.symptoms.symptom import (
 
 __all__ = ["LONG_RUN", "Doubt", "Symptom", "Trials", "is_long", "notes_on", "symptoms_of"]
 
+BASIC_TESTS = (
+    values.values_blow_up,
+    rewards.prefers_the_worst,
+    rewards.does_not_explore,
+    rewards.does_not_learn,
+    values.values_are_off,
+    values.does_not_average,
+    rewards.errs_on_close_rewards,
+    *future.BASIC_TESTS,
+)
+
 
 def symptoms_of(trials: Trials) -> list[Symptom]:
     found = first_of(trials, *conduct.FATAL)
     if found:
         return found
     seeds = first_of(trials, *seeding.TESTS)
-    if found := first_of(trials, *rewards.TESTS, *future.BASIC_TESTS):
+    if found := first_of(trials, *BASIC_TESTS):
         return seeds + found
     for tests in ((*conduct.ACTING_TESTS, *future.TESTS), endings.TERMINATION_TESTS, endings.TRUNCATION_TESTS):
         found += first_of(trials, *tests)

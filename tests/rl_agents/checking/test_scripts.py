@@ -3,6 +3,7 @@
 import ast
 import random
 import sys
+import types
 from functools import partial
 from pathlib import Path
 
@@ -175,6 +176,13 @@ def test_workers_see_what_is_in_memory(tmp_path, monkeypatch):
     here, there = (check_agent(train=module.train, workers=count) for count in (1, 2))
     assert here == there
     assert list(there.problems) == ["dropped discount"]
+
+
+def test_code_that_no_worker_can_import_is_run_here(monkeypatch):
+    module = types.ModuleType("only_in_this_process")
+    exec(source("q_learning"), vars(module))
+    monkeypatch.setitem(sys.modules, module.__name__, module)
+    assert check_agent(train=module.train, workers=2)
 
 
 def test_it_changes_no_global_generator_and_hides_the_prints(capsys):

@@ -6,7 +6,6 @@ from rl_agents.cli.assignments import assigned
 from rl_agents.experiments.making import EnvMaker, located
 from rl_agents.experiments.registry import find_env
 from rl_envs import MDP
-from rl_envs.env.layers import class_name
 from rl_envs.model.checks import check_name
 
 
@@ -23,8 +22,3 @@ def named_env(name: str, option_texts: list[str]) -> Any:
 
 def is_csv(name: str) -> bool:
     return name.lower().endswith((".csv", ".tsv"))
-
-
-def is_taxi(env: Any) -> bool:
-    """Gymnasium's Taxi names its actions and the parts of its state only in its manual."""
-    return class_name(type(getattr(env, "unwrapped", env))) == "gymnasium.TaxiEnv"

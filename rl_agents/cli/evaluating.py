@@ -39,7 +39,7 @@ def saved_table(path: Path, env: Any, exploring: dict[str, Any], holds_q: bool, 
     table, twin = read_table(path), tabulate(env, **exploring)
     mdp = twin.unwrapped.mdp  # type: ignore[attr-defined]
     with located(str(path)):
-        array = TableReader(StateWords(mdp, by_number), ActionWords(env, mdp, by_number), holds_q).read(table)
+        array = TableReader(StateWords(mdp, by_number), ActionWords(mdp, by_number), holds_q).read(table)
     return Greedy(array) if holds_q else array, twin
 
 

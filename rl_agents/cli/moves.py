@@ -63,9 +63,9 @@ class Keys(Moves):
 
     def read(self) -> Iterator[list[str]]:
         words = [*map(str, self.actions.numbers), *map(str.casefold, self.actions.labels)]
-        at_once = {*ARROWS, *"qQ0123456789"} - {
-            each for word in words if word[1:] for each in word[0] + word[0].upper()
-        }
+        begin_words = {each for word in words if word[1:] for each in word[0] + word[0].upper()}
+        has_long_numbers = any(word[1:] and word.isdecimal() for word in words)
+        at_once = {*ARROWS, *"qQ", *("" if has_long_numbers else "0123456789")} - begin_words
         typed = ""
         while pressed := _next_keys(typed):
             for key in pressed:

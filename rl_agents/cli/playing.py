@@ -31,7 +31,7 @@ class Game:
     def __init__(self, env: Any, twin: Any, objective: Objective, seed: int | None) -> None:
         self.seed = int(np.random.default_rng().integers(10_000)) if seed is None else check_count("seed", seed, 0)
         self.env, self.twin, self.mdp = env, twin, twin.unwrapped.mdp
-        self.actions, self.best = ActionWords(env, self.mdp, by_number=False), optimum(self.mdp, objective)
+        self.actions, self.best = ActionWords(self.mdp, by_number=False), optimum(self.mdp, objective)
         self.costs = gaps_by_steps_left(self.mdp, None, objective.gamma).reshape(self.best.q.shape)
         self.time_limit, self.moves = time_limit(twin), list[Move]()
         self.has_terminated = self.is_truncated = False
@@ -109,7 +109,7 @@ def _introduction(name: str, game: Game, is_live: bool) -> list[str]:
         "A move's cost is V*(s) - Q*(s, a): what it gives up against the best move.",
     ]
     if game.best.gamma == 1:
-        lines.append("At gamma 1 a delay is free in itself, so a move that leads nowhere may tie.")
+        lines.append("At gamma 1, a reward counts the same however late it comes.")
     if game.mdp.look_alikes.any():
         lines.append("Some states look alike. The best move is for a player who can tell them apart.")
     lines.append(f"Actions: {game.actions.listed(range(game.mdp.n_actions))}")

@@ -59,8 +59,8 @@ def _text_rows(text: str) -> list[Row]:
 
 def _json_rows(data: Any) -> list[Row]:
     """The rows that a CSV file would have for the same table."""
-    if isinstance(data, dict) and len(data) == 1 and isinstance(data.get("policy"), list | dict):
-        data = data["policy"]
+    if isinstance(data, dict) and list(data) in (["policy"], ["action"]):
+        (data,) = data.values()
     if not isinstance(data, list | dict):
         raise ValueError(f"it holds only {data!r}; a policy is a list or a dict, with an entry for each state")
     entries = {

@@ -36,7 +36,7 @@ class TableReader:
         titles = [_column_kind(title) for title in header]
         if "action" in titles:
             return self._with_action_column(header, titles, rows)
-        if columns := self._action_columns(header):
+        if (columns := self._action_columns(header)) and not self._is_numbered_grid(header, rows):
             keys = _key_columns(header, titles, [at for at in range(len(header)) if at not in columns])
             return self._from_numbers(self._keyed(rows, header, keys, columns))
         if titles[:1] == ["state"] and len(rows[0].cells) == self.n_actions + 1:
@@ -88,8 +88,18 @@ class TableReader:
         if cells == ["", *counted[:-1]] and below[0].cells[0] == "0":  # as pandas writes one
             return len(cells) > 1
         if all(map(NUMBER.fullmatch, _filled(cells))):
-            return cells == counted and len(cells) > 1 and len(below) == self.n_states
+            return (
+                cells == counted
+                and len(cells) > 1
+                and (len(below) == self.n_states or self._is_numbered_grid(cells, below))
+            )
         return bool(self._action_columns(cells)) and any(map(NUMBER.fullmatch, below[0].cells[-self.n_actions :]))
+
+    def _is_numbered_grid(self, header: list[str], rows: list[Row]) -> bool:
+        """As pandas writes a grid: under the numbers of its columns, which could be taken for those of the actions."""
+        if self.grid is None or len(rows) != self.grid.shape[0] or len(rows) in self.lengths:
+            return False
+        return _filled(header) == [str(column) for column in range(self.grid.shape[1])]
 
     def _is_title(self, row: Row) -> bool:
         """A single unknown word is not one: it may be a misspelt action."""
@@ -122,8 +132,9 @@ class TableReader:
 
     def _with_action_column(self, header: list[str], titles: list[str], rows: list[Row]) -> np.ndarray:
         action = titles.index("action")
-        if titles.count("action") > 1 or titles.count("state") > 1:
-            raise ValueError(f"the header {', '.join(header)} has two columns for the same thing; keep one")
+        for kind in ("action", "state"):
+            if len(twins := [repr(name) for name, title in zip(header, titles, strict=True) if title == kind]) > 1:
+                raise ValueError(f"the columns {' and '.join(twins)} would both be the {kind}; rename or remove one")
         keys = _key_columns(header, titles, list(range(action)))
         if self.grid and len(keys) > 1 and [spelling(header[at])[:3] for at in keys] != ["row", "col"]:
             raise ValueError("a cell goes by the columns row and column, from 0 at the top left; or give one, state")
@@ -201,7 +212,9 @@ class TableReader:
                 if any(row.cells[width:]):
                     raise ValueError(f"{row.cells[-1]!r} is beyond the {width} columns; quote a cell that has a comma")
                 cells = [*row.cells, *[""] * width]
-                states = self.states.find(_state_word([cells[key] for key in keys])) if keys else [at]
+                if keys and self.states.is_impossible(word := _state_word([cells[key] for key in keys])):
+                    continue
+                states = self.states.find(word) if keys else [at]
             entries.append((row.place, states, [cells[column] for column in columns]))
         return entries
 
@@ -271,7 +284,9 @@ def _filled(cells: list[str]) -> list[str]:
 
 def _padded(row: Row, width: int) -> list[str]:
     if len(row.cells) != width:
-        raise ValueError(f"{row.place} has {len(row.cells)} cells, not {width}; write - where a cell needs no action")
+        raise ValueError(
+            f"{row.place} is read as {row.cells}, not as {width} cells; write - where a cell needs no action"
+        )
     return row.cells
 
 

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from rl_agents.cli.envs import is_taxi
 from rl_envs import MDP, TabularEnv
+from rl_envs.env.layers import class_name
 from rl_envs.model.grid import STEPS, Grid
 from rl_envs.rendering.text import grid_text, printable, state_text
 
@@ -18,7 +18,7 @@ def scene(env: Any, mdp: MDP, state: int) -> str:
         return "\n".join(map(printable, base.text(state).splitlines()))
     if mdp.look_alikes.any():
         return f"You see {printable(mdp.observations.short_text(state) or mdp.observations[state])}"
-    if is_taxi(env) and mdp.n_states == len(env.unwrapped.P):
+    if class_name(type(base)) == "gymnasium.TaxiEnv" and mdp.n_states == len(env.unwrapped.P):
         return _taxi(base, state)
     if mdp.grid is None:
         return f"You are in {printable(mdp.name_of(state))}"

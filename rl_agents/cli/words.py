@@ -9,7 +9,6 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from rl_agents.cli.envs import is_taxi
 from rl_envs import MDP
 from rl_envs.model.checks import MAX_CHOICES
 from rl_envs.model.frames import label_of
@@ -18,7 +17,6 @@ from rl_envs.model.observations import StateNumbers
 
 COMPASS = ("west", "south", "east", "north")
 DIRECTION_WORDS = tuple(zip(DIRECTIONS, COMPASS, ARROWS, "<v>^", "⬅⬇➡⬆", strict=True))
-TAXI_ACTIONS = ("south", "north", "east", "west", "pickup", "dropoff")
 FLAGS = {"true": "1", "false": "0"}
 LONGEST_NAME = 6  # words
 
@@ -71,6 +69,7 @@ class Words:
         text = spelling(word)
         is_number = re.fullmatch(r"-?\d{1,15}", text) and int(text) in self.numbers and not self._numbers_are_names
         named = self._named.get(text, [])
+        is_number = is_number and not (named and word.strip().startswith("+"))
         if len(named) > 1:  # names that differ only in case
             named = self._as_written.get(word, named)
         return named, [int(text) - self.numbers.start] if is_number else []
@@ -93,9 +92,9 @@ class ActionWords(Words):
 
     kind = "action"
 
-    def __init__(self, env: Any, mdp: MDP, by_number: bool | None) -> None:
+    def __init__(self, mdp: MDP, by_number: bool | None) -> None:
         super().__init__(range(mdp.first_action, mdp.first_action + mdp.n_actions), by_number)
-        self.labels = [str(label) for label in (TAXI_ACTIONS if is_taxi(env) else mdp.action_names)]
+        self.labels = [str(label) for label in mdp.action_names]
 
     def names(self) -> Iterable[tuple[Any, int]]:
         taken = {label.casefold() for label in self.labels}
@@ -103,6 +102,7 @@ class ActionWords(Words):
         for action, label in enumerate(self.labels):
             others = [word for words in DIRECTION_WORDS if label.casefold() in words for word in words]
             others += [initial] if (initial := label[:1].casefold()).isalpha() and initials[initial] == 1 else []
+            others += re.findall(r" ([-+]\d+)$", label)  # so that +2 is not taken for action number 2
             yield from ((name, action) for name in (label, *(set(others) - taken - {"q"})))  # q quits a game
 
     def one(self, word: str) -> int:
@@ -163,8 +163,17 @@ class StateWords(Words):
                 yield seen, state
 
     def choices(self) -> str:
-        example = next((f", or go by names such as {name}" for name, _ in self.names()), "")
+        examples = [name for name, state in self.names() if state == 0][-1:]  # the last kind is the plainest
+        example = "".join(f", or go by names such as {name}" for name in examples)
         return f"The states are {self.numbers[0]} to {self.numbers[-1]}{example}."
+
+    def is_impossible(self, word: str) -> bool:
+        """Whether it is an observation that the env never gives. A loop over all coordinates writes such rows."""
+        space = self.mdp.observations.space
+        if self.knows(word) or not isinstance(space, gym.spaces.Tuple | gym.spaces.MultiDiscrete):
+            return False
+        parts = spelling(word).strip("()").split("; ")
+        return all(re.fullmatch(r"-?\d{1,15}", part) for part in parts) and list(map(int, parts)) in space
 
 
 def _grouped(pairs: Iterable[tuple[str, int]]) -> dict[str, list[int]]:

@@ -33,9 +33,7 @@ class Cells:
         self.ax, self.layout = ax, layout
         self._cells = np.unique(layout.cells)
         self._rows, self._columns = np.divmod(self._cells, layout.shape[1])
-        self._has_numbers = max(layout.shape) <= max_side if numbers is None else check_flag("numbers", numbers)
-        if self._has_numbers and len(self._cells) > MAX_CELLS_WITH_NUMBERS:
-            raise ValueError(f"numbers fit in up to {MAX_CELLS_WITH_NUMBERS:,} cells, not {len(self._cells):,}")
+        self._has_numbers = shows_numbers(numbers, layout.shape, len(self._cells), max_side)
         self._faces = empty_faces(layout)
         extent = -0.5, layout.shape[1] - 0.5, layout.shape[0] - 0.5, -0.5
         image = self._faces.reshape(*layout.shape, 4)
@@ -74,7 +72,7 @@ class ValueCells(Cells):
         self._faces[self._cells] = faces = faces_of(self._colours, shown)
         self._image.set_data((255 * self._faces).round().astype(np.uint8).reshape(*self.layout.shape, 4))
         self._ink_notes(faces)
-        _write(self._texts, shown, faces)
+        write_numbers(self._texts, shown, faces)
         if self._quiver is not None:  # a quiver cannot change its number of arrows
             self._quiver = self._quiver.remove()
         if self._has_arrows and arrows is not None:
@@ -121,7 +119,7 @@ class Triangles(Cells):
         self._ink_notes(faces[:, self.layout.mdp.directions.index(UP)])
         is_best = best_actions(shown) & self._marks_best
         for action, texts in enumerate(self._texts):
-            _write(texts, shown[:, action], faces[:, action])
+            write_numbers(texts, shown[:, action], faces[:, action])
             for text, is_bold in zip(texts, is_best[:, action], strict=False):
                 text.set_fontweight("bold" if is_bold else "normal")
 
@@ -160,7 +158,17 @@ class ActionCells(Cells):
             text.set(text=self._marks[row.argmax()] if np.count_nonzero(row) == 1 else "", color=ink)
 
 
-def _write(texts: list[CellText], numbers: np.ndarray, faces: np.ndarray) -> None:
+def shows_numbers(
+    asked: bool | None, shape: tuple[int, int], cells: int, max_side: int = MAX_SIDE_WITH_NUMBERS
+) -> bool:
+    if asked is None:
+        return max(shape) <= max_side
+    if check_flag("numbers", asked) and cells > MAX_CELLS_WITH_NUMBERS:
+        raise ValueError(f"numbers fit in up to {MAX_CELLS_WITH_NUMBERS:,} cells, not {cells:,}")
+    return asked
+
+
+def write_numbers(texts: list[CellText], numbers: np.ndarray, faces: np.ndarray) -> None:
     for text, number, ink in zip(texts, numbers, inks_on(faces).tolist() if texts else (), strict=False):
         text.set_text(number_text(number))
         text.set_color(ink)

@@ -6,7 +6,9 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import LogNorm
 from matplotlib.ticker import MaxNLocator
 
+from rl_agents.plots.cells import shows_numbers, write_numbers
 from rl_agents.plots.colours import faces_of
+from rl_agents.plots.lettering import CellText
 from rl_agents.plots.style import PALETTE, plain
 from rl_envs import MDP
 
@@ -45,18 +47,23 @@ class ActionDots:
 
 
 class ActionTable:
-    """A colour for each state and action."""
+    """A colour and a number for each state and action."""
 
-    def __init__(self, ax: Axes, mdp: MDP, colours: ScalarMappable) -> None:
+    def __init__(self, ax: Axes, mdp: MDP, colours: ScalarMappable, numbers: bool | None) -> None:
         self._colours, self._is_final = colours, mdp.absorbing
         self._image = ax.imshow(np.ones((mdp.n_actions, mdp.n_states, 4)), aspect="auto", origin="lower")
         self._image.set_interpolation("nearest")
+        shape = mdp.n_actions, mdp.n_states
+        cells = np.ndindex(shape) if shows_numbers(numbers, shape, mdp.action_mask.size) else ()
+        self._texts = [CellText(ax, state, action, (0.88, 0.45), letters=5) for action, state in cells]
         _label_states(ax)
         _label_actions(ax, mdp)
 
     def show(self, table: np.ndarray) -> None:
         shown = np.where(self._is_final, np.nan, table.T)
-        self._image.set_data((255 * faces_of(self._colours, shown)).round().astype(np.uint8))
+        faces = faces_of(self._colours, shown)
+        self._image.set_data((255 * faces).round().astype(np.uint8))
+        write_numbers(self._texts, np.where(np.isneginf(shown), np.nan, shown).ravel(), faces.reshape(-1, 4))
 
 
 def _label_states(ax: Axes) -> None:

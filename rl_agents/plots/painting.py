@@ -80,7 +80,7 @@ class Painters:
         if has_bar:
             add_colour_bar(ax, colours, label)
         if self.layout is None or not self.has_triangles:
-            return ActionTable(ax, self.mdp, colours)
+            return ActionTable(ax, self.mdp, colours, self._numbers)
         return Triangles(ax, self.layout, colours, self._numbers, marks_best=label != "visits")
 
     def policy(self, ax: Axes, has_legend: bool = True) -> "Arrows | ActionCells | ActionDots":

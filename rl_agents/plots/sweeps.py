@@ -143,9 +143,16 @@ def _policy_frames(run: Solution) -> list[Frame]:
     found = []
     for number, (policy, v) in enumerate(zip(run.policies, values, strict=True), 1):
         table, title = partial(policy_table, mdp, policy), f"{name}, policy {number} of {count}"
-        found.append(Frame(f"{title}, {'improved' if number > 1 else 'to start with'}", before, table))
+        step = "to start with" if number == 1 else "improved"
+        if number == count > 1 and _is_stuck(run, before):
+            step = "a jump, since no one switch helps"  # as from a policy that is worth -inf everywhere
+        found.append(Frame(f"{title}, {step}", before, table))
         found.append(Frame(f"{title}, evaluated", before := v, table))
     return found
+
+
+def _is_stuck(run: Solution, v: np.ndarray) -> bool:
+    return bool(np.isneginf(v).any()) and np.allclose(q_from_v(run.mdp, v, run.gamma).max(axis=1), v)
 
 
 def _name_of(run: Solution) -> str:

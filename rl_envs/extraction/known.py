@@ -56,9 +56,11 @@ def layout_of(base: Any) -> dict[str, Any]:
         return {"grid": Grid(tuple(b"".join(row).decode("ascii") for row in base.desc)), "action_labels": DIRECTIONS}
     if class_name(type(base)) == "gymnasium.CliffWalkingEnv":
         return {"grid": Grid(("." * 12,) * 3 + ("S" + "H" * 10 + "G",)), "action_labels": DIRECTIONS[::-1]}
+    if class_name(type(base)) == "gymnasium.TaxiEnv":
+        return {"action_labels": ("south", "north", "east", "west", "pickup", "dropoff")}
     return {}
 
 
 def _toy_text_model(base: Any) -> MDP:
     mdp, layout = MDP.from_table(base.P, start=base.initial_state_distrib), layout_of(base)
-    return mdp.replace(**layout) if layout and mdp.n_actions == 4 else mdp
+    return mdp.replace(**layout) if layout and mdp.n_actions == len(layout["action_labels"]) else mdp

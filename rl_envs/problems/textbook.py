@@ -100,7 +100,7 @@ class RiverSwim(TabularEnv):
         right = [[(0.05, at - 1, 0.0, False), (0.6, at, 0.0, False), (0.35, at + 1, 0.0, False)] for at in range(last)]
         right[0] = [(0.4, 0, 0.0, False), (0.6, 1, 0.0, False)]
         right.append([(0.4, last - 1, 1.0, False), (0.6, last, 1.0, False)])
-        return MDP.from_table(list(zip(left, right, strict=True)), start=0)
+        return MDP.from_table(list(zip(left, right, strict=True)), start=0).replace(action_labels=("left", "right"))
 
 
 class Garnet(TabularEnv):

@@ -72,7 +72,9 @@ def stops_at_the_time_limit(trials: Trials) -> Symptom | None:
     trial = trials[ENDINGS]
     if trial.is_right("cut off") or not trial.is_right("goes on") or is_monte_carlo(trials):
         return None
-    evidence = "it prefers 0.2 with a bad future to -0.2 with a good one, where only the time limit interrupts them"
+    evidence = (
+        "where only the time limit interrupts it, it prefers a reward of 0.2 with a bad future to -0.2 with a good one"
+    )
     causes = "truncation taken as termination", "reset observation as next state"
     if shows_values(trials):
         future = np.mean([trial.value(f"cut off {place}") for place in range(2)]) - 0.2

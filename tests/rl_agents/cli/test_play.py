@@ -8,6 +8,9 @@ import time
 import gymnasium as gym
 import pytest
 
+from rl_agents.cli.moves import Keys
+from rl_agents.cli.words import ActionWords
+from rl_envs import get_mdp
 from tests.helpers import command
 
 MAZE = "play LectureMaze-v0 --gamma 0.9 --option is_slippery=false"
@@ -142,3 +145,14 @@ def test_in_a_terminal(key, ending):
     finally:
         game.kill()
         os.close(ours), os.close(theirs)
+
+
+@pytest.mark.parametrize(("typed", "played"), [("+2", "move +2"), ("-2", "move -2"), ("0", "move +0")])
+def test_a_signed_number_is_the_car_rentals_move(play, typed, played):
+    assert f"Move 1: {played}." in str(play("play CarRental-v0 --gamma 0.9 --seed 0", typed))
+
+
+def test_digits_wait_for_enter_where_some_actions_have_two(monkeypatch):
+    presses = iter(["9", "9", "\r"])
+    monkeypatch.setattr("typer.getchar", lambda: next(presses, ""))
+    assert list(Keys(ActionWords(get_mdp("Gambler-v0"), by_number=False))) == ["99"]

@@ -153,3 +153,9 @@ def test_labelled_states_are_a_map():
 def test_errors_name_the_cause(call, cause):
     with pytest.raises(ValueError, match=cause):
         call()
+
+
+def test_q_of_a_small_env_with_no_grid_has_its_numbers():
+    q = np.arange(12.0).reshape(6, 2) + 1
+    (ax,) = plots.plot_q(q, "RiverSwim-v0")
+    assert {each.get_position(): float(each.get_text()) for each in ax.texts} == dict(np.ndenumerate(q))

@@ -81,7 +81,7 @@ def test_a_mistake_is_placed_in_time():
     policy = solve("RiverSwim-v0", horizon=20).policy.copy()
     policy[3, 2] = 0
     (mistake,) = diagnose(policy, "RiverSwim-v0", horizon=20).mistakes()
-    assert (mistake.state, mistake.time, mistake.action, mistake.best_action) == (2, 3, "0", "1")
+    assert (mistake.state, mistake.time, mistake.action, mistake.best_action) == (2, 3, "left", "right")
 
 
 def test_the_spread_of_a_return_with_no_time_limit():

@@ -47,33 +47,36 @@ def read_table(table: Any) -> dict[str, Any]:
 
     listed = [actions.get(action, ()) for actions in rows for action in range(n_actions)]
     try:
-        arguments = _columns_of(listed)
+        arguments = _in_bulk(listed)
     except (TypeError, ValueError):
-        _find_the_fault(listed, n_actions)
-        raise
+        arguments = _one_by_one(listed, n_actions)
     return {**arguments, "action_mask": np.diff(arguments["offsets"]).reshape(-1, n_actions) > 0}
 
 
-def _columns_of(listed: list[Any]) -> dict[str, Any]:
+def _in_bulk(listed: list[Any]) -> dict[str, Any]:
     """The loops are all in C: Gymnasium's tables are read anew by each call that is given such an env."""
-    if not set(map(type, listed)) <= {list, tuple}:
-        listed[:] = [list(each) if isinstance(each, Iterable) else each for each in listed]
+    offsets = np.cumsum([0, *map(len, listed)])  # first, so that an iterator is turned down before it is used up
     outcomes = list(chain.from_iterable(listed))
     if set(map(len, outcomes)) - {4}:
         raise ValueError("an outcome has four parts")
-    numbers = array("d", list(chain.from_iterable(outcomes)))
-    if not np.isin(np.frombuffer(numbers)[3::4], (0, 1)).all():
+    arguments = _arguments(offsets, array("d", list(chain.from_iterable(outcomes))))
+    if not np.isin(arguments["terminated"], (0, 1)).all():
         raise ValueError("terminated must be True or False")
-    return _arguments(np.cumsum([0, *map(len, listed)]), numbers)
+    return arguments
 
 
-def _find_the_fault(listed: list[Any], n_actions: int) -> None:
+def _one_by_one(listed: list[Any], n_actions: int) -> dict[str, Any]:
+    """This takes iterators too, and names the place of a fault."""
+    columns = OutcomeColumns()
     for row, outcomes in enumerate(listed):
-        for outcome in outcomes if isinstance(outcomes, Iterable) else [outcomes]:
-            try:
-                _columns_of([[outcome]])
-            except (TypeError, ValueError):
-                raise malformed(f"state {row // n_actions}, action {row % n_actions}", outcome) from None
+        outcome = outcomes
+        try:
+            for outcome in outcomes:
+                columns.add(*outcome)
+        except (TypeError, ValueError):
+            raise malformed(f"state {row // n_actions}, action {row % n_actions}", outcome) from None
+        columns.end_row()
+    return columns.arguments()
 
 
 def _arguments(offsets: np.ndarray, numbers: Any) -> dict[str, Any]:

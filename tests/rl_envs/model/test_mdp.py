@@ -130,3 +130,9 @@ def test_whole_number_labels_are_their_own_numbers():
     mdp = MDP.from_function(outcomes, start=2, actions=lambda stock: range(3 - stock, -1, -1))
     assert (mdp.state_labels, mdp.action_labels, mdp.start.argmax()) == ((0, 1, 2), (0, 1, 2, 3), 2)
     assert all(mdp.outcomes(*pair) == outcomes(*pair) for pair in np.argwhere(mdp.action_mask))
+
+
+def test_a_table_may_hold_iterators():
+    outcomes = [(0.5, 0, 1.0, False), (0.5, 0, 2.0, True)]
+    for lazy in (iter(outcomes), [iter(each) for each in outcomes]):
+        assert MDP.from_table([[lazy]]).digest == MDP.from_table([[outcomes]]).digest

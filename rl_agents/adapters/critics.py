@@ -8,7 +8,7 @@ import gymnasium as gym
 import numpy as np
 
 from rl_agents.adapters.greedy import Greedy, GreedyFunction, inference, is_module
-from rl_agents.adapters.policy import Policy, Setting, WrongAnswer, detached
+from rl_agents.adapters.policy import Setting, WrongAnswer, detached
 from rl_envs import MDP
 
 
@@ -18,10 +18,8 @@ def split_critic(trained: Any) -> tuple[Any, Any]:
     return trained if is_pair else (trained, None)
 
 
-def read_critic(policy: Policy, critic: Any, mdp: MDP) -> np.ndarray | None:
-    """(S,) values: of `critic`, which is an array, a dict, a function or a torch module; or else the agent's own."""
-    if critic is None:
-        return policy.state_values(mdp.observations(np.arange(mdp.n_states)))
+def read_critic(critic: Any, mdp: MDP) -> np.ndarray:
+    """(S,) values, from an array, a dict, a function or a torch module."""
     if isinstance(critic, Mapping):
         return np.array([critic.get(state, np.nan) for state in range(mdp.n_states)], float)
     advice = "the second of two things that train returns must be a critic, which gives each state one value"

@@ -148,7 +148,7 @@ def _read(trained: Any, job: Job, record: Record) -> Trial:
     subject = Subject(ProbeEnv(PROBES[job.probe], job.observation, Record()).env)
     mdp = subject.model.mdp
     policy = subject.policy(Greedy(agent) if is_module(agent) and not hasattr(agent, "predict") else agent, True, mdp)
-    choices = np.zeros(mdp.action_mask.shape)
+    choices, observations = np.zeros(mdp.action_mask.shape), mdp.observations(np.arange(mdp.n_states))
     for pairs in PROBES[job.probe].questions.values():
         for state, _ in pairs:
             choices[state] = _chances(policy, mdp.observations[state])
@@ -157,7 +157,7 @@ def _read(trained: Any, job: Job, record: Record) -> Trial:
         record,
         choices,
         _q_values(policy, mdp),
-        read_critic(policy, critic, mdp),
+        policy.state_values(observations) if critic is None else read_critic(critic, mdp),
         discounts=isinstance(objective_for(agent), Discounted) or not hasattr(agent, "objective"),
         scales_rewards=getattr(getattr(policy, "normaliser", None), "norm_reward", False),
     )

@@ -14,11 +14,7 @@ from rl_envs.extraction.env_model import EnvModel
 from rl_envs.rendering.text import printable
 
 QUICK_OUTCOMES = 100_000  # such a model is solved before a progress display could be loaded
-ANIMATED_METHODS = {
-    "auto": "value_iteration",
-    "value_iteration": "value_iteration",
-    "policy_iteration": "policy_iteration",
-}
+ANIMATED_METHODS = ("auto", "value_iteration", "policy_iteration")
 
 
 def show_solution(env: str, model: EnvModel, objective: planning.Objective, with_hardness: bool, **how: Any) -> None:
@@ -62,7 +58,7 @@ def write_animation(
 ) -> None:
     from rl_agents.plots import animate_sweeps
 
-    animate_sweeps(model.mdp, gamma=objective, sweeps=sweeps, method=ANIMATED_METHODS[method]).save(path)
+    animate_sweeps(model.mdp, gamma=objective, sweeps=sweeps, method=method).save(path)
     print(printable(f"Wrote {path}"))
 
 

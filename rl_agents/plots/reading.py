@@ -41,6 +41,7 @@ class Reader:
         self._subject = Subject(self.env)
         self.mdp: MDP = self._subject.model.mdp
         self._setting = Setting(self._subject.env.observation_space, self._subject.env.action_space, mdp=self.mdp)
+        self._one_action = replace(self._setting, action_space=spaces.Discrete(1))  # V is read like such a Q
 
     def values(self, source: Any) -> StateValues:
         if (result := self._result(source)) is not None:
@@ -169,27 +170,27 @@ class Reader:
 
     def _written_values(self, source: Any) -> np.ndarray | None:
         """(S,) numbers, or None if there seem to be several for a state."""
-        source, single = _unwrapped(source), replace(self._setting, action_space=spaces.Discrete(1))
+        source = _unwrapped(source)
         if isinstance(source, Mapping):
             if any(isinstance(each, Mapping) or np.size(detached(each)) != 1 for each in source.values()):
                 return None
             try:
-                return self._asked({key: [detached(each)] for key, each in source.items()}, single)[:, 0]
+                return self._asked({key: [detached(each)] for key, each in source.items()}, self._one_action)[:, 0]
             except ValueError as error:
                 raise ValueError(f"{error}. If they are (observation, action), pass Greedy(q)") from None
         if is_module(getattr(source, "__self__", None)):
-            return read_critic(DictPolicy({}, single), source, self.mdp)
+            return read_critic(source, self.mdp)
         if not callable(source):
             column = self._table(source, 1)
             return self._table(source) if column is None else column[:, 0]
         try:
-            return self._asked(source, single)[:, 0]
+            return self._asked(source, self._one_action)[:, 0]
         except WrongAnswer:
             return None
 
     def _has_observations_as_keys(self, entries: Mapping[Any, Any]) -> bool:
         try:
-            self._asked({key: [0] for key in entries}, replace(self._setting, action_space=spaces.Discrete(1)))
+            self._asked({key: [0] for key in entries}, self._one_action)
         except ValueError:
             return False
         return True

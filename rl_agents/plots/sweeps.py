@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rl_agents import planning
 from rl_agents.planning import Objective, Solution, Values, optimum, policy_values, solve
 from rl_agents.planning.objectives import objective_of
 from rl_agents.planning.operators import q_from_v
@@ -18,7 +19,7 @@ from rl_agents.plots.reading import best_actions
 from rl_envs import get_mdp
 from rl_envs.model.checks import check_count, check_name
 
-METHODS = ("value_iteration", "policy_iteration", "gauss_seidel", "asynchronous", "modified_policy_iteration")
+METHODS = tuple(method for method in planning.METHODS if method != "auto")
 FRAMES = 40
 UNSEEN = 1e-3  # an error below this share of the largest value changes no colour
 MAX_SWEEPS, MAX_VALUES = 20_000, 30_000_000  # at which a movie of no given length ends, converged or not

@@ -9,10 +9,11 @@ import pytest
 import rl_agents
 from rl_agents.training.saving import contents
 from rl_envs import MDP, get_mdp
-from rl_envs.model.archive import FORMAT_VERSION, read_archive
+from rl_envs.model.archive import read_archive
+from tests.formats.cases import CASES, MORE_STEPS, ON_THE_MAZE, behaviour, corridor
 
 HERE = Path(__file__).parent
-VERSIONS = [HERE / str(version) for version in range(1, FORMAT_VERSION + 1)]
+VERSIONS = [HERE / "1", HERE / "2"]
 MAZE = "LectureMaze-v0"
 
 
@@ -82,3 +83,41 @@ def test_a_batch_of_runs(tmp_path):
     assert results.frame.to_csv(index=False) == (HERE / "2" / "batch" / "results.csv").read_text()
     agent = rl_agents.QLearning.load(results.agent_file(MAZE, "q-learning", 2))
     assert (agent.seed, rl_agents.evaluate(agent, MAZE).value) == (2, results.final["value"][2])
+
+
+STORED = [
+    pytest.param(path, (CASES | ON_THE_MAZE)[path.stem], id=path.stem) for path in sorted(HERE.glob("2/*agents/*.zip"))
+]
+
+
+@pytest.mark.parametrize(("path", "case"), STORED)
+def test_an_agent_of_format_2_acts_and_goes_on_as_it_did_in_that_release(path, case):
+    # Another kind of processor may round a network's float32 sums differently.
+    tolerance = 1e-4 if hasattr(case.kind, "to_sb3") else 1e-12
+    agent = case.kind.load(path, env=case.make_env(), **case.code)
+    with np.load(f"{path.parent}.npz") as expected:
+        for stage in ("loaded", "resumed"):
+            found = {f"{path.stem}.{stage}.{name}": each for name, each in behaviour(agent, case).items()}
+            for name in (each for each in expected if each.startswith(f"{path.stem}.{stage}.")):
+                np.testing.assert_allclose(found[name], expected[name], tolerance, tolerance, err_msg=name)
+            agent.learn(MORE_STEPS, reset_num_timesteps=False)
+
+
+@pytest.mark.parametrize(("name", "env"), [("with_labels", lambda: "LectureBoard-v0"), ("of_a_simulator", corridor)])
+def test_models_with_masks_and_labels(name, env):
+    stored, found = MDP.load(HERE / "2" / f"model_{name}.zip"), get_mdp(env())
+    assert (stored.digest, stored.action_labels) == (found.digest, found.action_labels)
+    np.testing.assert_array_equal(list(stored.observations), list(found.observations))
+
+
+@pytest.mark.parametrize(("name", "env"), [("with_masks", "LectureBoard-v0"), ("of_tuples", "Blackjack-v1")])
+def test_data_sets(name, env):
+    stored = rl_agents.Dataset.load(HERE / "2" / f"dataset_{name}.zip")
+    collected = rl_agents.collect(rl_agents.RandomAgent(env), env, 50, seed=0)
+    assert stored.to_frame().to_csv() == collected.to_frame().to_csv()
+
+
+@pytest.mark.parametrize("name", ["sampled_results", "tuned_results", "horizon_results"])
+def test_other_kinds_of_results(name, tmp_path):
+    results = rl_agents.load_results(shutil.copytree(HERE / "2" / name, tmp_path / "results"))
+    assert results.frame.to_csv(index=False) == (HERE / "2" / name / "results.csv").read_text()

@@ -14,9 +14,9 @@ from rl_agents.core.search import SearchRange
 from rl_agents.planning import Aggregation, LinearFit, Regression
 from rl_agents.training.algorithm import Algorithm
 from rl_envs import TabularEnv
-from rl_envs.model.signatures import descriptions
 from rl_envs.problems.textbook import Gambler
 from rl_envs.registration import ENVIRONMENTS
+from rl_envs.utils.signatures import descriptions
 
 MODULES = ["rl_envs", "rl_envs.strategies", "rl_agents", "rl_agents.planning", "rl_agents.plots", "rl_agents.sb3"]
 # Users make these and pass them on. Only the library calls their methods.

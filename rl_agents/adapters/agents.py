@@ -8,7 +8,7 @@ import numpy as np
 from rl_agents.adapters.policy import Policy, Setting, WrongAnswer, detached
 from rl_envs import MDP
 from rl_envs.model.observations import StateNumbers
-from rl_envs.model.spaces import batch_of, unbatch
+from rl_envs.utils.spaces import batch_of, unbatch
 
 
 class Predictor(Policy):

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from rl_agents.adapters.borrowing import borrowed_env, envs_in, snapshot_of
+from rl_agents.adapters.isolation import borrowed_env, envs_in, snapshot_of
 from rl_agents.adapters.policy import NotATable, Policy
 from rl_envs.env.layers import count_names, layers_of
 from rl_envs.extraction.access import visit_states
@@ -19,7 +19,7 @@ from rl_envs.extraction.guards import is_write_error
 from rl_envs.extraction.holders import GENERATOR
 from rl_envs.extraction.rewinding import Position, Rewinder
 from rl_envs.extraction.snapshot import Snapshot
-from rl_envs.model.spaces import shown
+from rl_envs.utils.spaces import shown
 
 # How many are looked at: of the first states, of all states, and of the pairs of a state and an agent's memory.
 STARTS, STATES, HISTORIES = 50, 300, 3_000
@@ -117,7 +117,9 @@ class Asker:
         self.errors = {}
         with self._following() as branching, self._hiding(self._envs):
             for state in states:
-                first = first_of.setdefault((mdp.observations.looks[state], mdp.action_mask[state].tobytes()), state)
+                first = first_of.setdefault(
+                    (mdp.observations.observation_ids[state], mdp.action_mask[state].tobytes()), state
+                )
                 if first == state:
                     self._fill(table[state], state, branching)
                 else:

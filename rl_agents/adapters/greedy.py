@@ -12,7 +12,7 @@ import numpy as np
 from rl_agents.adapters.policy import Policy, Setting, WrongAnswer, detached
 from rl_agents.adapters.written import Lookup, Rows, by_action
 from rl_envs import MDP
-from rl_envs.model.spaces import is_tuple_of_discrete, shown, unbatch
+from rl_envs.utils.spaces import is_tuple_of_discrete, shown, unbatch
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from rl_agents.adapters.policy import Setting, stacked
 from rl_envs.env.layers import STOCK_PACKAGES, has_stock_methods
 from rl_envs.extraction.generators import global_generators, shared_generators
 from rl_envs.extraction.snapshot import Snapshot
-from rl_envs.model.spaces import batch_of, is_inside, unbatch
+from rl_envs.utils.spaces import batch_of, is_inside, unbatch
 
 LOST_NORMALISER = (
     "this model was trained on observations from VecNormalize, which its file does not hold; load it with "

@@ -11,7 +11,7 @@ from rl_agents.planning.policies import draw_actions, probability_table
 from rl_envs import MDP, NoExactModel
 from rl_envs.env.layers import has_mask_method
 from rl_envs.model.observations import StateNumbers
-from rl_envs.model.spaces import batch_of, shown
+from rl_envs.utils.spaces import batch_of, shown
 
 
 class NotATable(NoExactModel):
@@ -154,7 +154,7 @@ class Policy:
         """For messages."""
         mdp = self.setting.mdp
         is_numbered = mdp is not None and isinstance(mdp.observations, StateNumbers)
-        if mdp is not None and is_numbered and (state := mdp.observations.look_of(observation)) is not None:
+        if mdp is not None and is_numbered and (state := mdp.observations.id_of(observation)) is not None:
             return f"in {mdp.name_of(state)}"
         return f"at the {shown(observation)}"
 

@@ -9,7 +9,7 @@ import gymnasium as gym
 import numpy as np
 
 from rl_agents.adapters.asking import Asker
-from rl_agents.adapters.borrowing import borrowed_agent
+from rl_agents.adapters.isolation import borrowed_agent
 from rl_agents.adapters.policy import NoAction, NotATable, Policy
 from rl_agents.adapters.timed import TimedFunction
 from rl_agents.adapters.verifying import disagreement

@@ -36,7 +36,7 @@ def as_policy(agent: Any, setting: Setting) -> Policy:
         is_ours = getattr(agent.predict, "__module__", "").startswith("rl_agents.")
         if is_ours and has_stock_methods(agent, "predict") and getattr(agent, "timed_policy", None) is not None:
             return TimedTable(agent.timed_policy, setting, is_checked=True)
-        is_ours = is_ours and not agent._predicts_by_acting(setting.deterministic)
+        is_ours = is_ours and not agent.predicts_by_acting(setting.deterministic)
         return (OwnAgent if is_ours and has_stock_methods(agent, *OWN_METHODS) else Predictor)(agent, setting)
     if isinstance(agent, Mapping):
         return DictPolicy(agent, setting)

@@ -10,7 +10,7 @@ from rl_agents.adapters.written import FunctionPolicy, Rows, Tabulated
 from rl_agents.planning import Solution
 from rl_agents.planning.policies import check_is_unambiguous, is_timed, timed_tables
 from rl_envs import MDP
-from rl_envs.model.spaces import batch_of
+from rl_envs.utils.spaces import batch_of
 
 
 class TimedPolicy(Policy):

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from rl_agents.adapters.asking import CLOSE
-from rl_agents.adapters.borrowing import borrowed_env
+from rl_agents.adapters.isolation import borrowed_env
 from rl_agents.adapters.policy import OffModel, Policy
 from rl_envs.env.layers import MaskReader
 from rl_envs.extraction.env_model import EnvModel
 from rl_envs.model.observations import ListedObservations
-from rl_envs.model.spaces import shown
+from rl_envs.utils.spaces import shown
 
 SURPRISE = 25.0  # in nats: frequencies this unlikely are no chance
 
@@ -28,7 +28,7 @@ def disagreement(policy: Policy, env: Any, model: EnvModel, table: np.ndarray, s
             observation, info = env.reset(seed=done)
             for step in range(min(steps - done, max(steps // 3, model.time_limit or 0))):
                 done += 1
-                states = states_of(mdp.observations.look_of(observation))
+                states = states_of(mdp.observations.id_of(observation))
                 if not states:
                     raise OffModel(f"in real play the env gave the {shown(observation)}, which its model cannot reach")
                 answer = policy.memoryless_answer(observation, masks(info), step == 0)
@@ -57,7 +57,7 @@ def _states_by_look(model: EnvModel) -> Any:
         return lambda look: [] if look is None else [look]
     states = defaultdict(list)
     for state in np.flatnonzero(mdp.reachable).tolist():
-        states[int(mdp.observations.looks[state])].append(state)
+        states[int(mdp.observations.observation_ids[state])].append(state)
     return states.__getitem__
 
 

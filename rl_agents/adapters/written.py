@@ -13,7 +13,7 @@ from rl_agents.planning import Solution
 from rl_agents.planning.policies import probability_table
 from rl_envs import MDP
 from rl_envs.model.observations import Observations, StateNumbers
-from rl_envs.model.spaces import shown, unbatch
+from rl_envs.utils.spaces import shown, unbatch
 
 
 class Rows:
@@ -53,7 +53,7 @@ class Rows:
         """The rows for a batch of observations."""
         found = np.full((len(each := unbatch(observations)), table.shape[1]), missing)
         for row, observation in zip(found, each, strict=True):
-            if (look := self.observations.look_of(observation)) is not None:
+            if (look := self.observations.id_of(observation)) is not None:
                 rows = table[self._states.get(look, look) if self.mdp else look].reshape(-1, table.shape[1])
                 if (rows != rows[0]).any():
                     raise ValueError(
@@ -67,7 +67,7 @@ class Rows:
     def _states(self) -> dict[int, list[int]]:
         states: dict[int, list[int]] = {}
         for state in np.argsort(~self.mdp.reachable, kind="stable").tolist():
-            alike = states.setdefault(int(self.observations.looks[state]), [])
+            alike = states.setdefault(int(self.observations.observation_ids[state]), [])
             alike += [state] * bool(self.mdp.reachable[state] or not alike)
         return states
 

@@ -9,7 +9,7 @@ from rl_agents.checking.rounds import DEFAULT_STEPS, examine
 from rl_agents.checking.running import TrialRunner
 from rl_agents.checking.trainers import trainer_of
 from rl_agents.experiments.workers import check_workers
-from rl_envs.model.checks import check_count, check_name
+from rl_envs.utils.arguments import check_count, check_name
 
 MAX_STEPS = 10_000_000
 

@@ -8,7 +8,7 @@ import gymnasium as gym
 
 from rl_agents.checking.probes import PROBES, Probe
 from rl_envs import TabularEnv
-from rl_envs.model.checks import check_name
+from rl_envs.utils.arguments import check_name
 
 OBSERVATIONS = {"discrete": None, "one_hot": "one_hot"}
 MAX_STEPS_AFTER_END = 500

@@ -6,17 +6,15 @@ from collections.abc import Callable
 from typing import Any
 
 from rl_agents.adapters import is_sb3_class
+from rl_agents.algorithms.bandits.base import BanditAgent
 from rl_agents.algorithms.random_agent import RandomAgent
 from rl_agents.experiments.setups import default_policy
-from rl_agents.training.bandits import BanditAgent
-from rl_agents.training.prediction import Predictor
 
 Trainer = Callable[[Any, float, int, int], Any]  # env, gamma, seed, total_timesteps
 KEYWORDS = ("gamma", "seed", "total_timesteps")
 TRAIN_SIGNATURE = "train must take (env, gamma, seed, total_timesteps)"
 NOT_FOR_CONTROL = {
     BanditAgent: "is for bandits, and ignores where an action leads",
-    Predictor: "evaluates a given policy",
     RandomAgent: "learns nothing",
 }
 
@@ -30,9 +28,8 @@ def trainer_of(factory: Any, train: Any) -> Trainer:
     if not callable(given):
         raise ValueError(f"expected a class or a function, not {given!r}")
     kind = given.func if isinstance(given, functools.partial) else given
-    for kinds, reason in NOT_FOR_CONTROL.items():
-        if inspect.isclass(kind) and issubclass(kind, kinds):
-            raise ValueError(f"the check is for agents that learn to act over several steps; {kind.__name__} {reason}")
+    if inspect.isclass(kind) and (reason := _why_not_control(kind)):
+        raise ValueError(f"the check is for agents that learn to act over several steps; {kind.__name__} {reason}")
     if fixed := [name for name in KEYWORDS if name in getattr(given, "keywords", ())]:
         raise ValueError(f"the check chooses {fixed[0]} itself, so leave it out")
     signature = inspect.signature(given)
@@ -48,6 +45,12 @@ def trainer_of(factory: Any, train: Any) -> Trainer:
             f"{TRAIN_SIGNATURE}, and an agent's class (env, gamma=, seed=); this takes ({', '.join(names)})"
         )
     return functools.partial(_make_and_learn, given, needs_policy)
+
+
+def _why_not_control(kind: type) -> str:
+    if getattr(kind, "evaluates_policy", False):
+        return "evaluates a given policy"
+    return next((reason for base, reason in NOT_FOR_CONTROL.items() if issubclass(kind, base)), "")
 
 
 def _as_training_function(train: Any, signature: inspect.Signature) -> Trainer:

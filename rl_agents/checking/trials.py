@@ -17,7 +17,7 @@ from rl_agents.adapters.policy import NoAction, WrongAnswer
 from rl_agents.checking.probes import GAMMA, PROBES, Probe
 from rl_agents.checking.recording import ProbeEnv, Record, Runaway
 from rl_agents.checking.trainers import Trainer
-from rl_agents.evaluation.subjects import Subject
+from rl_agents.evaluation.scored_env import ScoredEnv
 from rl_agents.experiments.training import one_thread
 from rl_agents.planning import Discounted
 from rl_envs import MDP
@@ -145,9 +145,11 @@ def _read(trained: Any, job: Job, record: Record) -> Trial:
     if trained is None:
         raise ValueError("train returned None. Return what it has learnt: an agent, a function, a table or Greedy(q)")
     agent, critic = split_critic(trained)
-    subject = Subject(ProbeEnv(PROBES[job.probe], job.observation, Record()).env)
-    mdp = subject.model.mdp
-    policy = subject.policy(Greedy(agent) if is_module(agent) and not hasattr(agent, "predict") else agent, True, mdp)
+    scored_env = ScoredEnv(ProbeEnv(PROBES[job.probe], job.observation, Record()).env)
+    mdp = scored_env.model.mdp
+    policy = scored_env.policy(
+        Greedy(agent) if is_module(agent) and not hasattr(agent, "predict") else agent, True, mdp
+    )
     choices, observations = np.zeros(mdp.action_mask.shape), mdp.observations(np.arange(mdp.n_states))
     for pairs in PROBES[job.probe].questions.values():
         for state, _ in pairs:

@@ -8,7 +8,7 @@ from typing import Any
 from rl_agents.adapters import is_sb3_class
 from rl_agents.experiments.making import located
 from rl_agents.experiments.registry import find_agent, known_agents
-from rl_envs.model.archive import read_archive
+from rl_envs.utils.archive import read_archive
 
 # An SB3 file does not name its algorithm. The first of these to fit its policy's module, or a setting, tells it.
 SB3_SIGNS = {

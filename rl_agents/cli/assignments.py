@@ -4,7 +4,7 @@ import contextlib
 import tomllib
 from typing import Any
 
-from rl_envs.model.checks import check_name
+from rl_envs.utils.arguments import check_name
 
 
 def assigned(flag: str, texts: list[str], names: list[str], as_list: bool = False) -> dict[str, dict[str, Any]]:

@@ -16,9 +16,9 @@ from rl_agents.experiments.registry import known_agents
 from rl_agents.planning.objectives import CRITERIA, objective_of
 from rl_envs import tabulate
 from rl_envs.extraction.access import checked_model
-from rl_envs.model.checks import check_name
 from rl_envs.registration import ENVIRONMENTS
 from rl_envs.rendering.text import printable
+from rl_envs.utils.arguments import check_name
 
 app = typer.Typer(
     help="Reinforcement learning with the answer key.",

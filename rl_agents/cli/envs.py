@@ -6,7 +6,7 @@ from rl_agents.cli.assignments import assigned
 from rl_agents.experiments.making import EnvMaker, located
 from rl_agents.experiments.registry import find_env
 from rl_envs import MDP
-from rl_envs.model.checks import check_name
+from rl_envs.utils.arguments import check_name
 
 
 def named_env(name: str, option_texts: list[str]) -> Any:

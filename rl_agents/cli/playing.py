@@ -11,9 +11,9 @@ from rl_agents.cli.words import ActionWords
 from rl_agents.evaluation.regret import gaps_by_steps_left
 from rl_agents.planning import Objective, optimum
 from rl_envs.env.layers import time_limit
-from rl_envs.model.checks import check_count
 from rl_envs.model.grid import ARROWS
 from rl_envs.rendering.text import printable
+from rl_envs.utils.arguments import check_count
 
 MAX_MOVES = 10_000  # where the env has no time limit, since a pipe may never end
 QUIT = ("q", "quit")

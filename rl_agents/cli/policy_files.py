@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rl_agents.experiments.making import located
-from rl_envs.model.files import read_text
+from rl_envs.utils.files import read_text
 
 MAX_BYTES = 100_000_000
 BRACKETED = re.compile(r'"[^"]*"|(\([^()"]*\))')  # a state such as (1, 2), where it has no quotes

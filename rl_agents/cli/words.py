@@ -10,10 +10,10 @@ import gymnasium as gym
 import numpy as np
 
 from rl_envs import MDP
-from rl_envs.model.checks import MAX_CHOICES
 from rl_envs.model.frames import label_of
 from rl_envs.model.grid import ARROWS, DIRECTIONS
 from rl_envs.model.observations import StateNumbers
+from rl_envs.utils.arguments import MAX_CHOICES
 
 COMPASS = ("west", "south", "east", "north")
 DIRECTION_WORDS = tuple(zip(DIRECTIONS, COMPASS, ARROWS, "<v>^", "⬅⬇➡⬆", strict=True))

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from rl_agents.core.structs import Struct
+from rl_agents.jit.structs import Struct
 
 FADED = 1e-6  # a trace below this is dropped
 EPISODE_ROOM = 10_000  # steps; a longer episode is learnt from in pieces

@@ -7,8 +7,8 @@ from typing import Annotated, Any, ClassVar, Self
 import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
-from rl_agents.core.functions import is_ours
-from rl_envs.model.checks import check_name
+from rl_agents.jit.functions import is_ours
+from rl_envs.utils.arguments import check_name
 
 
 def _not_text_or_flag(value: Any) -> Any:

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from rl_envs.model.checks import check_count
+from rl_envs.utils.arguments import check_count
 
 MAX_EXTENT = 1e30  # wider ranges stand for "unbounded"
 

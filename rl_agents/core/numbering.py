@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from rl_envs.model.spaces import as_batch, is_tuple_of_discrete, shown, unbatch
+from rl_envs.utils.spaces import as_batch, is_tuple_of_discrete, leaves, shown, unbatch
 
 MAX_BOX_ROWS = 4_096  # a larger integer `Box`, such as a one-hot vector, is mostly never seen
 CONTINUOUS_AFTER = 1_000  # rows
@@ -127,15 +127,6 @@ def has_box(space: Any) -> bool:
 
 def _is_float(space: Any) -> bool:
     return isinstance(space, spaces.Box) and np.issubdtype(space.dtype, np.floating)
-
-
-def leaves(space: Any, value: Any) -> Iterator[tuple[Any, Any]]:
-    """Each space that has no parts, with its part of an observation or a batch."""
-    if isinstance(space, spaces.Dict | spaces.Tuple):
-        for key, part in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
-            yield from leaves(part, value[key])
-    else:
-        yield space, value
 
 
 def _content(space: Any, observation: Any, dtype: Any = None) -> bytes:

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from rl_agents.core.config import Count, Number
-from rl_agents.core.structs import Struct
+from rl_agents.jit.structs import Struct
 
 LINEAR, BY_EPISODES, HALVING, BY_VISITS = range(4)
 NotNegative = Annotated[Number, Field(ge=0)]

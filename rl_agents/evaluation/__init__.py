@@ -3,8 +3,8 @@
 from rl_agents.evaluation.diagnosis import Diagnosis, diagnose
 from rl_agents.evaluation.sampling import SampledScore
 from rl_agents.evaluation.score import Score
+from rl_agents.evaluation.scored_env import policy_of, q_values_of
 from rl_agents.evaluation.scoring import Scorer, evaluate
-from rl_agents.evaluation.subjects import policy_of, q_values_of
 
 __all__ = [
     "Diagnosis",

@@ -7,7 +7,7 @@ import numpy as np
 
 from rl_agents.adapters import objective_for, read_q
 from rl_agents.evaluation.score import regret_of
-from rl_agents.evaluation.subjects import read_agent
+from rl_agents.evaluation.scored_env import read_agent
 from rl_agents.planning import Objective, Solution, optimum
 from rl_agents.planning.objectives.objective import Shortfall
 from rl_agents.planning.operators import average

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from rl_agents.core.compiling import cached, compiled
+from rl_agents.jit.compiling import cached, compiled
 from rl_agents.planning.ranges import Range
-from rl_envs.model.checks import check_number
+from rl_envs.utils.arguments import check_number
 
 STATISTICS = ("mean", "iqm", "median")
 UNKNOWN = Range()

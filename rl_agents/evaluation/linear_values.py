@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from rl_agents.evaluation.subjects import policy_of
+from rl_agents.evaluation.scored_env import policy_of
 from rl_agents.planning.gradients import observation_rows
 from rl_agents.planning.operators import average
 from rl_agents.planning.policies import policy_table, uniform_policy

@@ -14,13 +14,13 @@ from rl_envs import MDP, NoExactModel
 from rl_envs.extraction.access import env_model
 from rl_envs.extraction.env_model import EnvModel
 from rl_envs.extraction.known import follows_its_table
-from rl_envs.model.checks import check_number
-from rl_envs.model.recent import Recent
+from rl_envs.utils.arguments import check_number
+from rl_envs.utils.cache import RecentCache
 
 MAX_GAPS = 50_000_000
 MAX_STEPS_BACK = 100_000
-_gaps: Recent[tuple[str, Any], np.ndarray] = Recent(4)
-_refusals: Recent[tuple[str, Any], str] = Recent(16)
+_gaps: RecentCache[tuple[str, Any], np.ndarray] = RecentCache(4)
+_refusals: RecentCache[tuple[str, Any], str] = RecentCache(16)
 
 
 class RecordRegret(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
@@ -66,8 +66,8 @@ class RecordRegret(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorA
         observation, info = self.env.reset(seed=seed, options=options)
         self._steps = 0
         if not self._shows_state:
-            mdp, look = self._mdp, self._mdp.observations.look_of(observation)
-            alike = np.flatnonzero(mdp.observations.looks == look)
+            mdp, look = self._mdp, self._mdp.observations.id_of(observation)
+            alike = np.flatnonzero(mdp.observations.observation_ids == look)
             weights = mdp.start[alike] if len(alike) != 1 else np.ones(1)  # an option may have chosen the state
             self._belief = {state: each for state, each in zip(alike.tolist(), weights.tolist(), strict=True) if each}
         return observation, info
@@ -97,12 +97,12 @@ class RecordRegret(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorA
 
     def _after(self, action: int, observation: Any, reward: float) -> dict[int, float]:
         """Bayes' rule. A reward only counts where the model has it exactly."""
-        mdp, look = self._mdp, self._mdp.observations.look_of(observation)
+        mdp, look = self._mdp, self._mdp.observations.id_of(observation)
         fitting = [
             (following, chance * probability, paid == reward)
             for state, chance in self._belief.items()
             for probability, following, paid, ends in mdp.outcomes(state, action)
-            if probability and not ends and mdp.observations.looks[following] == look
+            if probability and not ends and mdp.observations.observation_ids[following] == look
         ]
         fitting = [each for each in fitting if each[2]] or fitting
         belief, total = dict[int, float](), sum(each[1] for each in fitting)

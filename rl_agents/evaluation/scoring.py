@@ -15,7 +15,7 @@ from rl_agents.evaluation.intervals import UNKNOWN
 from rl_agents.evaluation.playing import play
 from rl_agents.evaluation.sampling import SampledScore, check_range, sampled_score
 from rl_agents.evaluation.score import Score
-from rl_agents.evaluation.subjects import Reading, Subject
+from rl_agents.evaluation.scored_env import PolicyTable, ScoredEnv
 from rl_agents.planning import Objective, Values, optimum
 from rl_agents.planning.objectives import objective_of
 from rl_agents.planning.policies import carried_out
@@ -27,8 +27,8 @@ from rl_envs import MDP, NoExactModel
 from rl_envs.env.layers import time_limit
 from rl_envs.extraction.env_model import EnvModel
 from rl_envs.extraction.search import Limits
-from rl_envs.model.checks import check_count
-from rl_envs.model.recent import Recent
+from rl_envs.utils.arguments import check_count
+from rl_envs.utils.cache import RecentCache
 
 DEFAULT_EPISODES = 100
 MAX_EPISODE_STEPS = 10_000
@@ -60,14 +60,14 @@ class Scorer:
         self.episodes = fallback_episodes if episodes is None else check_count("episodes", episodes, 2, 10_000_000)
         self.seed, self.max_steps = check_count("seed", seed, 0), check_count("max_steps", max_steps)
         self._given = check_range("return_range", return_range), check_range("value_range", value_range)
-        self.subject = Subject(env, SCORING_LIMITS if episodes is None else RANGE_LIMITS)
+        self.scored_env = ScoredEnv(env, SCORING_LIMITS if episodes is None else RANGE_LIMITS)
         self.model: EnvModel | None = None
         self.reason = "" if episodes is None else "episodes was given"  # why every score is sampled
         self._ranges: dict[bool, tuple[Range, Range]] = {}
-        self._scores: Recent[Any, Score] = Recent(1)
+        self._scores: RecentCache[Any, Score] = RecentCache(1)
         try:
-            self.model = self.subject.model
-            self._scores = Recent(max(KEPT_PAIRS // max(self.model.mdp.action_mask.size, 100), 1))
+            self.model = self.scored_env.model
+            self._scores = RecentCache(max(KEPT_PAIRS // max(self.model.mdp.action_mask.size, 100), 1))
         except NoExactModel as error:
             self.reason = self.reason or str(error)
 
@@ -75,10 +75,10 @@ class Scorer:
         policy, reason = self.policy(agent), self.reason
         if not reason:
             try:
-                return self._exact(policy, self.subject.read(policy))
+                return self._exact(policy, self.scored_env.read(policy))
             except NotATable as cause:
                 reason = str(cause) if isinstance(cause, OffModel) else f"the agent has no policy table: {cause}"
-        env = self.subject.env
+        env = self.scored_env.env
         episodes = play(policy, env, self.objective, self.episodes, self.seed, self.max_steps)
         policy.check_was_consulted()
         ranges = self.ranges(per_episode=True)
@@ -89,7 +89,7 @@ class Scorer:
         return sampled_score(episodes, self.objective, time_limit(env) is None, reason, ranges, float(largest))
 
     def policy(self, agent: Any) -> Policy:
-        return self.subject.policy(
+        return self.scored_env.policy(
             agent, self.deterministic, self.model.mdp if self.model else None, self.objective.horizon
         )
 
@@ -104,7 +104,7 @@ class Scorer:
         for model in self._models:
             returns = UNKNOWN
             with contextlib.suppress(NoExactModel):
-                limited = self.subject.variant(model, keeps_limit=True) if model.reacts_to_limit else model
+                limited = self.scored_env.variant(model, keeps_limit=True) if model.reacts_to_limit else model
                 returns = find(limited.mdp, 1.0, limited.time_limit)
             mdp, objective = model.mdp, self.objective
             values = find(mdp, objective.gamma, objective.horizon) if per_episode else value_range(mdp, objective)
@@ -123,11 +123,11 @@ class Scorer:
         if self.model is None or self.model.replaces_actions or not self.model.mdp.has_masks:
             return [self.model] if self.model else []
         try:
-            return [self.subject.variant(self.model, heeds_masks=False)]
+            return [self.scored_env.variant(self.model, heeds_masks=False)]
         except NoExactModel as error:  # if a masked action is an error, then no score has one
             return [self.model] if "step raised" in str(error) else []
 
-    def _exact(self, policy: Policy, reading: Reading) -> Score:
+    def _exact(self, policy: Policy, reading: PolicyTable) -> Score:
         model = reading.model
         key = model, reading.chosen.shape, reading.chosen.tobytes()
         if not model.reacts_to_limit and (known := self._scores.get(key)):
@@ -149,7 +149,7 @@ class Scorer:
 
     def _limited(self, policy: Policy, model: EnvModel) -> Episodes:
         try:
-            reading = self.subject.read(policy, self.subject.variant(model, keeps_limit=True))
+            reading = self.scored_env.read(policy, self.scored_env.variant(model, keeps_limit=True))
         except NoExactModel as error:
             raise NotATable(f"a wrapper heeds the time limit, and with that {error}") from None
         return Episodes(reading.model.mdp, reading.carried_out, None)

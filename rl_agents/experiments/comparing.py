@@ -24,9 +24,9 @@ from rl_agents.experiments.toml_files import read_file
 from rl_agents.experiments.training import Failure
 from rl_agents.experiments.tuning import tuned_plan
 from rl_agents.planning import Objective
-from rl_envs.model.checks import check_count
-from rl_envs.model.files import PathLike
-from rl_envs.model.signatures import show_keywords
+from rl_envs.utils.arguments import check_count
+from rl_envs.utils.files import PathLike
+from rl_envs.utils.signatures import show_keywords
 
 SHOWN_FAILURES = 10
 WHERE = ("out", "workers", "executor", "scheduler", "progress_bar")

@@ -17,7 +17,7 @@ from rl_envs.env.layers import WATCHING_WRAPPERS, is_one_of
 from rl_envs.extraction.borrowing import Borrowed, seed_generators
 from rl_envs.extraction.known import known_model
 from rl_envs.extraction.snapshot import Snapshot
-from rl_envs.model.checks import check_count, check_flag
+from rl_envs.utils.arguments import check_count, check_flag
 
 Wrapping = tuple[Callable[..., Any], dict[str, Any]]  # a wrapper's class or function, and its options
 

@@ -21,7 +21,7 @@ from rl_agents.planning import PlanningError, optimum
 from rl_agents.plots.grid import figure_size
 from rl_agents.plots.spread import MAX_PICTURED_AGENTS
 from rl_envs import MDP
-from rl_envs.model.files import atomic_write
+from rl_envs.utils.files import atomic_write
 
 DPI = 110
 FORMATS = {

@@ -11,8 +11,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from rl_agents.algorithms.planner import Planner
-from rl_agents.core.functions import is_ours
+from rl_agents.algorithms.deep.base import NetworkAgent
 from rl_agents.evaluation import Scorer
 from rl_agents.evaluation.regret import gaps_by_steps_left
 from rl_agents.experiments.identity import identify
@@ -23,10 +22,10 @@ from rl_agents.experiments.scores import score_ranges
 from rl_agents.experiments.setups import Setup
 from rl_agents.experiments.shipping import pack
 from rl_agents.experiments.spec import AgentChoice, EnvChoice, Experiment, shown
+from rl_agents.jit.functions import is_ours
 from rl_agents.planning import PlanningError, optimum, policy_values
 from rl_agents.planning.policies import uniform_policy
-from rl_agents.training.networks import NetworkAgent
-from rl_agents.training.tabular import TabularAgent
+from rl_agents.training.agent import Agent
 from rl_envs import MDP, TabularEnv
 from rl_envs.env.layers import changes_nothing, time_limit, wrappers
 from rl_envs.extraction.access import warn_of_traps
@@ -35,10 +34,10 @@ from rl_envs.extraction.fingerprint import Fingerprint
 from rl_envs.extraction.generators import global_generators
 from rl_envs.extraction.known import follows_its_table, known_model
 from rl_envs.extraction.snapshot import Snapshot
-from rl_envs.model.files import read_text
 from rl_envs.model.observations import StateNumbers
 from rl_envs.problems.maps import MAX_MAP_BYTES
 from rl_envs.rendering.text import printable
+from rl_envs.utils.files import read_text
 
 NETWORK_STEP = 10  # costs at least this many of a table's
 BATCH_STEPS, MAX_BATCH = 5_000_000, 100  # a kill loses a batch, so one should take under a second
@@ -186,12 +185,12 @@ def _setup(
     env_id: str | None,
 ) -> Setup:
     model = scorer.model
-    is_table = isinstance(kind, type) and issubclass(kind, TabularAgent | Planner)
+    is_table = isinstance(kind, type) and issubclass(kind, Agent) and hasattr(kind, "rows")
     if (
         is_table
         and model is not None
         and model.variant is None
-        and isinstance(scorer.subject.env.unwrapped, TabularEnv)
+        and isinstance(scorer.scored_env.env.unwrapped, TabularEnv)
     ):
         options = {name: value for name, value in maker.options.items() if name != "observation"}  # it needs the state
         maker = dataclasses.replace(maker, options=options)
@@ -228,7 +227,7 @@ def replaces_epsilon(names: Iterable[str]) -> bool:
 def _batch_size(kind: Any, scorer: Scorer, steps: int) -> int:
     model = scorer.model
     is_compiled = is_ours(kind) and getattr(kind, "can_compile", False)
-    if not is_compiled or model is None or not follows_its_table(scorer.subject.env.unwrapped) or model.variant:
+    if not is_compiled or model is None or not follows_its_table(scorer.scored_env.env.unwrapped) or model.variant:
         return 1
     cost = NETWORK_STEP if issubclass(kind, NetworkAgent) else 1
     return min(max(BATCH_STEPS // (cost * steps + 20 * model.mdp.action_mask.size), 1), MAX_BATCH)

@@ -8,8 +8,8 @@ from typing import Any
 import gymnasium as gym
 
 from rl_agents.core.extras import import_extra
-from rl_envs.model.checks import check_name
 from rl_envs.registration import ENVIRONMENTS
+from rl_envs.utils.arguments import check_name
 
 PLUGIN_GROUP = "rl_agents.agents"
 AGENTS = {

@@ -6,7 +6,7 @@ from rl_agents.evaluation import Scorer
 from rl_agents.experiments.scores import Scores, score_ranges
 from rl_agents.experiments.store import Store
 from rl_agents.experiments.tables import as_latex, as_text
-from rl_envs.model.files import PathLike
+from rl_envs.utils.files import PathLike
 
 
 class Results(Scores):

@@ -14,8 +14,8 @@ import numpy as np
 
 from rl_agents.experiments.inputs import MISSING, content_hash
 from rl_agents.experiments.training import Run
-from rl_envs.model.archive import DamagedFile, read_archive, write_archive
-from rl_envs.model.files import atomic_write
+from rl_envs.utils.archive import DamagedFile, read_archive, write_archive
+from rl_envs.utils.files import atomic_write
 
 
 class StoredRun(NamedTuple):

@@ -24,7 +24,7 @@ from rl_agents.experiments.run_files import StoredRun
 from rl_agents.experiments.store import Store
 from rl_agents.planning.objectives import objective_of
 from rl_agents.planning.ranges import Range
-from rl_envs.model.checks import check_name, check_number
+from rl_envs.utils.arguments import check_name, check_number
 
 METRICS = ("value", "regret", "episode_return", "normalised")
 COLUMNS = ["env", "agent", "seed", "checkpoint", "timesteps", *METRICS, "scoring", "gamma", "optimal_value"]

@@ -8,15 +8,15 @@ from typing import Any
 import gymnasium as gym
 
 from rl_agents.adapters import is_sb3_class
-from rl_agents.algorithms.planner import Planner
+from rl_agents.algorithms.deep.base import MAX_ENVS, NetworkAgent, vector_of
+from rl_agents.algorithms.deep.sb3_models import for_sb3
+from rl_agents.algorithms.model_based.planner import Planner
 from rl_agents.core.config import Settings
 from rl_agents.core.schedules import Schedule
 from rl_agents.experiments.making import EnvMaker
 from rl_agents.planning import Objective
 from rl_agents.training.agent import Agent
-from rl_agents.training.networks import MAX_ENVS, NetworkAgent, vector_of
-from rl_agents.training.sb3_models import for_sb3
-from rl_envs.model.checks import check_count, check_name
+from rl_envs.utils.arguments import check_count, check_name
 
 
 @dataclass(frozen=True)

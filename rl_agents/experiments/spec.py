@@ -18,8 +18,8 @@ from rl_agents.experiments.registry import AGENTS, find_wrapper
 from rl_agents.planning.objectives import DEFAULT_GAMMA, Objective, Total, objective_of
 from rl_envs import MDP
 from rl_envs.extraction.unwrapping import single_env
-from rl_envs.model.checks import check_count, check_name
 from rl_envs.rendering.text import printable
+from rl_envs.utils.arguments import check_count, check_name
 
 MAX_RUNS, MAX_ROWS, MAX_CHECKPOINTS = 200_000, 10_000_000, 10_000
 MAX_TRIALS = 10_000

@@ -13,8 +13,8 @@ from rl_agents.experiments.inputs import content_hash
 from rl_agents.experiments.run_files import StoredRun, read_runs, write_runs
 from rl_agents.experiments.training import Failure, Run
 from rl_envs import MDP
-from rl_envs.model.archive import FORMAT_VERSION, DamagedFile, check_format, read_archive
-from rl_envs.model.files import PathLike, atomic_write
+from rl_envs.utils.archive import FORMAT_VERSION, DamagedFile, check_format, read_archive
+from rl_envs.utils.files import PathLike, atomic_write
 
 MANIFEST, EARLIER = "experiment.json", "earlier"
 OUTPUTS = ("results.csv", "curves.png", "curves.pdf", "curves.svg", "report.html")

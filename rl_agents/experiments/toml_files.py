@@ -9,7 +9,7 @@ from typing import Any
 
 from rl_agents.experiments.making import located
 from rl_agents.experiments.spec import Experiment
-from rl_envs.model.files import PathLike, read_text
+from rl_envs.utils.files import PathLike, read_text
 
 MAX_FILE_BYTES = 10_000_000
 FILE_OPTIONS = ("map_file", "mdp")

@@ -20,6 +20,7 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from rl_agents.adapters import is_sb3_class, read_q
+from rl_agents.algorithms.deep.base import MAX_ENVS, NetworkAgent
 from rl_agents.evaluation import SampledScore, Score, Scorer
 from rl_agents.evaluation.regret import RecordRegret
 from rl_agents.experiments.inputs import recording_inputs
@@ -27,18 +28,17 @@ from rl_agents.experiments.setups import Setup
 from rl_agents.experiments.shipping import unpack
 from rl_agents.planning import PlanningError
 from rl_agents.training.episodes import MeanReturn
-from rl_agents.training.networks import MAX_ENVS, NetworkAgent
-from rl_agents.training.observers import OnlyLooks
+from rl_agents.training.observers import ReadOnlyPause
 from rl_envs import NoExactModel
 from rl_envs.env.layers import INERT_WRAPPERS, has_stock_methods, is_one_of, may_read_counts, wrappers
 from rl_envs.extraction.generators import global_generators
 from rl_envs.extraction.snapshot import Snapshot
-from rl_envs.model.recent import Recent
+from rl_envs.utils.cache import RecentCache
 
 GRACE = 10_000  # steps; or the budget again, if that is more
 PACKAGES = ("gymnasium", "numpy", "scipy", "numba", "stable_baselines3", "sb3_contrib", "torch", "sklearn")
 # Runs that come in batches share their env, which a seed resets whole, and their scorer, which remembers policies.
-_batches: Recent[bytes, list[Scorer]] = Recent(8)
+_batches: RecentCache[bytes, list[Scorer]] = RecentCache(8)
 _one_at_a_time = threading.Lock()  # SB3 draws on global generators, which threads would share
 
 
@@ -118,14 +118,14 @@ class _Training:
                 raise BudgetSpent  # like SB3's, it would go on to the end of its rollout
 
         with contextlib.suppress(BudgetSpent):
-            agent.learn(self.budget, pause_at=marks, on_pause=OnlyLooks(on_pause))
+            agent.learn(self.budget, pause_at=marks, on_pause=ReadOnlyPause(on_pause))
 
     def _make_env(self) -> Any:
         """The agent is scored on the first env that it trains on, so that the two cannot differ."""
         setup, began = self.setup, time.perf_counter()
         if len(self.scorers) < len(shared := _batches.get(self._key) or []):
             self.scorers.append(scorer := shared[len(self.scorers)])
-            return self._with_regret(scorer.subject.env, scorer)
+            return self._with_regret(scorer.scored_env.env, scorer)
         env = setup.env.make(self.seed * MAX_ENVS + len(self.scorers))
         options: dict[str, Any] = {"deterministic": setup.deterministic, "seed": self.seed, **setup.ranges}
         options["episodes" if setup.model is None else "fallback_episodes"] = setup.episodes
@@ -180,7 +180,7 @@ class _Training:
         if isinstance(self.score, SampledScore) and self.setup.model is not None:
             self.reason = self.score.reason
         row = {"checkpoint": self.setup.checkpoints[len(self.rows)], "timesteps": steps, **self.score.figures()}
-        totals = (self.agent.num_episodes, self.agent._log.total_return[0]) if self.setup.is_ours else self._totals
+        totals = self.agent.training_progress.log.totals if self.setup.is_ours else self._totals
         row["training_return"] = self._training_return(*totals)
         row["cumulative_regret"] = (
             sum(each.cumulative_regret for each in self._recorders) if self._recorders else np.nan

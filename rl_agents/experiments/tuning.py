@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
-from rl_agents.algorithms.fast_dqn import FastDQN
-from rl_agents.algorithms.fast_ppo import FastPPO
+from rl_agents.algorithms.deep.fast_dqn import FastDQN
+from rl_agents.algorithms.deep.fast_ppo import FastPPO
 from rl_agents.core.search import SearchRange, ranges_of
 from rl_agents.experiments.making import located
 from rl_agents.experiments.preparing import Plan, prepare, preset_for, replaces_epsilon

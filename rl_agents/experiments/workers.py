@@ -13,7 +13,7 @@ from typing import Any
 import loky
 
 from rl_agents.core.extras import import_extra
-from rl_envs.model.checks import check_count
+from rl_envs.utils.arguments import check_count
 
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"), "1")
 ROOM_TO_GROW = {"LOKY_MAX_MEMORY_LEAK_SIZE": "4e9"}  # by default, loky takes the import of torch for a leak

@@ -11,7 +11,8 @@ from rl_agents.planning.problem import PlanningError
 from rl_agents.planning.request import MAX_SWEEPS, distance
 from rl_agents.planning.solving import optimum, policy_values
 from rl_envs import get_mdp
-from rl_envs.model.checks import MAX_REWARD, check_count, check_number
+from rl_envs.model.checks import MAX_REWARD
+from rl_envs.utils.arguments import check_count, check_number
 
 Approximator = Callable[[np.ndarray], np.ndarray]  # (S, A) targets, -inf where unavailable -> (S, A) fitted values
 

@@ -10,8 +10,9 @@ from rl_agents.planning.objectives import Discounted, Total, objective_of
 from rl_agents.planning.problem import PlanningError
 from rl_agents.planning.request import MAX_SWEEPS, Request
 from rl_envs import MDP, get_mdp
-from rl_envs.model.checks import MAX_STATES, check_count, check_number
+from rl_envs.model.checks import MAX_STATES
 from rl_envs.model.observations import StateNumbers
+from rl_envs.utils.arguments import check_count, check_number
 
 LOWEST_LOGIT, FEWEST_VISITS = -1e300, 1e-280
 
@@ -115,7 +116,7 @@ def observation_rows(mdp: MDP) -> tuple[np.ndarray, int]:
     """Each state's row in a tabular agent's table, and how many rows there are."""
     seen = mdp.observations
     if (numbering := by_digits(seen.space, MAX_STATES)) is None:
-        return seen.looks, int(seen.looks.max()) + 1
+        return seen.observation_ids, int(seen.observation_ids.max()) + 1
     rows, states = np.zeros(mdp.n_states, int), np.flatnonzero(mdp.reachable | isinstance(seen, StateNumbers))
     rows[states] = numbering.many(seen(states))  # an episode's last observation need not be in the space
     return rows, numbering.size

@@ -6,7 +6,7 @@ import numpy as np
 
 from rl_agents.planning.policies import policy_table
 from rl_envs import MDP, get_mdp
-from rl_envs.model.checks import check_number
+from rl_envs.utils.arguments import check_number
 
 
 def q_from_v(mdp: Any, v: Any, gamma: float) -> np.ndarray:

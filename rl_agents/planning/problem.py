@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rl_agents.core.compiling import compiled
+from rl_agents.jit.compiling import compiled
 from rl_envs.model import MDP
 from rl_envs.model.arrays import take_rows
 

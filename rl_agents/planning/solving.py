@@ -10,12 +10,12 @@ from rl_agents.planning.request import EVALUATIONS, MAX_SWEEPS, Request
 from rl_agents.planning.solution import Solution, Values
 from rl_envs import get_mdp
 from rl_envs.model import MDP
-from rl_envs.model.checks import check_count, check_name, check_number
-from rl_envs.model.recent import Recent
+from rl_envs.utils.arguments import check_count, check_name, check_number
+from rl_envs.utils.cache import RecentCache
 
 METHODS = ("auto", "value_iteration", "gauss_seidel", "asynchronous", "policy_iteration", "modified_policy_iteration")
 KEPT_OPTIMA = 8
-_optima: Recent[tuple[str, Objective], Solution] = Recent(KEPT_OPTIMA)
+_optima: RecentCache[tuple[str, Objective], Solution] = RecentCache(KEPT_OPTIMA)
 
 
 def solve(

@@ -16,9 +16,9 @@ from rl_agents.plots.layout import Layout
 from rl_agents.plots.lettering import CellText, number_text
 from rl_agents.plots.reading import best_actions
 from rl_agents.plots.style import PALETTE, VALUES, plain
-from rl_envs.model.checks import check_flag
 from rl_envs.model.grid import STEPS, UP
 from rl_envs.rendering.text import printable
+from rl_envs.utils.arguments import check_flag
 
 ARROW_LENGTH = 0.26  # in cells; text begins just beyond
 ARROW_SHAPE: dict[str, Any] = {"width": 0.035, "headwidth": 4, "headlength": 3.5, "headaxislength": 3.2}

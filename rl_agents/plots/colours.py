@@ -7,7 +7,7 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import LogNorm, Normalize
 
 from rl_agents.plots.style import INK, VALUES
-from rl_envs.model.checks import check_number
+from rl_envs.utils.arguments import check_number
 
 NO_VALUE = "#eeeeee"
 

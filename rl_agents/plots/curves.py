@@ -9,7 +9,7 @@ from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from rl_agents.evaluation.intervals import STATISTICS, estimate, range_of
 from rl_agents.plots.style import INK, OBJECTIVES, axes_or_new, axis_label, line_style, plain
-from rl_envs.model.checks import check_name
+from rl_envs.utils.arguments import check_name
 
 FEW_SEEDS = 5
 

@@ -11,9 +11,9 @@ from matplotlib.ticker import MaxNLocator
 from PIL import Image
 
 from rl_agents.adapters import Policy, objective_for
-from rl_agents.adapters.borrowing import borrowed_agent, borrowed_env
+from rl_agents.adapters.isolation import borrowed_agent, borrowed_env
 from rl_agents.adapters.recognising import check_is_agent
-from rl_agents.evaluation.subjects import Subject
+from rl_agents.evaluation.scored_env import ScoredEnv
 from rl_agents.plots.cells import ValueCells
 from rl_agents.plots.colours import colour_scale
 from rl_agents.plots.grid import figure_size
@@ -23,9 +23,9 @@ from rl_agents.plots.reading import env_of
 from rl_agents.plots.style import INK, PALETTE
 from rl_envs import MDP, NoExactModel
 from rl_envs.env.layers import MaskReader, time_limit
-from rl_envs.model.checks import check_count
-from rl_envs.model.spaces import copy_of
 from rl_envs.rendering.text import printable
+from rl_envs.utils.arguments import check_count
+from rl_envs.utils.spaces import copy_of
 
 STEPS = 200  # for an env with no time limit
 MAX_SIDE, MIN_WIDTH = 480, 5.5  # of the picture, in pixels; of the figure, in inches, for its caption
@@ -59,19 +59,19 @@ def replay(
         fps: Frames per second; by default the env's `render_fps`, or else 4.
     """
     check_is_agent(agent)
-    seed, subject = check_count("seed", seed, 0), Subject(env_of(agent) if env is None else env)
+    seed, scored_env = check_count("seed", seed, 0), ScoredEnv(env_of(agent) if env is None else env)
     horizon = objective_for(agent).horizon
-    steps = min(horizon or time_limit(subject.env) or STEPS, MAX_FRAMES)
+    steps = min(horizon or time_limit(scored_env.env) or STEPS, MAX_FRAMES)
     steps = steps if max_steps is None else check_count("max_steps", max_steps, 1, MAX_FRAMES)
-    fps = min(subject.env.metadata.get("render_fps") or 4, 50) if fps is None else check_fps(fps)
+    fps = min(scored_env.env.metadata.get("render_fps") or 4, 50) if fps is None else check_fps(fps)
     try:
-        mdp, refusal = subject.model.mdp, None
+        mdp, refusal = scored_env.model.mdp, None
     except NoExactModel as error:
         mdp, refusal = None, error
-    policy = subject.policy(agent, deterministic, mdp, horizon)
-    with borrowed_agent(policy, seed), borrowed_env(subject.env, seed) as (loan, _):
+    policy = scored_env.policy(agent, deterministic, mdp, horizon)
+    with borrowed_agent(policy, seed), borrowed_env(scored_env.env, seed) as (loan, _):
         loan.limit_time(True)
-        moments = _play(policy, subject.env, mdp, seed, steps)
+        moments = _play(policy, scored_env.env, mdp, seed, steps)
     policy.check_was_consulted()
     pictures = [each.picture for each in moments]
     if all(isinstance(each, tuple) for each in pictures):
@@ -162,8 +162,8 @@ def _texts(pictures: list[str]) -> tuple[Stage, Callable[[int], Any]]:
 
 def _states(mdp: MDP, observations: list[Any]) -> tuple[Stage, Callable[[int], Any]]:
     """The path so far: through the cells of the model's picture or, if it has none, as state numbers over time."""
-    looks, seen = mdp.observations.looks, [mdp.observations.look_of(each) for each in observations]
-    state_of = dict(zip(looks.tolist()[::-1], range(mdp.n_states - 1, -1, -1), strict=True))
+    observation_ids, seen = mdp.observations.observation_ids, [mdp.observations.id_of(each) for each in observations]
+    state_of = dict(zip(observation_ids.tolist()[::-1], range(mdp.n_states - 1, -1, -1), strict=True))
     layout = layout_of(mdp, also=[state_of[look] for look in seen[-1:] if look in state_of])
     width, height = figure_size(layout)
     stage = Stage(max(width, MIN_WIDTH), height + 0.2)
@@ -176,7 +176,7 @@ def _states(mdp: MDP, observations: list[Any]) -> tuple[Stage, Callable[[int], A
     else:
         ValueCells(ax, layout, colour_scale(np.empty(0)), numbers=False).show(np.full(mdp.n_states, np.nan))
         states, cells = (layout.states, layout.cells) if mdp.grid is None else [np.arange(mdp.grid.size)] * 2
-        cell_of = dict(zip(looks[states].tolist(), cells.tolist(), strict=True))
+        cell_of = dict(zip(observation_ids[states].tolist(), cells.tolist(), strict=True))
         path = np.array([divmod(cell_of.get(look, np.nan), layout.shape[1])[::-1] for look in seen])
     (trail,) = ax.plot([], [], ".-", color=PALETTE[0], alpha=0.6)
     (dot,) = ax.plot([], [], "o", color=PALETTE[1], markeredgecolor=INK, markersize=12, clip_on=False, in_layout=False)

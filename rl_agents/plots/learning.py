@@ -12,8 +12,7 @@ from rl_agents.planning.operators import average
 from rl_agents.plots.movie import Movie, Stage, check_fps, check_frames
 from rl_agents.plots.painting import Painters
 from rl_agents.plots.reading import Reader
-from rl_agents.training.prediction import Predictor
-from rl_envs.model.checks import check_count
+from rl_envs.utils.arguments import check_count
 
 MAX_VALUES = 50_000_000
 
@@ -63,7 +62,7 @@ def animate_learning(
     if frames * mdp.action_mask.size > MAX_VALUES:
         raise ValueError(f"{frames} frames of this env would hold over {MAX_VALUES:,} numbers; ask for fewer")
     # On a map there is room for one number in a cell, so it shows V.
-    shows_q = not isinstance(agent, Predictor) and reader.own_q(agent) is not None and not painters.is_map
+    shows_q = not getattr(agent, "evaluates_policy", False) and reader.own_q(agent) is not None and not painters.is_map
     exact, title, arrows = _exact(agent, reader, shows_q)
     painters.scale([exact], vmin, vmax)  # refuse bad ends before the training, not after
 
@@ -114,7 +113,7 @@ def animate_learning(
 def _exact(agent: Any, reader: Reader, shows_q: bool) -> tuple[np.ndarray, str, np.ndarray | None]:
     """(what the agent should learn, its name, its arrows)"""
     objective = objective_for(agent)
-    if isinstance(agent, Predictor):
+    if getattr(agent, "evaluates_policy", False):
         policy = np.nan_to_num(reader.by_rows(agent, agent.policy))
         return average(policy, agent.true_q(reader.mdp)), f"its policy's V at {objective}", policy
     best = optimum(reader.mdp, objective)

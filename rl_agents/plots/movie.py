@@ -18,8 +18,8 @@ from matplotlib.backends.backend_agg import RendererAgg
 from matplotlib.figure import Figure
 from PIL import Image
 
-from rl_envs.model.checks import check_count, check_number
-from rl_envs.model.files import PathLike, atomic_write
+from rl_envs.utils.arguments import check_count, check_number
+from rl_envs.utils.files import PathLike, atomic_write
 
 MAX_FRAMES = 500
 DPI, MAX_WIDTH = 90, 14.0  # inches

@@ -9,19 +9,19 @@ import numpy as np
 from gymnasium import spaces
 
 from rl_agents.adapters import Greedy, NotATable, Setting, read_q
-from rl_agents.adapters.borrowing import borrowed_agent
 from rl_agents.adapters.critics import read_critic
 from rl_agents.adapters.greedy import GreedyFunction, greedy_rows, is_module
+from rl_agents.adapters.isolation import borrowed_agent
 from rl_agents.adapters.policy import NoAction, WrongAnswer, detached
 from rl_agents.adapters.recognising import check_is_agent
 from rl_agents.adapters.written import DictPolicy
 from rl_agents.evaluation import Score
-from rl_agents.evaluation.subjects import Subject
+from rl_agents.evaluation.scored_env import ScoredEnv
 from rl_agents.planning import Solution, Values
 from rl_agents.plots.coordinates import acting_states, coordinates_of
 from rl_envs import MDP
 from rl_envs.model.observations import StateNumbers
-from rl_envs.model.spaces import is_tuple_of_discrete
+from rl_envs.utils.spaces import is_tuple_of_discrete
 
 
 class StateValues(NamedTuple):
@@ -38,7 +38,7 @@ class Reader:
         if source is not None and result_of(source) is None and not is_module(source):
             check_is_agent(source)
         self.env = env_of(source) if env is None else env
-        self._subject = Subject(self.env)
+        self._subject = ScoredEnv(self.env)
         self.mdp: MDP = self._subject.model.mdp
         self._setting = Setting(self._subject.env.observation_space, self._subject.env.action_space, mdp=self.mdp)
         self._one_action = replace(self._setting, action_space=spaces.Discrete(1))  # V is read like such a Q

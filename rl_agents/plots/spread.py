@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from rl_agents.plots.style import INK, OBJECTIVES, axes_or_new, axis_label, line_style, plain
-from rl_envs.model.checks import check_name
+from rl_envs.utils.arguments import check_name
 
 MAX_PICTURED_AGENTS = 24  # per env; a large sweep is in the table and the CSV
 

@@ -15,8 +15,8 @@ from rl_agents.plots.grid import figure_size
 from rl_agents.plots.painting import Painters
 from rl_agents.plots.reading import Reader, result_of
 from rl_agents.plots.style import LOSSES, axes_or_new, new_axes, plain
-from rl_envs.model.checks import check_name
 from rl_envs.model.grid import DIRECTIONS
+from rl_envs.utils.arguments import check_name
 
 MAX_AXES = 12
 BAR_WIDTH = 0.9  # inches

@@ -17,7 +17,7 @@ from rl_agents.plots.movie import MAX_FRAMES, Movie, Stage, check_fps, check_fra
 from rl_agents.plots.painting import Painters
 from rl_agents.plots.reading import best_actions
 from rl_envs import get_mdp
-from rl_envs.model.checks import check_count, check_name
+from rl_envs.utils.arguments import check_count, check_name
 
 METHODS = tuple(method for method in planning.METHODS if method != "auto")
 FRAMES = 40

@@ -10,8 +10,8 @@ from rl_agents.adapters import objective_for
 from rl_agents.evaluation import SampledScore, Scorer
 from rl_envs import NoExactModel
 from rl_envs.extraction.unwrapping import single_env
-from rl_envs.model.checks import check_count
-from rl_envs.model.files import PathLike, atomic_write
+from rl_envs.utils.arguments import check_count
+from rl_envs.utils.files import PathLike, atomic_write
 
 
 class ExactEvalCallback(EventCallback):

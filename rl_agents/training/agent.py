@@ -8,14 +8,14 @@ from typing import IO, Any, NamedTuple, Self
 import gymnasium as gym
 import numpy as np
 
-from rl_agents.core.functions import CannotCompile, is_ours
-from rl_agents.evaluation.logged.dataset import Dataset, check_is_data
+from rl_agents.jit.functions import CannotCompile, is_ours
+from rl_agents.offline.dataset import Dataset, check_is_data
 from rl_agents.training import callbacks, saving
 from rl_agents.training.algorithm import NEVER, AgentConfig
 from rl_agents.training.choosing import Choosing
 from rl_agents.training.episodes import EPISODES, STEPS, EpisodeLog, History
 from rl_agents.training.logged_run import LoggedRun
-from rl_agents.training.observers import Marks, Observer, OnlyLooks, Stop
+from rl_agents.training.observers import Marks, Observer, ReadOnlyPause, Stop
 from rl_agents.training.progress import Progress
 from rl_agents.training.reporting import Reporter
 from rl_agents.training.run import Run
@@ -24,8 +24,8 @@ from rl_agents.training.spaces import Spaces, check_fits, spaces_of
 from rl_agents.training.worlds.known import KnownEnvs
 from rl_agents.training.worlds.steppers import Arrival
 from rl_envs import MDP
-from rl_envs.model.checks import check_count
-from rl_envs.model.files import PathLike
+from rl_envs.utils.arguments import check_count
+from rl_envs.utils.files import PathLike
 
 MAX_RECORDS = 1_000_000
 # DQN's settings that mean nothing without a network. They are accepted so that its scripts run.
@@ -289,7 +289,9 @@ class Agent(Choosing, Progress):
                 print(f"{type(self).__name__} runs on the {self.driver} driver: {self.driver_reason}")
             observers: list[Observer] = [callbacks.KnownCallbacks(callback, counts, run.envs)] if is_known else []
             observers.append(Marks(counts, STEPS, records, lambda: self._history.add(log, self._measures)))
-            observers.append(Marks(counts, STEPS, pauses, lambda: on_pause(self), not isinstance(on_pause, OnlyLooks)))
+            observers.append(
+                Marks(counts, STEPS, pauses, lambda: on_pause(self), not isinstance(on_pause, ReadOnlyPause))
+            )
             span = unit, first[unit], end[unit]
             with (
                 self._reporter.reporting(self, *span, log_interval, progress_bar, callback) as reports,

@@ -6,9 +6,9 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from rl_agents.core.config import Count, Settings, Share, Whole
-from rl_agents.core.functions import CannotCompile, is_ours
 from rl_agents.core.schedules import AnySchedule, Constant, Curve
-from rl_agents.core.structs import NUMBERS, Struct
+from rl_agents.jit.functions import CannotCompile, is_ours
+from rl_agents.jit.structs import NUMBERS, Struct
 from rl_agents.training.encodings import Encoding, FlatFeatures
 from rl_agents.training.episodes import EPISODES, EpisodeLog
 from rl_agents.training.masks import KnownMasks

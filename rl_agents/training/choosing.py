@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from rl_agents.core.functions import is_ours
+from rl_agents.core.action_selection import behaviour_probabilities, greedy_probabilities
 from rl_agents.core.schedules import BY_VISITS
+from rl_agents.jit.functions import is_ours
 from rl_agents.planning.policies import draw_actions, redirected
-from rl_agents.training.acting import behaviour_probabilities, greedy_probabilities
 from rl_agents.training.algorithm import Algorithm
-from rl_envs.model.spaces import as_batch, batch_size
+from rl_envs.utils.spaces import as_batch, batch_size
 
 
 class Choosing(Algorithm):
@@ -44,8 +44,8 @@ class Choosing(Algorithm):
         if (plan := self.timed_policy) is not None:
             times = np.zeros(batch_size(batch), int) + (0 if state is None else state)
             times *= True if episode_start is None else np.logical_not(episode_start)
-            chances = np.eye(self.n_actions)[plan[times.clip(max=len(plan) - 1), self._rows(batch)]]
-        elif self._predicts_by_acting(deterministic):
+            chances = np.eye(self.n_actions)[plan[times.clip(max=len(plan) - 1), self.rows(batch)]]
+        elif self.predicts_by_acting(deterministic):
             chances = np.eye(self.n_actions)[self._acted(batch, masks)]
         elif masks is not None and type(self).action_probabilities is Choosing.action_probabilities:
             chances = self._masked_probabilities(batch, deterministic, masks)
@@ -88,7 +88,7 @@ class Choosing(Algorithm):
     def _state_visits(self, observations: Any) -> np.ndarray:
         return np.zeros(batch_size(observations))
 
-    def _predicts_by_acting(self, deterministic: bool) -> bool:
+    def predicts_by_acting(self, deterministic: bool) -> bool:
         """Whether only a user's own `act` can say what the agent does."""
         acts_as_ours = is_ours(self.act) and is_ours(getattr(self, "exploration", Choosing))
         if acts_as_ours or not is_ours(self.action_probabilities):

@@ -12,12 +12,12 @@ import numpy as np
 from gymnasium import spaces
 
 from rl_agents.core.features import Discretiser, TileCoder
-from rl_agents.core.functions import CannotCompile
-from rl_agents.core.kernels import bound_kernel
 from rl_agents.core.numbering import Numbering
-from rl_agents.core.structs import Struct, protected
+from rl_agents.jit.functions import CannotCompile
+from rl_agents.jit.kernels import bound_kernel
+from rl_agents.jit.structs import Struct, protected
 from rl_envs.model.observations import Observations
-from rl_envs.model.spaces import unbatch
+from rl_envs.utils.spaces import unbatch
 
 ANY_ROW = 2**31 - 1  # masking with it changes nothing, and spares numba each test for a negative index
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from rl_agents.core.structs import Struct
+from rl_agents.jit.structs import Struct
 
 STEPS, ROUNDS, EPISODES, COLLECTED = range(4)
 FINISHED = np.dtype([("gained", "f8"), ("length", "i8"), ("env", "i8"), ("round", "i8")])
@@ -22,6 +22,11 @@ class EpisodeLog(Struct):
 
     def members(self) -> dict[str, np.ndarray]:
         return {"counts": self.counts, "total_return": self.total_return, "fresh": self.fresh}
+
+    @property
+    def totals(self) -> tuple[int, float]:
+        """How many episodes have ended, and the sum of their returns."""
+        return int(self.counts[EPISODES]), float(self.total_return[0])
 
     def add(self, gained: float, length: int, env: int) -> None:
         entry = self.fresh[self.counts[EPISODES] - self.counts[COLLECTED]]

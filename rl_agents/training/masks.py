@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from rl_envs import MDP, TabularEnv
-from rl_envs.model.spaces import batch_size, unbatch
+from rl_envs.utils.spaces import batch_size, unbatch
 
 MAX_REMEMBERED = 1_000_000
 

@@ -60,7 +60,7 @@ class Marks:
         return True
 
 
-class OnlyLooks(NamedTuple):
+class ReadOnlyPause(NamedTuple):
     """An `on_pause` that is known to change nothing, so that the agent and the env need no check after it."""
 
     function: Callable[[Any], Any]

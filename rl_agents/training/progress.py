@@ -1,5 +1,6 @@
 """What an agent tells of its training so far."""
 
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from rl_agents.training.algorithm import Algorithm
 from rl_agents.training.episodes import EPISODES, STEPS, History
 from rl_agents.training.reporting import Reporter
-from rl_envs.model.checks import check_count
+from rl_envs.utils.arguments import check_count
 
 
 class Progress(Algorithm):
@@ -23,6 +24,10 @@ class Progress(Algorithm):
     @num_timesteps.setter
     def num_timesteps(self, steps: int) -> None:
         self._log.counts[STEPS] = check_count("num_timesteps", steps, 0)
+
+    @property
+    def training_progress(self) -> Any:
+        return SimpleNamespace(log=self._log)
 
     @property
     def num_episodes(self) -> int:

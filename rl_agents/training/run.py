@@ -9,10 +9,10 @@ from typing import Any
 import numba
 import numpy as np
 
-from rl_agents.core.compiling import InterruptsHeld
-from rl_agents.core.functions import CannotCompile, is_ours, methods_of, users_code
-from rl_agents.core.kernels import bound_kernel
-from rl_agents.core.structs import Struct
+from rl_agents.jit.compiling import InterruptsHeld
+from rl_agents.jit.functions import CannotCompile, is_ours, methods_of, users_code
+from rl_agents.jit.kernels import bound_kernel
+from rl_agents.jit.structs import Struct
 from rl_agents.training import bookmarks
 from rl_agents.training.algorithm import NEVER, Algorithm, Diverged
 from rl_agents.training.episodes import EPISODES, FINISHED, ROUNDS

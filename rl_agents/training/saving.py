@@ -12,15 +12,15 @@ from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 from rl_agents.core.config import Settings
 from rl_agents.core.numbering import ByArrival
-from rl_agents.core.structs import Struct
+from rl_agents.jit.structs import Struct
 from rl_agents.training.algorithm import Step, Transition
 from rl_agents.training.encodings import Features
 from rl_agents.training.episodes import COLLECTED, EPISODES, STEPS, narrowed
 from rl_agents.training.format_1 import migrated
 from rl_agents.training.spaces import Spaces
-from rl_envs.model.archive import read_archive, write_archive
-from rl_envs.model.files import PathLike
-from rl_envs.model.spaces import space_from_data, space_to_data
+from rl_envs.utils.archive import read_archive, write_archive
+from rl_envs.utils.files import PathLike
+from rl_envs.utils.spaces import space_from_data, space_to_data
 
 SB3_LOAD_OPTIONS = {"print_system_info", "force_reset"}
 NEEDS_CODE = "given as code"  # in a file, in place of a setting that is a function or an object

@@ -5,7 +5,7 @@ import textwrap
 from inspect import Parameter
 from typing import Any
 
-from rl_envs.model.signatures import descriptions, show_arguments
+from rl_envs.utils.signatures import descriptions, show_arguments
 
 ENV = "What to train on: a Gymnasium env, its id, a vector env or, for `learn_from`, a `Dataset`."
 

@@ -7,8 +7,8 @@ import gymnasium as gym
 import numpy as np
 
 from rl_envs.env.display import env_html
-from rl_envs.model.checks import check_name
 from rl_envs.rendering.window import Window
+from rl_envs.utils.arguments import check_name
 
 
 class BaseEnv(gym.Env[Any, Any]):

@@ -12,11 +12,11 @@ import numpy as np
 from rl_envs.env.base import BaseEnv
 from rl_envs.env.views import VIEWS
 from rl_envs.model import MDP
-from rl_envs.model.checks import check_count, check_name
 from rl_envs.model.observations import StateNumbers
-from rl_envs.model.signatures import descriptions, named_parameters, show_arguments
 from rl_envs.rendering.pixels import GridPainter
 from rl_envs.rendering.text import state_text
+from rl_envs.utils.arguments import check_count, check_name
+from rl_envs.utils.signatures import descriptions, named_parameters, show_arguments
 
 MAX_CACHED_OUTCOMES = 300_000
 

@@ -9,8 +9,8 @@ from gymnasium.vector.utils import batch_space
 
 from rl_envs.env.base import BaseEnv
 from rl_envs.env.tabular import TabularEnv, running_sums, start_table
-from rl_envs.model.checks import check_count
-from rl_envs.model.spaces import unbatch
+from rl_envs.utils.arguments import check_count
+from rl_envs.utils.spaces import unbatch
 
 
 class BaseVectorEnv(gym.vector.VectorEnv[Any, Any, Any]):

@@ -15,7 +15,8 @@ from rl_envs.extraction.search import Limits
 from rl_envs.extraction.simulator import PLAIN, Variant
 from rl_envs.extraction.unwrapping import single_env
 from rl_envs.model import MDP
-from rl_envs.model.checks import MAX_STATES, check_count
+from rl_envs.model.checks import MAX_STATES
+from rl_envs.utils.arguments import check_count
 
 
 def get_mdp(env: Any, *, ignore: Iterable[str] = (), max_states: int | None = None) -> MDP:

@@ -50,20 +50,22 @@ def check_play(env: Any, mdp: MDP, keeps_limit: bool, moving: Collection[str]) -
             swap_sealed(snapshot, snapshot.sealed, loan.layers)
         loan.limit_time(keeps_limit)
         before_play = loan.snapshot()
-        rng, looks, steps = random.Random(0), mdp.observations.looks, 0
+        rng, observation_ids, steps = random.Random(0), mdp.observations.observation_ids, 0
         masks, starts = MaskReader(env), np.flatnonzero(mdp.start)
         while steps < PLAY:
             observation, info = env.reset(seed=(seed := 1_000 + steps))
-            possible = starts[looks[starts] == mdp.observations.look_of(observation)].tolist()
+            possible = starts[observation_ids[starts] == mdp.observations.id_of(observation)].tolist()
             event, steps = f"reset gave {observation!r}", steps + 1
             for _ in range(EPISODE if possible else 0):
                 is_open = masks(info) if mdp.has_masks else None
                 is_open = np.ones(mdp.n_actions, bool) if is_open is None else is_open
                 action = rng.choice(np.flatnonzero(is_open).tolist())
                 before, (observation, reward, *ends, info) = observation, env.step(np.int64(action + mdp.first_action))
-                seen, steps = (mdp.observations.look_of(observation), float(reward), any(ends)), steps + 1
+                seen, steps = (mdp.observations.id_of(observation), float(reward), any(ends)), steps + 1
                 outcomes = (outcome for state in possible for outcome in mdp.outcomes(state, action))
-                possible = list({state for _, state, paid, ending in outcomes if (looks[state], paid, ending) == seen})
+                possible = list(
+                    {state for _, state, paid, ending in outcomes if (observation_ids[state], paid, ending) == seen}
+                )
                 if not possible:
                     event = f"action {action + mdp.first_action} at {before!r} gave {observation!r} and reward {reward}"
                 if any(ends) or not possible:

@@ -15,7 +15,7 @@ from rl_envs.extraction.errors import Refusal
 from rl_envs.extraction.rewinding import Position, Rewinder
 from rl_envs.model import MDP
 from rl_envs.model.observations import StateNumbers
-from rl_envs.model.spaces import observation_key
+from rl_envs.utils.spaces import observation_key
 
 END = "the end of the episode"
 TOLERANCE = 1e-9
@@ -33,16 +33,16 @@ def state_finder(mdp: MDP) -> Finder:
         def find(observation: Any) -> int | None:
             is_number = np.ndim(observation) == 0 and not isinstance(observation, dict)
             found = labels.get(_plain(observation))
-            return mdp.observations.look_of(observation) if found is None and is_number else found
+            return mdp.observations.id_of(observation) if found is None and is_number else found
 
         return find
     if mdp.look_alikes.any():
         raise ValueError(
             f"{mdp.name_of(int(mdp.look_alikes.argmax()))} looks like another, so an env cannot be held against it"
         )
-    looks = mdp.observations.looks
-    states = {looks[state]: int(state) for state in np.argsort(mdp.reachable, kind="stable")}
-    return lambda observation: states.get(mdp.observations.look_of(observation))
+    observation_ids = mdp.observations.observation_ids
+    states = {observation_ids[state]: int(state) for state in np.argsort(mdp.reachable, kind="stable")}
+    return lambda observation: states.get(mdp.observations.id_of(observation))
 
 
 def first_difference(written: MDP, true: MDP, *, by_outcome: bool) -> str | None:

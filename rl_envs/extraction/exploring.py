@@ -93,8 +93,8 @@ def _merged(search: Search, start: dict[int, float], later: list[Any]) -> tuple[
     """`MDP`'s arguments, and the final number of each state that was found."""
     model, simulator = search.model(), search.simulator
     acts = np.array([state[0] is not ENDED for state in search.states])
-    looks = np.array([state[1] for state in search.states])
-    blocks = merged_states(model, 2 * looks + acts)
+    observation_ids = np.array([state[1] for state in search.states])
+    blocks = merged_states(model, 2 * observation_ids + acts)
     count = int(blocks.max()) + 1
 
     def merged(chances: dict[int, float]) -> np.ndarray:
@@ -104,18 +104,20 @@ def _merged(search: Search, start: dict[int, float], later: list[Any]) -> tuple[
         if not np.allclose(merged(chances), merged(start), rtol=1e-9, atol=1e-14):
             raise Refusal(f"its episodes depend on earlier ones, since reset does not clear {' or '.join(names)}")
     first = np.unique(blocks, return_index=True)[1]
-    shown, looks = np.unique(looks[first], return_inverse=True)
+    shown, observation_ids = np.unique(observation_ids[first], return_inverse=True)
     distinct = [simulator.observations[look] for look in shown]
     # In the order of their observations, the states are most likely to be numbered as their user would.
-    order = np.lexsort((_ranks(distinct)[looks], ~acts[first]))
-    numbers, acts, looks = np.argsort(order)[blocks], acts[first][order], looks[order]
+    order = np.lexsort((_ranks(distinct)[observation_ids], ~acts[first]))
+    numbers, acts, observation_ids = np.argsort(order)[blocks], acts[first][order], observation_ids[order]
     model["start"] = np.bincount(list(start), list(start.values()), len(blocks)) / math.fsum(start.values())
     model = renumbered(model, numbers, np.isin(np.arange(len(blocks)), first), count)
-    model["observations"] = ListedObservations(simulator.env.observation_space, distinct, looks)
+    model["observations"] = ListedObservations(simulator.env.observation_space, distinct, observation_ids)
     by_observation = numbered_by_observation(model, acts)
     if by_observation is None:
         return model, numbers
-    return by_observation, np.array(distinct, np.int64)[looks[numbers]] - simulator.env.observation_space.start
+    return by_observation, np.array(distinct, np.int64)[
+        observation_ids[numbers]
+    ] - simulator.env.observation_space.start
 
 
 def _ranks(observations: list[Any]) -> np.ndarray:

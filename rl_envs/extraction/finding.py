@@ -20,12 +20,12 @@ from rl_envs.extraction.search import Limits
 from rl_envs.extraction.simulator import PLAIN, Variant
 from rl_envs.model import MDP, ModelError
 from rl_envs.model.observations import StateNumbers
-from rl_envs.model.recent import Recent
+from rl_envs.utils.cache import RecentCache
 
 DEFAULT_LIMITS = Limits(1_000_000, is_wary=True)
 KEPT_MODELS = 8
 # A model, or a refusal under some limits.
-_explored: Recent[tuple[str, Variant], EnvModel | tuple[Limits, str]] = Recent(KEPT_MODELS)
+_explored: RecentCache[tuple[str, Variant], EnvModel | tuple[Limits, str]] = RecentCache(KEPT_MODELS)
 
 
 def find_model(env: gym.Env[Any, Any], variant: Variant = PLAIN, limits: Limits = DEFAULT_LIMITS) -> EnvModel:

@@ -98,7 +98,7 @@ class Fingerprint:
                 name for name in dir(type(value)) if isinstance(getattr(type(value), name), functools.cached_property)
             }
             own = {name: each for name, each in vars(value).items() if name not in cached}
-            return self._describe((type(value), own, getattr(value, "looks", None)))
+            return self._describe((type(value), own, getattr(value, "observation_ids", None)))
         if isinstance(value, set | frozenset):
             return sorted(repr(self._describe(each)) for each in value)
         if isinstance(wrapped := getattr(value, "py_func", None) if callable(value) else None, FunctionType):

@@ -10,7 +10,7 @@ from gymnasium import spaces
 from rl_envs.extraction.errors import Refusal, ignore_hint
 from rl_envs.extraction.rewinding import Position
 from rl_envs.extraction.simulator import ENDED, Simulator, State
-from rl_envs.model.spaces import is_inside
+from rl_envs.utils.spaces import is_inside
 
 MAX_VALUES = 5_000  # of one attribute, unless it is part of what a bounded observation shows
 MAX_GROWTH = 500  # entries that a container may gain in one walk

@@ -19,7 +19,7 @@ from rl_envs.extraction.errors import Refusal, ignore_hint
 from rl_envs.extraction.following import Following, following
 from rl_envs.extraction.rewinding import Position, Rewinder
 from rl_envs.extraction.uniform import CONTINUOUS
-from rl_envs.model.spaces import copy_of, observation_key, shown
+from rl_envs.utils.spaces import copy_of, observation_key, shown
 
 MAX_OBSERVATION_BYTES = 250_000_000  # they are held twice, as arrays and as keys
 KEPT_ENDINGS = 5_000

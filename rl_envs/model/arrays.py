@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 import scipy  # which loads its parts on first use
 
-from rl_envs.model.checks import ModelError, check_name, check_size
+from rl_envs.model.checks import ModelError, check_size
+from rl_envs.utils.arguments import check_name
 
 LAYOUTS = ("state-first", "action-first")
 

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from rl_envs.model.arrays import take_rows
-from rl_envs.model.checks import MAX_STATES, ModelError, check_count, check_size, start_distribution
+from rl_envs.model.checks import MAX_STATES, ModelError, check_size, start_distribution
 from rl_envs.model.numbering import numbered_by_observation
 from rl_envs.model.observations import ListedObservations
 from rl_envs.model.tables import OutcomeColumns, malformed
+from rl_envs.utils.arguments import check_count
 
 MAX_BRANCHES = 1_000_000  # actions of one state, or outcomes of one action: stops an endless generator
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from rl_envs.model.arrays import absorbing_states
 from rl_envs.model.checks import ModelError, check_size
-from rl_envs.model.files import read_text
+from rl_envs.utils.files import read_text
 
 MAX_CSV_BYTES = 500_000_000
 REQUIRED = ("state", "action", "next_state", "probability", "reward")

@@ -11,9 +11,7 @@ import numpy as np
 import scipy  # which loads its parts on first use
 
 from rl_envs.model import arrays, explore, frames, tables
-from rl_envs.model.archive import read_archive, write_archive
 from rl_envs.model.checks import MAX_REWARD, ModelError, check_size, normalised, row_of, start_distribution
-from rl_envs.model.files import PathLike
 from rl_envs.model.grid import DIRECTIONS, Grid
 from rl_envs.model.observations import (
     ListedObservations,
@@ -22,8 +20,10 @@ from rl_envs.model.observations import (
     observations_from_data,
     observations_to_data,
 )
-from rl_envs.model.signatures import show_keywords
 from rl_envs.model.table_view import table_view
+from rl_envs.utils.archive import read_archive, write_archive
+from rl_envs.utils.files import PathLike
+from rl_envs.utils.signatures import show_keywords
 
 Outcome = tuple[float, int, float, bool]
 ARRAYS = ("offsets", "probabilities", "next_states", "rewards", "terminated", "start", "action_mask")
@@ -257,8 +257,8 @@ class MDP:
         """For each state, whether an agent can come to act in it, and in another that looks the same."""
         if isinstance(self.observations, StateNumbers):
             return _frozen(np.zeros(self.n_states), bool)
-        looks = self.observations.looks
-        return _frozen(self.reachable & (np.bincount(looks, self.reachable)[looks] > 1), bool)
+        observation_ids = self.observations.observation_ids
+        return _frozen(self.reachable & (np.bincount(observation_ids, self.reachable)[observation_ids] > 1), bool)
 
     @cached_property
     def digest(self) -> str:

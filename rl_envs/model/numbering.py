@@ -20,7 +20,7 @@ def numbered_by_observation(model: dict[str, Any], acts: np.ndarray) -> dict[str
         return None
     if not all(map(seen.space.contains, seen.distinct)):
         return None
-    numbers = (np.array(seen.distinct, np.int64) - seen.space.start)[seen.looks]
+    numbers = (np.array(seen.distinct, np.int64) - seen.space.start)[seen.observation_ids]
     if len(np.unique(numbers[acts])) < acts.sum():
         return None
     size = int(seen.space.n)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from rl_envs.model.spaces import batch_of, observation_key, space_from_data, space_to_data, unbatch
+from rl_envs.utils.spaces import batch_of, observation_key, space_from_data, space_to_data, unbatch
 
 SHORT = 40  # characters
 MAX_SAVED_NUMBERS = 500_000_000
@@ -42,18 +42,20 @@ class Observations:
         return ""
 
     @cached_property
-    def looks(self) -> np.ndarray:
+    def observation_ids(self) -> np.ndarray:
         """A number for each state. States with the same number look the same."""
         return np.arange(self.n_states)
 
-    def look_of(self, observation: Any) -> int | None:
-        """The number in `looks` of an observation, or None if no state shows it."""
-        return self._look_by_key.get(observation_key(observation))
+    def id_of(self, observation: Any) -> int | None:
+        """The number in `observation_ids` of an observation, or None if no state shows it."""
+        return self._id_by_key.get(observation_key(observation))
 
     @cached_property
-    def _look_by_key(self) -> dict[Hashable, int]:
-        looks, states = np.unique(self.looks, return_index=True)
-        return {observation_key(self[state]): look for look, state in zip(looks.tolist(), states, strict=True)}
+    def _id_by_key(self) -> dict[Hashable, int]:
+        observation_ids, states = np.unique(self.observation_ids, return_index=True)
+        return {
+            observation_key(self[state]): look for look, state in zip(observation_ids.tolist(), states, strict=True)
+        }
 
 
 class StateNumbers(Observations):
@@ -69,7 +71,7 @@ class StateNumbers(Observations):
     def __getitem__(self, state: int) -> int:
         return range(self.start, self.start + self.n_states)[state]
 
-    def look_of(self, observation: Any) -> int | None:
+    def id_of(self, observation: Any) -> int | None:
         state = int(observation) - self.start
         return state if 0 <= state < self.n_states else None
 
@@ -77,24 +79,26 @@ class StateNumbers(Observations):
 class ListedObservations(Observations):
     """State s shows `distinct[looks[s]]`."""
 
-    def __init__(self, space: spaces.Space[Any], distinct: Sequence[Any], looks: np.ndarray) -> None:
-        super().__init__(copy.deepcopy(space), len(looks))
-        self.distinct, self.looks = distinct, looks
+    def __init__(self, space: spaces.Space[Any], distinct: Sequence[Any], observation_ids: np.ndarray) -> None:
+        super().__init__(copy.deepcopy(space), len(observation_ids))
+        self.distinct, self.observation_ids = distinct, observation_ids
 
     @classmethod
     def of(cls, space: spaces.Space[Any], per_state: Sequence[Any]) -> "ListedObservations":
         numbers: dict[Hashable, int] = {}
-        looks = np.array([numbers.setdefault(observation_key(each), len(numbers)) for each in per_state])
-        return cls(space, [per_state[state] for state in np.unique(looks, return_index=True)[1]], looks)
+        observation_ids = np.array([numbers.setdefault(observation_key(each), len(numbers)) for each in per_state])
+        return cls(
+            space, [per_state[state] for state in np.unique(observation_ids, return_index=True)[1]], observation_ids
+        )
 
     def __call__(self, states: np.ndarray) -> Any:
-        return batch_of(self.space, [self.distinct[look] for look in self.looks[states].tolist()])
+        return batch_of(self.space, [self.distinct[look] for look in self.observation_ids[states].tolist()])
 
     def __getitem__(self, state: int) -> Any:
-        return copy.deepcopy(self.distinct[self.looks[state]])  # an agent may write into what it is given
+        return copy.deepcopy(self.distinct[self.observation_ids[state]])  # an agent may write into what it is given
 
     def short_text(self, state: int) -> str:
-        observation = self.distinct[self.looks[state]]
+        observation = self.distinct[self.observation_ids[state]]
         if sum(map(np.size, _parts(observation))) > SHORT:  # an image is not worth writing out
             return ""
         text = repr(_plain(observation))
@@ -106,7 +110,7 @@ class FlatObservations(Observations):
 
     def __init__(self, inner: Observations) -> None:
         super().__init__(spaces.flatten_space(inner.space), len(inner))
-        self.inner, self.looks = inner, inner.looks
+        self.inner, self.observation_ids = inner, inner.observation_ids
 
     def __call__(self, states: np.ndarray) -> np.ndarray:
         return np.array([spaces.flatten(self.inner.space, self.inner[state]) for state in states])
@@ -117,12 +121,14 @@ def observations_to_data(observations: Observations) -> tuple[dict[str, Any], di
     header: dict[str, Any] = {"space": space_to_data(observations.space)}
     if isinstance(observations, StateNumbers):
         return header | {"is_given": observations.is_given}, {}
-    _, states, looks = np.unique(observations.looks, return_index=True, return_inverse=True)
+    _, states, observation_ids = np.unique(observations.observation_ids, return_index=True, return_inverse=True)
     if len(states) * sum(part.size for part in _parts(observations(states[:1]))) > MAX_SAVED_NUMBERS:
         raise ValueError(
             f"the observations hold more than {MAX_SAVED_NUMBERS:,} numbers; save mdp.replace(observations=None)"
         )
-    return header, {"looks": looks} | {f"seen.{at}": part for at, part in enumerate(_parts(observations(states)))}
+    return header, {"looks": observation_ids} | {
+        f"seen.{at}": part for at, part in enumerate(_parts(observations(states)))
+    }
 
 
 def observations_from_data(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Observations:

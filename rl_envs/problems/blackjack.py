@@ -11,8 +11,8 @@ from gymnasium import spaces
 from rl_envs.env.tabular import TabularEnv
 from rl_envs.extraction.known import WRITTEN_MODELS
 from rl_envs.model import MDP
-from rl_envs.model.checks import check_flag
 from rl_envs.rendering.pixels import card_pixels
+from rl_envs.utils.arguments import check_flag
 
 CARDS = {card: (4 if card == 10 else 1) / 13 for card in range(1, 11)}
 NATURAL = "natural"

@@ -14,10 +14,10 @@ from rl_envs.env.vector import BaseVectorEnv
 from rl_envs.env.views import CoordinateView
 from rl_envs.extraction.errors import NoExactModel
 from rl_envs.model import MDP
-from rl_envs.model.checks import check_name, check_number
 from rl_envs.problems.cartpole_model import MAX_TILT, START_NOISE, TASKS, TRACK, Task
 from rl_envs.rendering.pixels import cart_pixels
 from rl_envs.rendering.text import cart_text
+from rl_envs.utils.arguments import check_name, check_number
 
 
 class CartPole(BaseEnv):

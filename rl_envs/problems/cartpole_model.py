@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from rl_envs.model import MDP
-from rl_envs.model.checks import check_count
 from rl_envs.problems.discretise import Lattice, discretise
+from rl_envs.utils.arguments import check_count
 
 GRAVITY, CART_MASS, POLE_MASS, HALF_LENGTH, FORCE, TIME_STEP = 9.8, 1.0, 0.1, 0.5, 10.0, 0.02
 TRACK = 2.4

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from rl_envs.model import MDP
-from rl_envs.model.checks import check_count, check_size
+from rl_envs.model.checks import check_size
+from rl_envs.utils.arguments import check_count
 
 Dynamics = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray, np.ndarray]]
 

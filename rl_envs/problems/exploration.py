@@ -8,10 +8,10 @@ from gymnasium import spaces
 
 from rl_envs.env.tabular import TabularEnv
 from rl_envs.model import MDP
-from rl_envs.model.checks import check_count
 from rl_envs.model.observations import ListedObservations, StateNumbers
 from rl_envs.problems.options import check_numbers
 from rl_envs.rendering.puzzles import bandit_pixels, deep_sea_pixels
+from rl_envs.utils.arguments import check_count
 
 
 class Bandit(TabularEnv):

@@ -6,9 +6,10 @@ import numpy as np
 
 from rl_envs.env.tabular import TabularEnv
 from rl_envs.model import MDP, Grid
-from rl_envs.model.checks import check_count, check_flag, check_name, check_number, check_size
+from rl_envs.model.checks import check_size
 from rl_envs.problems.grids import Rewards, grid_mdp
 from rl_envs.problems.maps import numbered_lines, read_rows
+from rl_envs.utils.arguments import check_count, check_flag, check_name, check_number
 
 MAPS = {
     "4x4": ("SFFF", "FHFH", "FFFH", "HFFG"),

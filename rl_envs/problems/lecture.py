@@ -2,9 +2,9 @@
 
 from rl_envs.env.tabular import TabularEnv
 from rl_envs.model import MDP, Grid
-from rl_envs.model.checks import check_flag
 from rl_envs.model.grid import DOWN, RIGHT, UP
 from rl_envs.problems.grids import Move, Rewards, grid_mdp
+from rl_envs.utils.arguments import check_flag
 
 
 class LectureMaze(TabularEnv):

@@ -10,10 +10,11 @@ import numpy as np
 
 from rl_envs.env.tabular import TabularEnv
 from rl_envs.model import MDP, Grid, ModelError
-from rl_envs.model.checks import check_name, check_number, check_size
-from rl_envs.model.files import PathLike, read_text
+from rl_envs.model.checks import check_size
 from rl_envs.model.grid import DIRECTIONS, Cell
 from rl_envs.problems.grids import Move, Rewards, grid_mdp
+from rl_envs.utils.arguments import check_name, check_number
+from rl_envs.utils.files import PathLike, read_text
 
 MAX_MAP_BYTES = 50_000_000
 SEPARATORS = str.maketrans("", "", ' \t\xa0,;"')

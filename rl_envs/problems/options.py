@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from rl_envs.model.checks import check_number
+from rl_envs.utils.arguments import check_number
 
 
 def check_numbers(

@@ -8,11 +8,11 @@ import numpy as np
 
 from rl_envs.env.tabular import TabularEnv
 from rl_envs.model import MDP
-from rl_envs.model.checks import check_count, check_number
 from rl_envs.model.mdp import Outcome
 from rl_envs.model.observations import StateNumbers
 from rl_envs.problems.options import check_numbers
 from rl_envs.rendering.applications import queue_pixels
+from rl_envs.utils.arguments import check_count, check_number
 
 PAYMENTS = (1, 2, 4, 8)
 

@@ -4,9 +4,9 @@ import numpy as np
 
 from rl_envs.env.tabular import TabularEnv
 from rl_envs.model import MDP, Grid
-from rl_envs.model.checks import check_count
 from rl_envs.model.grid import DOWN, LEFT, RIGHT
 from rl_envs.problems.grids import Rewards, grid_mdp
+from rl_envs.utils.arguments import check_count
 
 
 class Spiral(TabularEnv):

@@ -4,9 +4,10 @@ import numpy as np
 
 from rl_envs.env.tabular import TabularEnv
 from rl_envs.model import MDP, Grid
-from rl_envs.model.checks import check_count, check_number, check_size
+from rl_envs.model.checks import check_size
 from rl_envs.model.grid import STEPS
 from rl_envs.problems.grids import Move, Rewards, grid_mdp
+from rl_envs.utils.arguments import check_count, check_number
 
 
 class FiveByFiveGrid(TabularEnv):

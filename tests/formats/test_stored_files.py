@@ -9,7 +9,7 @@ import pytest
 import rl_agents
 from rl_agents.training.saving import contents
 from rl_envs import MDP, get_mdp
-from rl_envs.model.archive import read_archive
+from rl_envs.utils.archive import read_archive
 from tests.formats.cases import CASES, MORE_STEPS, ON_THE_MAZE, behaviour, corridor
 
 HERE = Path(__file__).parent

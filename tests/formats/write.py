@@ -6,7 +6,7 @@ import numpy as np
 
 from rl_agents import RandomAgent, collect
 from rl_envs import get_mdp
-from rl_envs.model.archive import FORMAT_VERSION
+from rl_envs.utils.archive import FORMAT_VERSION
 from tests.formats.cases import CASES, MORE_STEPS, ON_THE_MAZE, behaviour, corridor
 from tests.helpers import quick_compare
 

@@ -7,7 +7,7 @@ from rl_agents.planning.objectives.discounted import Discounted
 from rl_agents.planning.objectives.finite_horizon import FiniteHorizon
 from rl_agents.planning.objectives.objective import Objective
 from rl_agents.planning.objectives.total import Total
-from rl_envs.model.checks import check_name, check_number
+from rl_envs.utils.arguments import check_name, check_number
 
 __all__ = ["CRITERIA", "DEFAULT_GAMMA", "Average", "Discounted", "FiniteHorizon", "Objective", "Total", "objective_of"]
 

@@ -22,7 +22,7 @@ from rl_agents.planning.textbook.sweeping import error_against, sweep
 from rl_agents.planning.textbook.value_iteration import iterative_evaluation, sweeps_of
 from rl_agents.planning.tuned.modified_policy_iteration import FEW_STATES, Shape, estimate, shape_of
 from rl_envs.model import MDP
-from rl_envs.model.checks import check_number
+from rl_envs.utils.arguments import check_number
 
 
 @dataclass(frozen=True)

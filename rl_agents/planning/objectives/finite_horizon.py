@@ -14,7 +14,7 @@ from rl_agents.planning.solution import Solution, Values
 from rl_agents.planning.textbook.horizon import MAX_HORIZON, backward_induction, policy_returns, rounding_per_step
 from rl_agents.planning.textbook.soft import rounding_of_softness
 from rl_envs.model import MDP
-from rl_envs.model.checks import check_count, check_number
+from rl_envs.utils.arguments import check_count, check_number
 
 MAX_POLICY_ENTRIES = 500_000_000
 

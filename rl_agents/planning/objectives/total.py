@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from rl_agents.core.compiling import compiled
+from rl_agents.jit.compiling import compiled
 from rl_agents.planning.objectives.objective import Shortfall
 from rl_agents.planning.objectives.stationary import Stationary
 from rl_agents.planning.operators import greedy_policy, q_from_v

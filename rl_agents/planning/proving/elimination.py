@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rl_agents.core.compiling import cached, compiled
+from rl_agents.jit.compiling import cached, compiled
 from rl_agents.planning.problem import Problem
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-from rl_agents.core.compiling import cached, compiled
+from rl_agents.jit.compiling import cached, compiled
 from rl_agents.planning.problem import Problem
 
 

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rl_agents.core.compiling import compiled, inlined
+from rl_agents.jit.compiling import compiled, inlined
 from rl_agents.planning.problem import Problem
 from rl_agents.planning.proving.graphs import follow_the_informed
 from rl_agents.planning.proving.precise import EPS, SAFETY, Backup, Precise, backed_up, backup

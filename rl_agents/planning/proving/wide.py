@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rl_agents.core.compiling import compiled, inlined
+from rl_agents.jit.compiling import compiled, inlined
 from rl_agents.planning.problem import Problem
 from rl_agents.planning.proving.elimination import Factors, gathered
 from rl_agents.planning.proving.precise import add, add_product

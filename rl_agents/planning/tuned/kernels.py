@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rl_agents.core.compiling import cached, compiled, inlined
+from rl_agents.jit.compiling import cached, compiled, inlined
 from rl_agents.planning.problem import Problem
 from rl_agents.planning.proving.elimination import Chain, Factors, chain_of, factorise, summed
 from rl_agents.planning.proving.precise import EPS

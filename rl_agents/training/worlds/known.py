@@ -6,7 +6,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
-from rl_agents.core.functions import CannotCompile
+from rl_agents.jit.functions import CannotCompile
 from rl_agents.training.worlds.monitors import can_be_told
 from rl_agents.training.worlds.steppers import Arrival, autoreset_mode
 from rl_envs import MDP, NoExactModel

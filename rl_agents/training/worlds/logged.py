@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from rl_agents.evaluation.logged.steps import Steps
+from rl_agents.offline.steps import Steps
 from rl_agents.training.algorithm import Algorithm, check_table_size
 from rl_agents.training.encodings import Encoding
 from rl_agents.training.worlds.world import World
-from rl_envs.model.spaces import unbatch
+from rl_envs.utils.spaces import unbatch
 
 
 class LoggedWorld(World):

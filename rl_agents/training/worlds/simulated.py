@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from rl_agents.core.functions import CannotCompile
-from rl_agents.core.structs import Struct, draw, generator_addresses
+from rl_agents.jit.functions import CannotCompile
+from rl_agents.jit.structs import Struct, draw, generator_addresses
 from rl_agents.training.algorithm import NEVER, Algorithm
 from rl_agents.training.encodings import count_up_to
 from rl_agents.training.worlds.known import KnownEnvs

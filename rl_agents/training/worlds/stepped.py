@@ -8,11 +8,11 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from rl_agents.core.structs import PythonCall
+from rl_agents.jit.structs import PythonCall
 from rl_agents.training.algorithm import Algorithm
 from rl_agents.training.worlds.steppers import Arrival, Move, Stepper
 from rl_agents.training.worlds.world import ENV, NONE, SLOTS, World, following
-from rl_envs.model.spaces import batch_of, copy_of
+from rl_envs.utils.spaces import batch_of, copy_of
 
 _write_result = struct.Struct("qqdd??").pack_into
 RESULT = ENV.fields["next_state"][1]  # type: ignore[index]

@@ -10,7 +10,7 @@ from gymnasium.vector import AutoresetMode
 
 from rl_envs import TabularEnv
 from rl_envs.env.layers import MaskReader, has_mask_method, mask_is_advice
-from rl_envs.model.spaces import copy_of, unbatch
+from rl_envs.utils.spaces import copy_of, unbatch
 
 _from_info = operator.methodcaller("get", "action_mask")
 MAX_REPLAYED = 100_000  # steps of one episode that are kept so that it can be resumed

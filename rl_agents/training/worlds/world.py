@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from rl_agents.core.structs import Struct
+from rl_agents.jit.structs import Struct
 
 NONE = -1
 SLOTS = 3  # per env, where observations are not known in advance: the last one, the next, and a new episode's first

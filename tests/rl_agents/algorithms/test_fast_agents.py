@@ -15,8 +15,8 @@ from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import VecNormalize
 
 from rl_agents import Diverged, FastDQN, FastPPO, Linear, RobbinsMonro, check_agent, evaluate
-from rl_agents.core.matrices import product, transposed
-from rl_agents.core.networks import Network
+from rl_agents.nn.matrices import product, transposed
+from rl_agents.nn.networks import Network
 from rl_agents.training.saving import contents
 
 LAKE = "FrozenLake-v1"

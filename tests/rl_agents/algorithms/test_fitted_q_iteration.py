@@ -9,7 +9,7 @@ from sklearn.tree import DecisionTreeRegressor
 
 from rl_agents import FittedQIteration, RandomAgent, evaluate, preset, solve
 from rl_envs import MDP
-from rl_envs.model.archive import read_archive, write_archive
+from rl_envs.utils.archive import read_archive, write_archive
 
 LAKE, STATES = "ExactFrozenLake-v0", np.arange(16)
 HIV = "HIVTreatment-v0"

@@ -98,8 +98,8 @@ def test_edits(tmp_path):
         ("lab/agent.py", "return 1", "return 2"),
         ("lab/agent.py", "(self):", '(self):\n        "A docstring."'),
         ("rl_agents/plots/style.py", "#222222", "#333333"),
-        ("rl_agents/algorithms/double_q_learning.py", "Picks the best", "Takes the best"),
-        ("rl_agents/algorithms/double_q_learning.py", "import numpy", "# a comment\nimport numpy"),
+        ("rl_agents/algorithms/tabular/double_q_learning.py", "Picks the best", "Takes the best"),
+        ("rl_agents/algorithms/tabular/double_q_learning.py", "import numpy", "# a comment\nimport numpy"),
     ]
     assert folder(*harmless, hash_seed="2") == first
     for edit in (
@@ -107,7 +107,7 @@ def test_edits(tmp_path):
         ("lab/late.py", "1", "2"),
         ("table.txt", "1", "2"),
         ("script.py", "1, 1", "2, 1"),
-        ("rl_agents/algorithms/double_q_learning.py", "< 0.5", "< 0.6"),
+        ("rl_agents/algorithms/tabular/double_q_learning.py", "< 0.5", "< 0.6"),
     ):
         assert folder(edit) != first, edit
 
@@ -138,7 +138,7 @@ except RunsFailed as error:
 
 
 def test_a_file_that_no_setting_names(tmp_path):
-    class Reading:
+    class PolicyTable:
         def __init__(self, env, gamma, seed, folder):
             self.action = sum(int(path.read_text()) for path in Path(folder).glob("*.txt"))
             with open(Path(folder).parent / "log", "a") as log:
@@ -152,7 +152,7 @@ def test_a_file_that_no_setting_names(tmp_path):
     def run(name, text):
         (tmp_path / "data").mkdir(exist_ok=True)
         (tmp_path / "data" / name).write_text(text)
-        agent = {"name": Reading, "settings": {"folder": str(tmp_path / "data")}}
+        agent = {"name": PolicyTable, "settings": {"folder": str(tmp_path / "data")}}
         found = quick_compare("RiverSwim-v0", agent, seeds=1, out=tmp_path / "out").final["episode_return"][0]
         return round(found, 3), len(list(tmp_path.glob("out/runs/*/*")))
 
@@ -182,7 +182,7 @@ def optional_action(path):
     ],
 )
 def test_other_ways_to_read_a_setting(read, tmp_path, monkeypatch):
-    class Reading:
+    class PolicyTable:
         def __init__(self, env, gamma, seed):
             self.action = read(str(tmp_path / "action"))
 
@@ -194,7 +194,9 @@ def test_other_ways_to_read_a_setting(read, tmp_path, monkeypatch):
     def run(action):
         (tmp_path / "action.txt").write_text(str(action))
         (tmp_path / "action.py").write_text(f"action = {action}")
-        return quick_compare("RiverSwim-v0", Reading, seeds=2, out=tmp_path / "out").final["episode_return"].tolist()
+        return (
+            quick_compare("RiverSwim-v0", PolicyTable, seeds=2, out=tmp_path / "out").final["episode_return"].tolist()
+        )
 
     assert run(0) == pytest.approx([0.1] * 2)
     (tmp_path / "action.optional").write_text("1")

@@ -217,10 +217,10 @@ def test_minigrids_random_layouts_are_as_frequent_as_in_play():
     pytest.importorskip("minigrid")
     env = gym.make("MiniGrid-DoorKey-5x5-v0", max_steps=2)
     mdp = get_mdp(env)
-    looks = [mdp.observations.look_of(env.reset(seed=seed)[0]) for seed in range(4_000)]
-    expected = np.bincount(mdp.observations.looks, mdp.start)
+    observation_ids = [mdp.observations.id_of(env.reset(seed=seed)[0]) for seed in range(4_000)]
+    expected = np.bincount(mdp.observations.observation_ids, mdp.start)
     for look in np.flatnonzero(expected):
-        assert_mean_is(np.equal(looks, look) * 1.0, expected[look])
+        assert_mean_is(np.equal(observation_ids, look) * 1.0, expected[look])
 
 
 def test_the_shop_and_its_twin(tmp_path):

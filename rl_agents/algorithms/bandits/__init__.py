@@ -1,0 +1,1 @@
+"""Agents for bandits, where an action earns its reward and has no other effect."""

@@ -1,0 +1,1 @@
+"""Stable-Baselines3's algorithms on small networks, with no torch."""

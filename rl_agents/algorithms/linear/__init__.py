@@ -1,0 +1,1 @@
+"""Function approximation: linear in given features, or by any regressor."""

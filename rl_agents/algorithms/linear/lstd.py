@@ -1,0 +1,31 @@
+"""Least-squares TD (Bradtke and Barto, 1996; Sutton and Barto, section 9.8)."""
+
+import numpy as np
+
+from rl_agents.algorithms.linear.base import LinearPredictor
+from rl_agents.evaluation.linear_values import td_solution
+from rl_agents.training.algorithm import Step
+
+
+class LSTD(LinearPredictor):
+    """Solves TD's equations on all its steps so far. It needs no step size, and k^2 work a step for k features."""
+
+    def init(self) -> None:
+        super().init()
+        self.matrix, self.known = np.zeros((self.x.shape[1],) * 2), np.zeros(self.x.shape[1])
+
+    def update(self, step: Step) -> None:
+        """A += rho x(s) [x(s) - gamma x(s')]^T; b += rho r x(s)"""
+        discount = 0.0 if step.terminated else self.gamma
+        for row in range(len(self.known)):
+            weight = self.ratio(step) * self.x[step.state, row]
+            for column in range(len(self.known) if weight else 0):
+                self.matrix[row, column] += weight * (
+                    self.x[step.state, column] - discount * self.x[step.next_state, column]
+                )
+            self.known[row] += weight * step.reward
+
+    @property
+    def weights(self) -> np.ndarray:
+        """A w with A w = b."""
+        return td_solution(self.matrix, self.known, self.x)

@@ -1,0 +1,1 @@
+"""Planning with a model, which is learnt or given."""

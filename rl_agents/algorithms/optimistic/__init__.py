@@ -1,0 +1,1 @@
+"""Agents that explore on purpose, by optimism or by posterior sampling."""

@@ -1,0 +1,1 @@
+"""Policy gradients with a table of logits."""

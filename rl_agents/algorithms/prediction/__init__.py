@@ -1,0 +1,1 @@
+"""Tabular prediction: learning Q of a given policy."""

@@ -1,0 +1,1 @@
+"""Control with a table of Q-values. `base.TabularAgent` holds the table and explores."""

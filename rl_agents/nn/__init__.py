@@ -1,0 +1,1 @@
+"""Small neural networks in float32, for compiled code."""

@@ -81,4 +81,4 @@ from .planning import (
 from .planning.gradients import gradient_ascent as gradient_ascent, policy_gradient as policy_gradient
 from .sb3 import ExactEvalCallback as ExactEvalCallback
 from .training.agent import Agent as Agent
-from .training.algorithm import Diverged as Diverged, Step as Step, Transition as Transition
+from .training.steps import Diverged as Diverged, Step as Step, Transition as Transition

@@ -12,7 +12,6 @@ from rl_agents import Agent, Objective, TabularAgent, compare, tune
 from rl_agents.core.schedules import AnySchedule
 from rl_agents.core.search import SearchRange
 from rl_agents.planning import Aggregation, LinearFit, Regression
-from rl_agents.training.algorithm import Algorithm
 from rl_envs import TabularEnv
 from rl_envs.problems.textbook import Gambler
 from rl_envs.registration import ENVIRONMENTS
@@ -22,7 +21,17 @@ MODULES = ["rl_envs", "rl_envs.strategies", "rl_agents", "rl_agents.planning", "
 # Users make these and pass them on. Only the library calls their methods.
 PASSED_ON = Objective | AnySchedule | SearchRange | Aggregation | LinearFit | Regression
 # What users call on an agent. Its other methods are its algorithm, whose hooks `Agent` and `TabularAgent` describe.
-CALLED = {*dir(Agent)} - {*dir(Algorithm)} | {"action_values", "state_values", "to_sb3", "from_sb3"}
+CALLED = {"learn", "learn_from", "predict", "action_probabilities", "action_values", "state_values", "save", "load"}
+CALLED |= {
+    "set_env",
+    "get_env",
+    "get_vec_normalize_env",
+    "set_random_seed",
+    "set_logger",
+    "dump_logs",
+    "to_sb3",
+    "from_sb3",
+}
 # These take any number of values, or keywords that depend on the class or on another library.
 OPEN_ENDED = {"OneOf", "Parts", "Agent.load", "NetworkAgent.from_sb3", "Dataset.to_minari"}
 

@@ -1,1 +1,1 @@
-"""One short file for each algorithm, to hold beside the book."""
+"""The algorithms, by family. Each family's `base` has what its members share, and each other file is one algorithm."""

@@ -20,7 +20,7 @@ def store(record: np.void, step: Any) -> None:
     record["next_state"], record["terminated"] = step.next_state, step.terminated
 
 
-class Episodes(Struct):
+class EpisodeBuffer(Struct):
     """For each env, the first `filled` of `steps` are its episode so far."""
 
     def __init__(self, n_envs: int) -> None:

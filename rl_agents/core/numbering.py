@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from rl_envs.utils.spaces import as_batch, is_tuple_of_discrete, leaves, shown, unbatch
+from rl_envs.utils.spaces import as_batch, leaves, observation_key, shown, unbatch
 
 MAX_BOX_ROWS = 4_096  # a larger integer `Box`, such as a one-hot vector, is mostly never seen
 CONTINUOUS_AFTER = 1_000  # rows
@@ -19,16 +19,16 @@ IS_CONTINUOUS = (
 
 
 class Numbering:
-    """`size` rows. `many` gives those of a batch, and `meet` that of an observation met while learning."""
+    """`size` rows. `rows` looks up a batch. `row` is for one observation in training, and may give it a new row."""
 
     def __init__(self, space: Any, size: int) -> None:
         self.space, self.size = space, size
 
-    def many(self, batch: Any) -> np.ndarray:
+    def rows(self, batch: Any) -> np.ndarray:
         raise NotImplementedError
 
-    def meet(self, observation: Any) -> int:
-        return int(self.many(as_batch(self.space, observation)[0])[0])
+    def row(self, observation: Any) -> int:
+        return int(self.rows(as_batch(self.space, observation)[0])[0])
 
 
 class ByDigits(Numbering):
@@ -37,20 +37,19 @@ class ByDigits(Numbering):
     def __init__(self, space: Any, digits: list[tuple[int, int]]) -> None:
         self._starts, self._sizes = map(list, zip(*digits, strict=True))
         super().__init__(space, math.prod(self._sizes))
-        self.is_plain, self._is_flat = isinstance(space, spaces.Discrete), is_tuple_of_discrete(space)
-        self._rows: dict[Any, int] = {}  # of the observations met
+        self.is_discrete = isinstance(space, spaces.Discrete)
+        self._cache: dict[Any, int] = {}  # the rows of the observations met
 
-    def meet(self, observation: Any) -> int:
-        if self.is_plain and 0 <= (row := int(observation) - self._starts[0]) < self.size:
+    def row(self, observation: Any) -> int:
+        if self.is_discrete and 0 <= (row := int(observation) - self._starts[0]) < self.size:
             return row
-        key = tuple(map(float, observation)) if self._is_flat else _content(self.space, observation, float)
-        if key not in self._rows:
-            self._rows[key] = super().meet(observation)
-        return self._rows[key]
+        if (key := observation_key(observation)) not in self._cache:
+            self._cache[key] = super().row(observation)
+        return self._cache[key]
 
-    def many(self, batch: Any) -> np.ndarray:
+    def rows(self, batch: Any) -> np.ndarray:
         if (
-            self.is_plain
+            self.is_discrete
             and (batch := np.ravel(batch)).dtype == np.int64
             and ((rows := batch - self._starts[0]).astype("u8") < self.size).all()
         ):
@@ -63,35 +62,38 @@ class ByDigits(Numbering):
         return np.ravel_multi_index(shifted.astype(np.intp).T, self._sizes)
 
     def observations(self) -> list[Any]:
-        """That of each row."""
+        """The observation of each row."""
         digits = iter(np.add(np.unravel_index(np.arange(self.size), self._sizes), np.c_[self._starts]))
         return unbatch(_assembled(self.space, digits))
 
 
-class ByArrival(Numbering):
+class ByFirstVisit(Numbering):
     """Observations get rows in the order in which they are met. One that has none yet is shown a spare row."""
 
-    def __init__(self, space: Any, size: int = 0, keys: Iterable[bytes] = ()) -> None:
+    def __init__(self, space: Any, size: int = 0, digests: Iterable[bytes] = ()) -> None:
         super().__init__(space, size)
-        self.rows = {key: row for row, key in enumerate(keys)}
+        self.row_by_digest = {digest: row for row, digest in enumerate(digests)}
         self._floats: list[np.ndarray] = []
 
-    def meet(self, observation: Any, is_finite: bool = False) -> int:
-        if (key := self._key(observation)) not in self.rows:
+    @property
+    def used(self) -> int:
+        return len(self.row_by_digest)
+
+    def row(self, observation: Any, is_finite: bool = False) -> int:
+        """`is_finite` says that it comes from a finite model, and so needs no test for being continuous."""
+        if (digest := observation_digest(self.space, observation)) not in self.row_by_digest:
             if not is_finite and len(self._floats) < CONTINUOUS_AFTER:
                 self._check_is_finite(observation)
-            self.rows[key] = len(self.rows)
-        return self.rows[key]
+            self.row_by_digest[digest] = self.used
+        return self.row_by_digest[digest]
 
-    def many(self, batch: Any) -> np.ndarray:
-        observations = unbatch(batch)
-        rows = np.array([self.rows.get(self._key(each), len(self.rows)) for each in observations], np.int64)
+    def rows(self, batch: Any) -> np.ndarray:
+        observations, spare = unbatch(batch), self.used
+        digests = (observation_digest(self.space, each) for each in observations)
+        rows = np.array([self.row_by_digest.get(each, spare) for each in digests], np.int64)
         if (rows == self.size).any():
             raise ValueError(f"the env never shows the {shown(observations[rows.argmax()])}")
         return rows
-
-    def _key(self, observation: Any) -> bytes:
-        return hashlib.blake2b(_content(self.space, observation), digest_size=16).digest()
 
     def _check_is_finite(self, observation: Any) -> None:
         """Continuous observations show by a coordinate that hardly ever takes the same value twice."""
@@ -129,12 +131,14 @@ def _is_float(space: Any) -> bool:
     return isinstance(space, spaces.Box) and np.issubdtype(space.dtype, np.floating)
 
 
-def _content(space: Any, observation: Any, dtype: Any = None) -> bytes:
-    """Equal for equal observations, also if one is a list or of another type. Adding 0 turns -0.0 into 0.0."""
-    return b"".join(
-        repr(str(part)).encode() if leaf.shape is None else (np.asarray(part, dtype or leaf.dtype) + 0).tobytes()
+def observation_digest(space: Any, observation: Any) -> bytes:
+    """What an agent, and its file, remember an observation by. It is the same for a list, an array or another dtype."""
+    parts = (
+        # Adding 0 turns -0.0 into 0.0.
+        repr(str(part)).encode() if leaf.shape is None else (np.asarray(part, leaf.dtype) + 0).tobytes()
         for leaf, part in leaves(space, observation)
     )
+    return hashlib.blake2b(b"".join(parts), digest_size=16).digest()
 
 
 def _assembled(space: Any, digits: Iterator[np.ndarray]) -> Any:

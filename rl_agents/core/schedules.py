@@ -1,44 +1,37 @@
 """How epsilon, the temperature or the step size changes during a run. A plain number means `Constant`."""
 
-from dataclasses import dataclass, field
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field
 
+from rl_agents.core.bound_schedules import (
+    BY_EPISODES,
+    BY_VISITS,
+    GRID,
+    HALVING,
+    LINEAR,
+    BoundFunction,
+    BoundSchedule,
+    is_line,
+)
 from rl_agents.core.config import Count, Number
-from rl_agents.jit.structs import Struct
+from rl_envs.env.layers import class_name
 
-LINEAR, BY_EPISODES, HALVING, BY_VISITS = range(4)
 NotNegative = Annotated[Number, Field(ge=0)]
 SB3_FUNCTIONS = (
-    "as in SB3, a function gets the share of the run that is left, from 1 down to 0, and here it must be a line. "
+    "as in SB3, a function gets the share of the run that is left, from 1 down to 0. "
     "For steps use Linear(start, end, steps) or Halving; a table's 1 / visits is RobbinsMonro()"
 )
-
-
-class Curve(Struct):
-    """A schedule, fitted to one run. `episodes` is the run's count of them, as an array of one."""
-
-    def __init__(self, kind: int, start: float, end: float, span: float, power: float = 1.0) -> None:
-        self.kind, self.start, self.end, self.span, self.power = kind, float(start), float(end), float(span), power
-        self.episodes = np.zeros(1, np.int64)
-
-    def at(self, time: int, visits: Any = 1) -> float:
-        """The value after `time` steps in all, at the `visits`-th visit."""
-        if self.kind == BY_VISITS:
-            share = (self.span + 1.0) / (self.span + visits)
-            return self.start * (share if self.power == 1.0 else share**self.power)
-        if self.kind == HALVING:
-            return max(self.start * 0.5 ** float(time // int(self.span)), self.end)
-        passed = self.episodes[0] if self.kind == BY_EPISODES else time
-        return self.end if passed >= self.span else self.start + (self.end - self.start) * (passed / self.span)
 
 
 class _NoNumber:
     def _refuse(self, *_: Any) -> Any:
         raise TypeError(
-            f"{self} is a schedule, not a number. In act or update, its value is self.curves.NAME.at(time); "
+            f"{self} is a schedule, not a number. In act or update, its value is self.schedules.NAME.at(time); "
             "a tabular agent's step also has alpha and epsilon"
         )
 
@@ -58,8 +51,8 @@ class Constant(_NoNumber):
     value: NotNegative
     kind: Literal["Constant"] = field(default="Constant", repr=False, kw_only=True)
 
-    def curve(self, length: int, in_episodes: bool) -> Curve:
-        return Curve(LINEAR, self.value, self.value, 0)
+    def bind(self, length: int, in_episodes: bool) -> BoundSchedule:
+        return BoundSchedule(LINEAR, self.value, self.value, 0)
 
 
 @dataclass(frozen=True)
@@ -80,9 +73,9 @@ class Linear(_NoNumber):
     fraction: NotNegative = 1.0
     kind: Literal["Linear"] = field(default="Linear", repr=False, kw_only=True)
 
-    def curve(self, length: int, in_episodes: bool) -> Curve:
+    def bind(self, length: int, in_episodes: bool) -> BoundSchedule:
         kind = BY_EPISODES if in_episodes and self.steps is None else LINEAR
-        return Curve(kind, self.start, self.end, self.steps or self.fraction * length)
+        return BoundSchedule(kind, self.start, self.end, self.steps or self.fraction * length)
 
 
 @dataclass(frozen=True)
@@ -101,10 +94,10 @@ class Halving(_NoNumber):
     end: NotNegative = 0.0
     kind: Literal["Halving"] = field(default="Halving", repr=False, kw_only=True)
 
-    def curve(self, length: int, in_episodes: bool) -> Curve:
+    def bind(self, length: int, in_episodes: bool) -> BoundSchedule:
         if self.end > self.start:
             raise ValueError(f"Halving's end, {self.end:g}, is above its start")
-        return Curve(HALVING, self.start, self.end, self.every)
+        return BoundSchedule(HALVING, self.start, self.end, self.every)
 
 
 @dataclass(frozen=True)
@@ -126,39 +119,96 @@ class RobbinsMonro(_NoNumber):
     start: NotNegative = 1.0
     kind: Literal["RobbinsMonro"] = field(default="RobbinsMonro", repr=False, kw_only=True)
 
-    def curve(self, length: int, in_episodes: bool) -> Curve:
-        return Curve(BY_VISITS, self.start, self.start, self.offset, float(self.power))
+    def bind(self, length: int, in_episodes: bool) -> BoundSchedule:
+        return BoundSchedule(BY_VISITS, self.start, self.start, self.offset, float(self.power))
 
 
-AnySchedule = Constant | Linear | Halving | RobbinsMonro
+@dataclass(frozen=True)
+class Sampled(_NoNumber):
+    """Straight lines through `values`, which are spread evenly over the run. A file holds a function in this form."""
+
+    values: Annotated[tuple[NotNegative, ...], Field(min_length=2)] = field(repr=False)
+    kind: Literal["Sampled"] = field(default="Sampled", repr=False, kw_only=True)
+
+    def values_at(self, remaining: np.ndarray) -> np.ndarray:
+        return np.interp(1 - remaining, np.linspace(0, 1, len(self.values)), self.values)
+
+    def bind(self, length: int, in_episodes: bool) -> BoundFunction:
+        return BoundFunction(self, length, in_episodes)
+
+
+@dataclass(frozen=True)
+class FromFunction(_NoNumber):
+    """As in SB3, a function of the share of the run that is left. Its values must be from 0 to `high`."""
+
+    function: Callable[[float], Any]
+    high: float = field(default=math.inf, repr=False)
+    kind: Literal["FromFunction"] = field(default="FromFunction", repr=False, kw_only=True)
+
+    def values_at(self, remaining: np.ndarray) -> np.ndarray:
+        values = np.fromiter(map(self.function, remaining.tolist()), float, len(remaining))
+        is_valid = np.isfinite(values) & (values >= 0) & (values <= self.high)
+        if not is_valid.all():
+            at, name = is_valid.argmin(), getattr(self.function, "__name__", type(self.function).__name__)
+            raise ValueError(
+                f"the schedule {name} gave {values[at]:g} with {remaining[at]:.1%} of the run left, "
+                f"but its values must be finite, and from 0 to {self.high:g}"
+            )
+        return values
+
+    def bind(self, length: int, in_episodes: bool) -> BoundFunction:
+        return BoundFunction(self, length, in_episodes)
+
+    def as_data(self) -> Linear | Sampled:
+        """What the function gives now, with no code in it."""
+        values = self.values_at(GRID)
+        return Linear(*values[[0, -1]].tolist()) if is_line(values) else Sampled(tuple(values.tolist()))
+
+    def __deepcopy__(self, memo: Any) -> "FromFunction":
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A lambda cannot be pickled."""
+        return Sampled, (tuple(self.values_at(GRID).tolist()),)
+
+
+AnySchedule = Constant | Linear | Halving | RobbinsMonro | Sampled | FromFunction
 
 
 def _as_schedule(given: Any) -> Any:
     if isinstance(given, AnySchedule | dict):
         return given
-    if type(given).__name__ == "LinearSchedule":  # SB3's
+    if class_name(type(given)) == "stable_baselines3.LinearSchedule":
         return Linear(given.start, given.end, fraction=given.end_fraction)
-    return _line_through(given) if callable(given) else Constant(given)
+    if class_name(type(given)) == "stable_baselines3.ConstantSchedule":
+        return Constant(given.val)
+    if not callable(given):
+        return Constant(given)
+    _check_takes_the_share_left(given)
+    return FromFunction(given)
 
 
-def _line_through(function: Any) -> Linear | Constant:
+def _check_takes_the_share_left(function: Callable[[float], Any]) -> None:
+    """Refuse a function of the step count, which would hardly move between 1 and 0, and so stay at its first value."""
     try:
-        samples = np.array([function(left) for left in np.linspace(1, 0, 101).tolist()], float)
-        start, end = samples[[0, -1]].tolist()
-        # A function of the step count hardly moves between 0 and 1, and falls later.
-        counts_steps = start <= end < 1.05 * start and function(10**9) != end
-    except (ArithmeticError, ValueError, TypeError):
-        raise ValueError(SB3_FUNCTIONS) from None
-    if counts_steps or not np.allclose(samples, np.linspace(start, end, 101), rtol=1e-9, atol=0):
-        raise ValueError(SB3_FUNCTIONS)
-    return Constant(start) if start == end else Linear(start, end)
+        values = np.array([function(remaining) for remaining in GRID[::10].tolist()], float)
+    except (ArithmeticError, ValueError, TypeError) as error:
+        raise ValueError(f"it raised {error!r}: {SB3_FUNCTIONS}") from None
+    if values[0] <= values[-1] and values.max() < 1.05 * values.min():
+        try:
+            changes_later = function(10**9) != values[-1]
+        except (ArithmeticError, ValueError, LookupError):
+            return
+        if changes_later:
+            raise ValueError(SB3_FUNCTIONS)
 
 
 def _at_most(high: float) -> AfterValidator:
     def check(schedule: AnySchedule) -> AnySchedule:
-        curve = schedule.curve(1, False)
-        if max(curve.start, curve.end) > high:
-            raise ValueError(f"must be at most {high:g}, not {max(curve.start, curve.end):g}")
+        if isinstance(schedule, FromFunction):
+            schedule = replace(schedule, high=high)
+        if (highest := schedule.bind(1, False).highest()) > high:
+            raise ValueError(f"must be at most {high:g}, not {highest:g}")
         return schedule
 
     return AfterValidator(check)

@@ -26,7 +26,7 @@ P += tuple(map(F, (1.48572235717979e-5, 6.37261928875436e-4, 4.89352455891786e-3
 Q = tuple(map(F, (1.19825839466702e-6, 1.18534705686654e-4, 2.26843463243900e-3, 4.89352518554385e-3)))
 
 
-class Distinct(Struct):
+class DistinctInputs(Struct):
     """A hash table that gives each distinct code a row. It has room for `capacity` of the `possible` ones."""
 
     def __init__(self, width: int, capacity: int, possible: float) -> None:
@@ -58,79 +58,94 @@ class Distinct(Struct):
 class Network(Struct):
     """Layers of these `sizes`, from the inputs to the outputs, with ReLU or tanh between them.
 
-    It keeps its activations for the first `done` rows of a `Distinct`. Reset that when either changes.
+    It caches its activations for the first rows of a `DistinctInputs`. Clear the cache when either of the two changes.
     """
+
+    not_saved = ("activations", "cached_rows", "clearings", "_checked")
 
     def __init__(self, sizes: list[int], is_tanh: bool, columns: np.ndarray, capacity: int) -> None:
         self.sizes, self.is_tanh, self.columns = np.array(sizes), is_tanh, columns
         self.parameters = aligned_zeros(sum((inputs + 1) * outputs for inputs, outputs in itertools.pairwise(sizes)))
-        self.activations, self.done = aligned_zeros(capacity * sum(sizes[1:])), np.zeros(1, np.int64)
+        self.activations, self.cached_rows = aligned_zeros(capacity * sum(sizes[1:])), np.zeros(1, np.int64)
+        self.clearings = np.zeros(1, np.int64)  # training may change the weights, and the user change them back
+        self._checked: Any = None
 
     def layers(self, flat: np.ndarray | None = None) -> list[tuple[np.ndarray, np.ndarray]]:
         """Views of each layer's (inputs, outputs) weights and its biases, in the parameters or an array like them."""
         flat = self.parameters if flat is None else flat
         return [_layer(flat, self.sizes, layer) for layer in range(len(self.sizes) - 1)]
 
-    def start_uniform(self, rng: np.random.Generator) -> None:
+    def init_uniform(self, rng: np.random.Generator) -> None:
         """As torch's `Linear` does."""
         for weights, biases in self.layers():
             bound = 1 / math.sqrt(len(weights))
             weights[:], biases[:] = rng.uniform(-bound, bound, weights.shape), rng.uniform(-bound, bound, biases.shape)
 
-    def start_orthogonal(self, rng: np.random.Generator, last_gain: float) -> None:
+    def init_orthogonal(self, rng: np.random.Generator, last_gain: float) -> None:
         layers = self.layers()
         for (weights, _), gain in zip(layers, [math.sqrt(2)] * (len(layers) - 1) + [last_gain], strict=True):
             q, r = np.linalg.qr(rng.standard_normal(sorted(weights.shape, reverse=True)))
             q *= gain * np.sign(np.diag(r))
             weights[:] = q if q.shape == weights.shape else q.T
 
-    def forward(self, distinct: Distinct) -> np.ndarray:
+    def forward(self, distinct: DistinctInputs) -> np.ndarray:
         """The outputs, with a row for each of `distinct`'s."""
-        first, last = self.done[0], distinct.count[0]
+        first, last = self.cached_rows[0], distinct.count[0]
         if first < last:
             _forward(
                 self.parameters, self.sizes, self.is_tanh, self.columns, distinct.codes, self.activations, first, last
             )
-            self.done[0] = last
+            self.cached_rows[0] = last
         return _block(self.activations, self.sizes, len(self.sizes) - 2, len(distinct.codes))
 
     def outputs_for(self, codes: np.ndarray) -> np.ndarray:
-        """For Python, without a trace in what the network keeps."""
+        """For Python. It leaves the cache as it is."""
         codes, activations = np.ascontiguousarray(codes, F), np.empty(len(codes) * self.sizes[1:].sum(), F)
         if len(codes):
             _forward(self.parameters, self.sizes, self.is_tanh, self.columns, codes, activations, 0, len(codes))
         return activations[len(activations) - len(codes) * self.sizes[-1] :].reshape(-1, self.sizes[-1])
 
-    def forget_if_edited(self, distinct: Distinct) -> None:
-        """Forgetting needlessly would change the order of later sums, and so the run."""
-        kept = _block(self.activations, self.sizes, len(self.sizes) - 2, len(distinct.codes))[: self.done[0]]
-        if not np.allclose(
-            kept, self.outputs_for(distinct.codes[: len(kept)]), atol=1e-4 * np.abs(kept).max(initial=0)
-        ):
-            self.done[0] = 0
+    def clear_cache(self) -> None:
+        self.cached_rows[0] = 0
+        self.clearings[0] += 1
+
+    def clear_cache_if_edited(self) -> None:
+        """For Python, after the user's code. It may also clear needlessly, which changes no result."""
+        parameters = self.parameters.tobytes()
+        if self._checked != (self.clearings[0], parameters):
+            self.clear_cache()
+            self._checked = self.clearings[0], parameters
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "parameters" and name in vars(self):  # a compiled loop that is under way holds this very array
+            self.parameters[:] = value
+        else:
+            super().__setattr__(name, value)
 
 
 class Adam(Struct):
     """The gradients of one network, and their running averages (Kingma and Ba, 2015)."""
 
+    not_saved = ("gradients", "grad_activations")
+
     def __init__(self, network: Network, epsilon: float, betas: tuple[float, float]) -> None:
         self.gradients, self.mean, self.mean_square = (aligned_zeros(len(network.parameters)) for _ in range(3))
-        self.slopes, self.steps = aligned_zeros(len(network.activations)), np.zeros(1, np.int64)
+        self.grad_activations, self.steps = aligned_zeros(len(network.activations)), np.zeros(1, np.int64)
         self.epsilon, (self.beta_1, self.beta_2) = epsilon, betas
 
-    def output_slopes(self, network: Network, distinct: Distinct) -> np.ndarray:
-        """Zeros, to which to add the loss's derivative by each output."""
-        slopes = _block(self.slopes, network.sizes, len(network.sizes) - 2, len(distinct.codes))
+    def output_gradients(self, network: Network, distinct: DistinctInputs) -> np.ndarray:
+        """Zeros, to which to add the loss's gradient with respect to each output."""
+        grad_activations = _block(self.grad_activations, network.sizes, len(network.sizes) - 2, len(distinct.codes))
         for row in range(distinct.count[0]):
-            for output in range(slopes.shape[1]):
-                slopes[row, output] = 0
-        return slopes
+            for output in range(grad_activations.shape[1]):
+                grad_activations[row, output] = 0
+        return grad_activations
 
-    def backward(self, network: Network, distinct: Distinct) -> float:
-        """Find the gradients from those. Returns their squared length."""
+    def backward(self, network: Network, distinct: DistinctInputs) -> float:
+        """Backpropagate the `output_gradients`. Returns the squared length of the parameters' gradient."""
         return _backward(
             network.parameters, network.sizes, network.is_tanh, network.columns, distinct.codes, network.activations,
-            self.slopes, self.gradients, distinct.count[0],
+            self.grad_activations, self.gradients, distinct.count[0],
         )  # fmt: skip
 
     def step(self, network: Network, learning_rate: float, scale: float) -> None:
@@ -142,7 +157,7 @@ class Adam(Struct):
             network.parameters, self.gradients, self.mean, self.mean_square,
             F(scale), F(size * root), F(self.epsilon * root), F(1 - self.beta_1), F(1 - self.beta_2),
         )  # fmt: skip
-        network.done[0] = 0
+        network.clear_cache()
 
 
 def clipping_scale(squared_length: float, max_length: float) -> float:
@@ -153,8 +168,8 @@ def clipping_scale(squared_length: float, max_length: float) -> float:
 @register_jitable(forceinline=True)
 def _layer(flat: np.ndarray, sizes: np.ndarray, layer: int) -> tuple[np.ndarray, np.ndarray]:
     start = 0
-    for before in range(layer):
-        start += (sizes[before] + 1) * sizes[before + 1]
+    for earlier in range(layer):
+        start += (sizes[earlier] + 1) * sizes[earlier + 1]
     end = start + sizes[layer] * sizes[layer + 1]
     return matrix(flat, start, sizes[layer], sizes[layer + 1]), flat[end : end + sizes[layer + 1]]
 
@@ -163,8 +178,8 @@ def _layer(flat: np.ndarray, sizes: np.ndarray, layer: int) -> tuple[np.ndarray,
 def _block(flat: np.ndarray, sizes: np.ndarray, layer: int, capacity: int) -> np.ndarray:
     """The (capacity, outputs) numbers that belong to a layer."""
     start = 0
-    for before in range(layer):
-        start += capacity * sizes[before + 1]
+    for earlier in range(layer):
+        start += capacity * sizes[earlier + 1]
     return matrix(flat, start, capacity, sizes[layer + 1])
 
 
@@ -209,41 +224,41 @@ def _activate(h: np.ndarray, is_tanh: bool) -> None:
     for at in range(len(h)):
         x = F(-7.9) if h[at] < F(-7.9) else F(7.9) if h[at] > F(7.9) else h[at]
         s = x * x
-        above = (((((P[0] * s + P[1]) * s + P[2]) * s + P[3]) * s + P[4]) * s + P[5]) * s + P[6]
-        h[at] = x * above / (((Q[0] * s + Q[1]) * s + Q[2]) * s + Q[3])
+        numerator = (((((P[0] * s + P[1]) * s + P[2]) * s + P[3]) * s + P[4]) * s + P[5]) * s + P[6]
+        h[at] = x * numerator / (((Q[0] * s + Q[1]) * s + Q[2]) * s + Q[3])
 
 
 @vectorised
 def _backward(
     parameters: np.ndarray, sizes: np.ndarray, is_tanh: bool, columns: np.ndarray, codes: np.ndarray,
-    activations: np.ndarray, slopes: np.ndarray, gradients: np.ndarray, count: int,
+    activations: np.ndarray, grad_activations: np.ndarray, gradients: np.ndarray, count: int,
 ) -> float:  # fmt: skip
     """With d_l for the loss's derivative by layer l's sums: dW_l = h_l^T d_l, and d_(l-1) = (d_l W_l^T) f'."""
     for layer in range(len(sizes) - 2, -1, -1):
-        by_weights, by_biases = _layer(gradients, sizes, layer)
-        d = _block(slopes, sizes, layer, len(codes))[:count]
-        _clear(by_biases)
+        grad_weights, grad_biases = _layer(gradients, sizes, layer)
+        d = _block(grad_activations, sizes, layer, len(codes))[:count]
+        _clear(grad_biases)
         for row in range(count):
-            for unit in range(len(by_biases)):
-                by_biases[unit] += d[row, unit]
+            for unit in range(len(grad_biases)):
+                grad_biases[unit] += d[row, unit]
         if layer == 0:
-            _clear(by_weights.ravel())
+            _clear(grad_weights.ravel())
             for row in range(count):
                 for column in range(len(columns)):
                     at, value = _input(codes[row, column], columns[column])
-                    for unit in range(len(by_biases) if value != 0 else 0):
-                        by_weights[at, unit] += value * d[row, unit]
+                    for unit in range(len(grad_biases) if value != 0 else 0):
+                        grad_weights[at, unit] += value * d[row, unit]
         else:
-            h, before = (
+            h, earlier = (
                 _block(activations, sizes, layer - 1, len(codes))[:count],
-                _block(slopes, sizes, layer - 1, len(codes))[:count],
+                _block(grad_activations, sizes, layer - 1, len(codes))[:count],
             )
             # The place of the weights' gradients serves for the transpose until it is needed.
-            product(d, transposed(_layer(parameters, sizes, layer)[0], by_weights.ravel()), before)
-            product(h.T, d, by_weights)
-            units, by_units = h.ravel(), before.ravel()
+            product(d, transposed(_layer(parameters, sizes, layer)[0], grad_weights.ravel()), earlier)
+            product(h.T, d, grad_weights)
+            units, grad_units = h.ravel(), earlier.ravel()
             for at in range(len(units)):
-                by_units[at] *= F(1) - units[at] * units[at] if is_tanh else F(units[at] > 0)
+                grad_units[at] *= F(1) - units[at] * units[at] if is_tanh else F(units[at] > 0)
     total = F(0)
     for at in range(len(gradients)):
         total += gradients[at] * gradients[at]

@@ -1,1 +1,4 @@
-"""The one loop, the worlds that it steps, those who watch it, and the `Agent` that users see."""
+"""`Agent`, and all that trains one. Nothing here is about one family of algorithms.
+
+To follow one call of `learn`, read `agent`, `train`, `run` and `loop`, in that order.
+"""

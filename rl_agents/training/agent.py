@@ -1,68 +1,72 @@
-"""`Agent` gives any algorithm SB3's interface."""
+"""`Agent` is Stable-Baselines3's interface around an algorithm."""
 
 import sys
 import warnings
 from collections.abc import Callable, Iterable
-from typing import IO, Any, NamedTuple, Self
+from functools import partial
+from typing import IO, TYPE_CHECKING, Any, ClassVar, Self
 
 import gymnasium as gym
 import numpy as np
 
-from rl_agents.jit.functions import CannotCompile, is_ours
+from rl_agents.core.action_selection import behaviour_probabilities, greedy_probabilities
+from rl_agents.core.bound_schedules import STANDARD_SCHEDULES, Schedules
+from rl_agents.core.schedules import AnySchedule, Constant
+from rl_agents.jit.functions import is_ours
+from rl_agents.jit.structs import NUMBERS, Struct
 from rl_agents.offline.dataset import Dataset, check_is_data
-from rl_agents.training import callbacks, saving
-from rl_agents.training.algorithm import NEVER, AgentConfig
-from rl_agents.training.choosing import Choosing
-from rl_agents.training.episodes import EPISODES, STEPS, EpisodeLog, History
-from rl_agents.training.logged_run import LoggedRun
-from rl_agents.training.observers import Marks, Observer, ReadOnlyPause, Stop
+from rl_agents.planning.policies import draw_actions, redirected
+from rl_agents.training.config import NETWORK_SETTINGS, AgentConfig
+from rl_agents.training.encoding.encoder import Encoder
+from rl_agents.training.encoding.features import FeatureEncoder, FlatSlots
+from rl_agents.training.envs.bookmarks import is_of_another_problem
+from rl_agents.training.episodes import EPISODES, STEPS
+from rl_agents.training.limits import NEVER
 from rl_agents.training.progress import Progress
-from rl_agents.training.reporting import Reporter
-from rl_agents.training.run import Run
 from rl_agents.training.signatures import document
 from rl_agents.training.spaces import Spaces, check_fits, spaces_of
-from rl_agents.training.worlds.known import KnownEnvs
-from rl_agents.training.worlds.steppers import Arrival
-from rl_envs import MDP
+from rl_agents.training.steps import Diverged, Transition
+from rl_agents.training.storage import agent_file
+from rl_agents.training.train import Watching, train
 from rl_envs.utils.arguments import check_count
 from rl_envs.utils.files import PathLike
+from rl_envs.utils.spaces import as_batch
 
-MAX_RECORDS = 1_000_000
-# DQN's settings that mean nothing without a network. They are accepted so that its scripts run.
-NETWORK_SETTINGS = (
-    *("batch_size", "buffer_size", "gradient_steps", "learning_starts", "max_grad_norm", "n_steps", "policy_kwargs"),
-    *("optimize_memory_usage", "replay_buffer_class", "replay_buffer_kwargs", "stats_window_size", "tau"),
-    *("target_update_interval", "train_freq"),
-)
+# All else is built on these, so they cannot be assigned.
+FIXED = ("observation_space", "action_space", "n_actions", "observation_encoder", "training_progress", "schedules")
 
 
-class Watching(NamedTuple):
-    """The arguments of `learn` that say how a run is watched."""
-
-    callback: Any
-    log_interval: int | None
-    tb_log_name: str | None
-    progress_bar: bool
-    pause_at: Iterable[int]
-    on_pause: Callable[[Any], Any]
-
-
-class Agent(Choosing, Progress):
+class Agent(Struct):
     """Made as `Agent(env, ...)` or, as in SB3, `Agent("MlpPolicy", env, ...)`. The env may be an id, or a `Dataset`.
 
-    A subclass writes `act`, `update`, and either `action_values` or `action_probabilities`. After `learn`, `driver` is
-    "compiled" or "python", and `driver_reason` says why.
+    A subclass writes `act`, `update`, and either `action_values` or `action_probabilities`. Each field of its `Config`
+    becomes an attribute. Any other attribute that it assigns is state, and is saved.
+
+    `act` and `update` are compiled, with the methods and functions that they call. They can read the settings, `rng`,
+    `n_actions` and `schedules.NAME.at(time)`, and write into the state's arrays. After `learn`, `driver` is "compiled"
+    or "python", and `driver_reason` says why.
     """
 
-    _ignored: tuple[str, ...] = NETWORK_SETTINGS
-    _vec_env: Any
-    _run: Run | None  # while it learns
-    _bookmark: dict[str, Any] | None  # where the episodes stood when the last run ended
-    _arrivals: list[Arrival] | None  # what it saw there
+    Config: ClassVar[type[AgentConfig]] = AgentConfig
+    not_saved: ClassVar[tuple[str, ...]] = ()  # attributes that `init` can make again, such as caches
+    # Whether an action is chosen before the update for the step before it, as SARSA needs. If not, `next_action` is 0.
+    acts_ahead: ClassVar[bool] = True
+    # Whether `update` is right whoever chose the actions, so that the agent may `learn_from` a data set.
+    is_off_policy: ClassVar[bool] = False
+    can_compile: ClassVar[bool] = True
+    compile_notice: ClassVar[str] = ""  # what to tell the user, if compiling takes more than a moment
+    draws_env_seed: ClassVar[bool] = False  # if not, the first run gives the env the agent's own seed
+    _ignored_settings: ClassVar[tuple[str, ...]] = NETWORK_SETTINGS
+
+    gamma: float
+    env: Any
+    schedules: Schedules
+    observation_encoder: Any  # from observations to rows or features, with their masks
+    training_progress: Progress
 
     def __init_subclass__(cls) -> None:
-        if old := vars(cls).keys() & {"_choose", "_learn_from", "rule"}:  # they would never be called
-            raise TypeError(f"{cls.__name__} defines {min(old)}; an agent acts by act, and learns by update")
+        if old := vars(cls).keys() & {"_choose", "_learn_from", "rule", "described"}:  # they would never be called
+            raise TypeError(f"{cls.__name__} defines {min(old)}; an agent acts by act, and has make_step and update")
         if not issubclass(cls.Config, AgentConfig):
             raise TypeError(f"{cls.__name__}.Config needs a parent, as in class Config({cls.__base__.__name__}.Config)")
         if hidden := vars(cls).keys() & cls.Config.model_fields.keys():
@@ -73,7 +77,7 @@ class Agent(Choosing, Progress):
         of_subclass, fields, name = set(vars(self)), self.Config.model_fields, type(self).__name__
         if "policy" not in fields and not isinstance(settings.pop("policy", None), str | None):
             raise ValueError(f"{name} learns its own policy; TD0, TDLambda and MonteCarlo evaluate a given one")
-        if unused := [each for each in settings if each in self._ignored and each not in fields]:
+        if unused := [each for each in settings if each in self._ignored_settings and each not in fields]:
             warnings.warn(
                 f"{name} ignores {', '.join(unused)}, which it takes only so that DQN's scripts run", stacklevel=2
             )
@@ -82,17 +86,72 @@ class Agent(Choosing, Progress):
         spaces = spaces_of(env)
         if not isinstance(spaces.action_space, gym.spaces.Discrete):
             raise ValueError(f"{name} needs Discrete actions, not {spaces.action_space}")
-        self._set_up(*spaces[:2], {each: value for each, value in settings.items() if each not in unused})
-        # Separate streams: calling `predict` must not change the training, and the env uses the seed itself.
-        self.rng, self._predict_rng = np.random.default_rng(self.seed).spawn(2)
-        self.env: Any = None if isinstance(env, Spaces | Dataset) else env
+        vars(self).update(
+            env=None if isinstance(env, Spaces | Dataset) else env,
+            observation_space=spaces.observation_space,
+            action_space=spaces.action_space,
+            n_actions=int(spaces.action_space.n),
+            training_progress=Progress(),
+        )
+        self._configure({each: value for each, value in settings.items() if each not in unused} | spaces.saved_settings)
+        self._seed_generators()
         self.driver: str | None = None
         self.driver_reason = "learn has not run yet"
-        self._vec_env = self._run = self._bookmark = self._arrivals = None
-        self._has_started, self._history, self._reporter = False, History(), Reporter()
-        self._look_at(spaces)
+        self._vec_env: Any = None
+        vars(self)["observation_encoder"] = self._make_encoder(spaces.saved_encoder)
         self._not_state = frozenset({*vars(self), "_not_state"} - of_subclass)
-        self._build()
+        self.create_state(1)
+
+    # What an algorithm writes
+
+    def init(self) -> None:
+        """Create the state."""
+
+    def begin_episodes(self, n_envs: int) -> None:
+        """Create what is remembered of each env's unfinished episode. It is called when they all start afresh.
+
+        Args:
+            n_envs: How many envs run side by side.
+        """
+
+    def act(self, state: Any, time: int) -> int:
+        """The action to take in training, counted from 0.
+
+        Args:
+            state: The table's row for the observation or, in an agent without a table, its `Features`.
+            time: How many steps the agent has taken before this one.
+        """
+        raise NotImplementedError("an agent needs the method act(self, state, time)")
+
+    def make_step(self, transition: Transition) -> Any:
+        """What `update` gets for a transition.
+
+        Args:
+            transition: The step that has just been taken.
+        """
+        return transition
+
+    def update(self, step: Any) -> None:
+        """Learn from one step.
+
+        Args:
+            step: A `Step` in a `TabularAgent`, and else a `Transition`.
+        """
+
+    def after_round(self, time: int) -> None:
+        """Called, compiled, when each env has made a step: the place to plan, or to train on a batch.
+
+        Args:
+            time: How many steps the agent has taken in all.
+        """
+
+    def before_learning(self) -> None:
+        """Derive what depends on the settings or the env. It is called as a run starts, and after they may change."""
+
+    def after_learning(self) -> None:
+        """Do what has been put off until the end of a run."""
+
+    # Training
 
     def learn(
         self,
@@ -123,12 +182,9 @@ class Agent(Choosing, Progress):
             pause_at: The values of `num_timesteps` at which to call `on_pause`.
             on_pause: A function that is called with the agent at each of `pause_at`, to score or to draw it.
         """
-        if self.env is None:
-            raise ValueError("this agent was made or loaded without an env; call set_env, or pass env= to load")
-        if total_timesteps is None and episodes is None:
-            raise ValueError("learn needs total_timesteps or episodes")
         watching = Watching(callback, log_interval, tb_log_name, progress_bar, pause_at, on_pause)
-        return self._train(None, total_timesteps, episodes, reset_num_timesteps, watching)
+        train(self, None, total_timesteps, episodes, reset_num_timesteps, watching)
+        return self
 
     def learn_from(
         self,
@@ -160,39 +216,183 @@ class Agent(Choosing, Progress):
             )
         check_is_data(data)
         try:
-            check_fits(spaces_of(self), spaces_of(data))
+            check_fits(self, data, "the data")
         except ValueError as error:
-            cause = str(error).replace("this env", "the data")
-            raise ValueError(f"{cause}. If it came from a table, pass env= to from_frame") from None
-        watching = Watching(None, 1, None, progress_bar, pause_at, on_pause)
-        return self._train(
-            data, check_count("epochs", epochs, 1, 10**7) * len(data), None, reset_num_timesteps, watching
-        )
+            raise ValueError(f"{error}. If it came from a table, pass env= to from_frame") from None
+        steps = check_count("epochs", epochs, 1, 10**7) * len(data)
+        train(self, data, steps, None, reset_num_timesteps, Watching(None, 1, None, progress_bar, pause_at, on_pause))
+        return self
+
+    @property
+    def num_timesteps(self) -> int:
+        return self.training_progress.steps
+
+    @num_timesteps.setter
+    def num_timesteps(self, steps: int) -> None:
+        self.training_progress.log.counts[STEPS] = check_count("num_timesteps", steps, 0)
+
+    @property
+    def num_episodes(self) -> int:
+        return int(self.training_progress.finished_log().counts[EPISODES])
+
+    @property
+    def episode_returns(self) -> np.ndarray:
+        """The undiscounted return of each finished episode, oldest first; of the last ten million at most."""
+        return self.training_progress.finished_log().latest()[0].astype(float)
+
+    @property
+    def episode_lengths(self) -> np.ndarray:
+        """The steps of each of those episodes."""
+        return self.training_progress.finished_log().latest()[1].astype(np.int64)
+
+    @property
+    def ep_info_buffer(self) -> list[dict[str, float]]:
+        """The return "r" and length "l" of the last 100 episodes, as in SB3."""
+        returns, lengths = (each.tolist() for each in self.training_progress.finished_log().latest(100))
+        return [{"r": float(total), "l": int(length)} for total, length in zip(returns, lengths, strict=True)]
+
+    @property
+    def history(self) -> Any:
+        """A DataFrame with a row for each `record_every` steps."""
+        import pandas
+
+        if self.record_every is None:
+            raise ValueError("no history is kept; make the agent with record_every=, a number of steps")
+        return pandas.DataFrame(self.training_progress.history.rows)
+
+    @property
+    def exploration_rate(self) -> float:
+        """Epsilon now, in a state that has not been visited."""
+        return float(self.schedules.epsilon.at(self.num_timesteps))
+
+    @property
+    def logger(self) -> Any:
+        return self.training_progress.reporter.logger(self)
+
+    def set_logger(self, logger: Any) -> None:
+        """Send the logs somewhere else.
+
+        Args:
+            logger: An SB3 logger, as from `stable_baselines3.common.logger.configure`.
+        """
+        self.training_progress.reporter.set_logger(logger)
+
+    def dump_logs(self) -> None:
+        """Write the latest figures to the logger now."""
+        self.training_progress.reporter.dump(self)
+
+    # Acting outside of training
+
+    def predict(
+        self,
+        observation: Any,
+        state: Any = None,
+        episode_start: Any = None,
+        deterministic: bool = False,
+        action_masks: Any = None,
+    ) -> tuple[Any, Any]:
+        """(action, None) for one observation, or (actions, None) for a batch.
+
+        A `Planner` with a horizon returns the steps so far in place of None.
+
+        Args:
+            observation: What the env gave, or a batch of those.
+            state: The second result of the last call. Only a policy that depends on the time uses it.
+            episode_start: True, or a flag for each of a batch, where an episode has just begun, so that the time is 0.
+            deterministic: Take the greedy action. If False, explore as in training.
+            action_masks: (A,) or (n, A), true for the actions that may be chosen.
+        """
+        self.training_progress.finish_round()
+        if deterministic and action_masks is None and (action := self._quick_greedy_action(observation)) is not None:
+            return action, None
+        batch, is_single = as_batch(self.observation_space, observation)
+        masks = None if action_masks is None else np.reshape(action_masks, (-1, self.n_actions)) != 0
+        probabilities, state = self._predicted_probabilities(batch, state, episode_start, deterministic, masks)
+        probabilities = probabilities if masks is None else redirected(probabilities, masks)
+        actions = draw_actions(probabilities, self.predict_rng) + int(self.action_space.start)
+        return actions[0] if is_single else actions, state
+
+    def action_probabilities(self, observations: Any, deterministic: bool = False) -> np.ndarray:
+        """The (n, A) probabilities that `predict` draws from.
+
+        Args:
+            observations: A batch of n observations, stacked as a vector env would.
+            deterministic: Take the greedy action. If False, explore as in training.
+        """
+        batch = as_batch(self.observation_space, observations)[0]
+        return self._masked_probabilities(batch, deterministic, self.observation_encoder.masks(batch))
+
+    def predicts_by_acting(self, deterministic: bool) -> bool:
+        """Whether only a subclass's own `act` can say what the agent does, so that `predict` calls it.
+
+        Args:
+            deterministic: Whether the greedy action is asked for.
+        """
+        acts_as_ours = is_ours(self.act) and is_ours(getattr(self, "exploration", Agent))
+        if acts_as_ours or not is_ours(self.action_probabilities):
+            return False
+        return not (deterministic and self._has_greedy_policy())
+
+    def _has_greedy_policy(self) -> bool:
+        return hasattr(self, "action_values")
+
+    def _quick_greedy_action(self, observation: Any) -> Any:
+        """The greedy action, if it can be had without making a batch, which takes ten times as long; or None."""
+
+    def _predicted_probabilities(
+        self, batch: Any, state: Any, episode_start: Any, deterministic: bool, masks: np.ndarray | None
+    ) -> tuple[np.ndarray, Any]:
+        """With the second result of `predict`."""
+        if self.predicts_by_acting(deterministic):
+            return np.eye(self.n_actions)[self._act_outside_training(batch, masks)], None
+        if masks is not None and type(self).action_probabilities is Agent.action_probabilities:
+            return self._masked_probabilities(batch, deterministic, masks), None
+        return self.action_probabilities(batch, deterministic), None
+
+    def _masked_probabilities(self, batch: Any, deterministic: bool, masks: np.ndarray) -> np.ndarray:
+        values = np.where(masks, self.action_values(batch), -np.inf)
+        if not (values.max(axis=1) < np.inf).all():
+            raise self.divergence_error()
+        if deterministic:
+            return greedy_probabilities(values)
+        schedules = self.schedules.epsilon, self.schedules.temperature
+        visits = 1 + (self._state_visits(batch) if any(each.counts_visits() for each in schedules) else 0)
+        epsilon, temperature = (np.reshape(each.at(self.num_timesteps, visits), (-1, 1)) for each in schedules)
+        return behaviour_probabilities(values, epsilon, temperature)
+
+    def _state_visits(self, batch: Any) -> Any:
+        return 0
+
+    def _act_outside_training(self, batch: Any, masks: np.ndarray | None) -> list[int]:
+        training_rng, vars(self)["rng"] = self.rng, self.predict_rng
+        try:
+            with np.errstate(all="ignore"):
+                return [self.act(state, self.num_timesteps) for state in self.observation_encoder.states(batch, masks)]
+        finally:
+            vars(self)["rng"] = training_rng
+
+    # The env, the settings and the file
 
     @property
     def n_envs(self) -> int:
         return 1 if isinstance(self.env, gym.Env) else getattr(self.env, "num_envs", 1)
 
-    def set_random_seed(self, seed: int | None = None) -> None:
-        """Start the agent's random draws afresh.
-
-        Args:
-            seed: A whole number that fixes them. None changes nothing.
-        """
-        if seed is not None:
-            self.seed = seed
-            self.rng, self._predict_rng = np.random.default_rng(self.seed).spawn(2)
-
     def set_env(self, env: Any) -> None:
-        """Train on another env from now on.
+        """Train on another env from now on, also in the rest of a run that is under way.
 
         Args:
             env: An env, a vector env or an id, with the same spaces as before.
         """
-        env = gym.make(env) if isinstance(env, str) else env
-        check_fits(spaces_of(self), spaces_of(env))
-        self.env, self._vec_env, self._arrivals = env, None, None
-        self._masks.read_env(env)
+        env, progress = gym.make(env) if isinstance(env, str) else env, self.training_progress
+        check_fits(self, env)
+        progress.finish_round()
+        self.check_tables()
+        self.observation_encoder.read_env(env, self)
+        # An agent that has just been loaded knows its former env only by the bookmark.
+        is_another = is_of_another_problem(progress.bookmark, env) if self.env is None else env is not self.env
+        self._change(partial(self._set_env, env), partial(self._set_env, self.env), "env")
+        if is_another:
+            self._forget_env()
 
     def get_env(self) -> Any:
         """The env. If SB3 is in use, a plain env comes wrapped as the `VecEnv` that its tools expect."""
@@ -202,7 +402,7 @@ class Agent(Choosing, Progress):
             from stable_baselines3.common.monitor import Monitor
             from stable_baselines3.common.vec_env import DummyVecEnv
 
-            self._vec_env = DummyVecEnv([lambda: Monitor(self.env)])
+            vars(self)["_vec_env"] = DummyVecEnv([lambda: Monitor(self.env)])
         return self._vec_env
 
     def get_vec_normalize_env(self) -> Any:
@@ -213,13 +413,22 @@ class Agent(Choosing, Progress):
 
         return unwrap_vec_normalize(self.env)
 
+    def set_random_seed(self, seed: int | None = None) -> None:
+        """Start the agent's random draws afresh.
+
+        Args:
+            seed: A whole number that fixes them. None changes nothing.
+        """
+        if seed is not None:
+            self.seed = seed
+
     def save(self, path: PathLike | IO[bytes]) -> None:
         """Write the settings and the state as arrays and JSON, atomically.
 
         Args:
             path: A path, which gets `.zip` if it has no suffix, or an open binary file.
         """
-        saving.save(self, path)
+        agent_file.save(self, path)
 
     @classmethod
     def load(cls, path: PathLike | IO[bytes], env: Any = None, *, custom_objects: Any = None, **changes: Any) -> Self:
@@ -232,112 +441,153 @@ class Agent(Choosing, Progress):
                 over.
             **changes: Any of this class's settings, in place of the saved ones, such as `epsilon=0.05`.
         """
-        agent = saving.load(cls, path, custom_objects or {}, changes)
+        agent = agent_file.load(cls, path, custom_objects or {}, changes, cls._check_changes_on_load)
         if env is not None:
             agent.set_env(env)
         return agent
 
+    @classmethod
+    def _check_changes_on_load(cls, names: Iterable[str]) -> None:
+        """Refuse settings that `load` cannot replace, though the saved arrays might fit."""
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """A change takes effect, also in a run that is under way, or is refused."""
+        if "training_progress" not in vars(self):  # a subclass's constructor has yet to call ours
+            super().__setattr__(name, value)
+            return
+        self.training_progress.finish_round()
+        if name in self.Config.model_fields:
+            self._change_setting(name, value)
+        elif name == "env" and value is None:
+            self._set_env(None)
+        elif name == "env":
+            self.set_env(value)
+        elif name in FIXED:
+            raise AttributeError(f"{name} is set when the agent is made, and cannot be assigned")
+        else:
+            super().__setattr__(name, value)
+            self.training_progress.note_change()
+
+    if TYPE_CHECKING:  # the settings
+
+        def __getattr__(self, name: str) -> Any: ...
+
     def __getstate__(self) -> dict[str, Any]:
-        """A copy that is made during a run is not in that run."""
-        if self._run is None:
-            return vars(self)
-        self._log.collect()
-        return vars(self) | {"_run": None, "_bookmark": self._run.bookmark(), "_arrivals": None}
+        self.training_progress.finish_round()
+        return vars(self)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(gamma={self.gamma}, num_timesteps={self.num_timesteps:,})"
 
-    def _train(
-        self,
-        data: Dataset | None,
-        total_timesteps: int | None,
-        episodes: int | None,
-        reset_num_timesteps: bool,
-        watching: Watching,
-    ) -> Self:
-        """On the data or, if there is none, on the env."""
-        callback, log_interval, tb_log_name, progress_bar, pause_at, on_pause = watching
-        log = EpisodeLog() if reset_num_timesteps else self._log
-        first, counts = Stop(*log.counts[:3].tolist()), log.counts
-        end = Stop(
-            NEVER if total_timesteps is None else first.steps + check_count("total_timesteps", total_timesteps, 0),
-            episodes=NEVER if episodes is None else first.episodes + check_count("episodes", episodes, 0),
-        )
-        unit = STEPS if episodes is None else EPISODES
-        pauses = sorted(
-            step for step in {check_count("each of pause_at", each, 0) for each in pause_at} if step <= end.steps
-        )
-        every = self.record_every or NEVER
-        records = range(first.steps - first.steps % every + every, end.steps + 1, every)
-        if unit == STEPS and len(records) > MAX_RECORDS:
-            raise ValueError(f"record_every={every} would give over {MAX_RECORDS:,} entries; raise it")
-        callback = callbacks.one_callback(callback)
-        self._reporter.open_logger(self, tb_log_name, reset_num_timesteps)
-        if reset_num_timesteps:
-            self._log, self._history, self._bookmark = log, History(), None
-        self._fit_curves(end[unit], unit == EPISODES)
-        end = self._planned(end) if data is None else end
+    def _change_setting(self, name: str, value: Any) -> None:
+        if self.Config.model_fields[name].frozen:
+            raise ValueError(f"{name} shapes what the agent stores, so it is fixed when the agent is made")
+        if name == "tensorboard_log" and self.training_progress.run is not None:
+            raise ValueError("tensorboard_log cannot be changed during a run; use set_logger")
+        before = {each: vars(self)[each] for each in self.Config.model_fields if each in vars(self)}
+        self._change(partial(self._configure, before | {name: value}), partial(self._configure, before), name)
+        if name == "seed" and value is not None:
+            self._seed_generators()
 
-        is_known = callback is not None and callbacks.is_known(callback)
-        run = Run(self, self.env, None if is_known else callback) if data is None else LoggedRun(self, data, None)
-        self._run = run
+    def _change(self, do: Callable[[], None], undo: Callable[[], None], name: str) -> None:
+        """If the algorithm refuses the change, the agent stays as it was."""
         try:
-            run.start(self._bookmark, self._arrivals, self._env_seed)
-            self._has_started = True
-            self._note_driver(run)
-            if self.verbose:
-                print(f"{type(self).__name__} runs on the {self.driver} driver: {self.driver_reason}")
-            observers: list[Observer] = [callbacks.KnownCallbacks(callback, counts, run.envs)] if is_known else []
-            observers.append(Marks(counts, STEPS, records, lambda: self._history.add(log, self._measures)))
-            observers.append(
-                Marks(counts, STEPS, pauses, lambda: on_pause(self), not isinstance(on_pause, ReadOnlyPause))
-            )
-            span = unit, first[unit], end[unit]
-            with (
-                self._reporter.reporting(self, *span, log_interval, progress_bar, callback) as reports,
-                callbacks.training(callback, self, end.steps),
-            ):
-                run.until(end, observers + reports)
-        finally:
-            self._note_driver(run)
-            self._bookmark, self._run = run.bookmark(), None
-            self._arrivals = run.arrivals() if self._bookmark and run.known is None else None
-            log.fresh = log.fresh[:0].copy()
-        return self
+            do()
+            self._after_change(name)
+        except BaseException:
+            undo()
+            raise
 
-    def _look_at(self, spaces: Spaces) -> None:
-        """Prepare what follows from the env, and is no part of the state."""
-        self._masks.read_env(self.env)
+    def _after_change(self, name: str) -> None:
+        """Called when the "env", or a setting, is new. It rebuilds what `predict` derives from those."""
 
-    def _build(self) -> None:
+    def _forget_env(self) -> None:
+        """Called when `set_env` leaves an env, to drop what is of use only there."""
+
+    def _set_env(self, env: Any) -> None:
+        vars(self).update(env=env, _vec_env=None)
+        self.training_progress.observations = None
+        self.training_progress.note_change(is_setting=True)
+
+    def _configure(self, settings: dict[str, Any]) -> None:
+        config = self.Config.checked(settings, f"{type(self).__name__} setting")
+        vars(self).update({name: value for name, value in config if name != "n_envs"})  # that follows from the env
+        self.bind_schedules()
+        self.training_progress.note_change(is_setting=True)
+
+    def _seed_generators(self) -> None:
+        """Separate streams: calling `predict` must not change the training, and the env uses the seed itself."""
+        self.rng, self.predict_rng = np.random.default_rng(self.seed).spawn(2)
+
+    # What a run, or saving, calls. A family's base class overrides those that it needs.
+
+    def create_state(self, n_envs: int) -> None:
+        """Create the family's arrays, and then call `init` and `begin_episodes`.
+
+        Args:
+            n_envs: How many envs run side by side.
+        """
         self.init()
-        self.begin_episodes(1)
+        self.begin_episodes(n_envs)
 
-    def _known_model(self) -> MDP | None:
-        try:
-            model = None if self.env is None else KnownEnvs(self.env).model
-        except CannotCompile:
-            return None
-        return model if isinstance(model, MDP) else None
+    def state_dict(self) -> dict[str, Any]:
+        """The state, by name."""
+        return {name: value for name, value in vars(self).items() if name not in self._not_state}
 
-    def _check_changes(self, names: Iterable[str]) -> None:
-        """Refuse settings that `load` cannot replace, though the state's arrays would fit."""
+    def members(self) -> dict[str, Any]:
+        """What compiled code can read: the constants of users' classes, the settings and the state."""
+        users = (vars(kind) for kind in reversed(type(self).__mro__[:-1]) if not is_ours(kind))
+        constants = {name: each for kind in users for name, each in kind.items() if isinstance(each, NUMBERS)}
+        own = [name for name, each in self.Config.model_fields.items() if not each.exclude]
+        names = ["gamma", "rng", "schedules", "n_actions", *(n for n in own if n not in AgentConfig.model_fields)]
+        return constants | {name: vars(self)[name] for name in names} | self.state_dict()
 
-    def _planned(self, end: Stop) -> Stop:
-        """Where a run really ends."""
-        return end
+    def bind_schedules(self) -> None:
+        """Fit `schedules` to the settings, and to the length of the run."""
+        progress, episodes = self.training_progress, self.training_progress.log.counts[EPISODES : EPISODES + 1]
+        vars(self)["schedules"] = Schedules(self._schedules(), progress.run_length, progress.in_episodes, episodes)
 
-    def _env_seed(self) -> int | None:
-        """Later runs take it from the agent, so that it does not matter who has used the env since."""
-        return int(self.rng.integers(2**31)) if self._has_started and self.seed is not None else self.seed
+    def steps_to_train(self, at_least: int) -> int:
+        """How many steps `learn` really takes.
 
-    def _note_driver(self, run: Run) -> None:
-        self.driver = "python" if run.reason else "compiled"
-        self.driver_reason = run.reason or run.why_compiled
+        Args:
+            at_least: The steps that it was asked for.
+        """
+        return at_least
 
-    def _measures(self) -> dict[str, float]:
-        """More columns for `history`."""
+    def make_room(self, n_envs: int) -> int:
+        """Grow any buffer that fills up, and say for how many rounds that is enough.
+
+        Args:
+            n_envs: How many envs run side by side.
+        """
+        return NEVER
+
+    def refresh_caches(self) -> None:
+        """Drop what was computed from arrays that the user may have edited in place. It follows every callback."""
+
+    def check_tables(self) -> None:
+        """Refuse, or convert, what the user has put in the place of the agent's own arrays."""
+
+    def check_finite(self) -> None:
+        """Raise `divergence_error()` if a learnt value is infinite or NaN."""
+
+    def divergence_error(self) -> Diverged:
+        """The error for values that have diverged."""
+        return Diverged(f"{type(self).__name__}'s values diverged by step {self.num_timesteps:,}; lower learning_rate")
+
+    def history_columns(self) -> dict[str, float]:
+        """More figures for the next row of `history`."""
         return {}
+
+    def _make_encoder(self, saved: dict[str, Any] | None) -> Encoder:
+        """`saved` is what the encoder of an agent that is being loaded had learnt."""
+        return FeatureEncoder(self, partial(FlatSlots, space=self.observation_space), saved)
+
+    def _schedules(self) -> dict[str, AnySchedule]:
+        settings: dict[str, Any] = {name: vars(self).get(name) for name in self.Config.model_fields}
+        standard: dict[str, Any] = {name: Constant(settings.get(name, 0.0)) for name in STANDARD_SCHEDULES}
+        return standard | {name: value for name, value in settings.items() if isinstance(value, AnySchedule)}
 
 
 document(Agent, has_own_constructor=False)

@@ -1,29 +1,32 @@
-"""SB3's callbacks. Most stock ones only count their calls until some are due, so the calls between can be left out."""
+"""SB3's callbacks.
+
+Most stock ones only count their calls until they are due. So the calls between can be left out, and the run stays
+compiled: see `StockCallbacks`. Any other callback is called at every step: see `EveryStepCallback`.
+"""
 
 import contextlib
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 
-from rl_agents.training.algorithm import NEVER
+from rl_agents.core.sb3_internals import EVERY_N_STEPS, can_skip_calls, count_calls, next_due
+from rl_agents.training.envs.steppers import StepResult
 from rl_agents.training.episodes import EPISODES, ROUNDS
+from rl_agents.training.limits import NEVER
 from rl_agents.training.observers import Stop, earliest
 from rl_envs.env.layers import class_name, has_stock_methods
+from rl_envs.utils.spaces import batch_of, copy_of
 
-LIST, PROGRESS, MAX_EPISODES = (
-    f"stable_baselines3.{name}" for name in ("CallbackList", "ProgressBarCallback", "StopTrainingOnMaxEpisodes")
-)
-# The attribute that says how many calls apart each acts.
-BY_CALLS = {
-    "stable_baselines3.CheckpointCallback": "save_freq",
-    "stable_baselines3.EvalCallback": "eval_freq",
-    "sb3_contrib.MaskableEvalCallback": "eval_freq",
-}
-BY_STEPS = {"stable_baselines3.EveryNTimesteps", "stable_baselines3.LogEveryNTimesteps"}
-EXACT = "rl_agents.ExactEvalCallback"
 AFTER_EVALUATION = {f"stable_baselines3.StopTrainingOn{name}" for name in ("RewardThreshold", "NoModelImprovement")}
-KNOWN = {LIST, PROGRESS, MAX_EPISODES, EXACT, *BY_CALLS, *BY_STEPS}
+TOO_LATE = (
+    "a callback has changed locals['rewards'] after the agent had learnt from them. The agent learns from a step as "
+    "soon as a callback saves it, assigns to it, calls its predict or reads its episodes. So change the rewards first, "
+    "in the first callback of the list, or use a reward wrapper"
+)
 
 
 def one_callback(callback: Any) -> Any:
@@ -38,75 +41,140 @@ def one_callback(callback: Any) -> Any:
 
 
 @contextlib.contextmanager
-def training(callback: Any, agent: Any, last_step: int) -> Iterator[None]:
+def training(callback: Any, agent: Any, last_step: int, watching_for_changes: Callable[[], Any]) -> Iterator[None]:
     """Tell a callback, if there is one, of the start and the end of a run."""
     if callback is not None:
-        callback.init_callback(agent)
-        callback.on_training_start({"self": agent, "total_timesteps": np.inf if last_step == NEVER else last_step}, {})
-        callback.on_rollout_start()
+        total = np.inf if last_step == NEVER else last_step
+        with watching_for_changes():
+            callback.init_callback(agent)
+            callback.on_training_start({"self": agent, "total_timesteps": total}, {})
+            callback.on_rollout_start()
     yield
     if callback is not None:
         callback.on_rollout_end()
         callback.on_training_end()
 
 
-def is_known(callback: Any, is_event: bool = False) -> bool:
+def is_stock(callback: Any, is_event: bool = False) -> bool:
     """Whether it, and all that it calls, is stock. `is_event` says that it is only called when its parent acts."""
     name = class_name(type(callback))
     if name == "stable_baselines3.ConvertCallback":  # `LogEveryNTimesteps` wraps a method of its own in one
         owner = class_name(type(getattr(callback.callback, "__self__", None)))
-        return callback.callback is None or (is_event and owner in BY_STEPS)
-    if name not in (KNOWN | AFTER_EVALUATION if is_event else KNOWN):
+        return callback.callback is None or (is_event and owner in EVERY_N_STEPS)
+    if not (can_skip_calls(callback) or (is_event and name in AFTER_EVALUATION)):
         return False
     events = (getattr(callback, each, None) for each in ("callback", "callback_on_new_best"))
     return (
         has_stock_methods(callback, "on_step", "_on_step", "_on_event", "update_locals", "update_child_locals")
-        and all(is_known(each, is_event) for each in getattr(callback, "callbacks", ()))
-        and all(is_known(each, True) for each in events if each is not None)
+        and all(is_stock(each, is_event) for each in getattr(callback, "callbacks", ()))
+        and all(is_stock(each, True) for each in events if each is not None)
     )
 
 
-class KnownCallbacks:
-    """An observer. At each stop it credits the callbacks with the rounds since the last, and really calls them once."""
+class StockCallbacks:
+    """An observer. At each stop it adds the skipped calls to the callbacks' counters, and really calls them once."""
 
-    may_interfere = True
+    runs_users_code = True  # an evaluation steps the user's env
 
-    def __init__(self, callback: Any, counts: np.ndarray, envs: np.ndarray) -> None:
-        self._callback, self._counts, self._envs, self._seen = callback, counts, envs, counts.copy()
+    def __init__(self, callback: Any, progress: Any) -> None:
+        self._callback, self._progress, self._counts_before = callback, progress, progress.log.counts.copy()
 
     def next_stop(self) -> Stop:
-        return earliest(map(self._stop_for, _each_step(self._callback)))
+        (steps, rounds, episodes, _), n_envs = self._counts_before.tolist(), len(self._progress.run.source.envs)
+        callbacks = _called_at_each_step(self._callback)
+        return earliest(Stop(**next_due(each, steps, rounds, episodes, n_envs)) for each in callbacks)
 
     def notify(self) -> bool:
-        passed, self._seen = (self._counts - self._seen).tolist(), self._counts.copy()
+        counts, envs = self._progress.log.counts, self._progress.run.source.envs
+        passed, self._counts_before = (counts - self._counts_before).tolist(), counts.copy()
         if not passed[ROUNDS]:
             return True
-        dones = self._envs["terminated"] | self._envs["truncated"]
-        for each in _each_step(self._callback):
-            each.n_calls += passed[ROUNDS] - 1
-            if class_name(type(each)) == PROGRESS:
-                each.pbar.update((passed[ROUNDS] - 1) * len(dones))
-            elif class_name(type(each)) == MAX_EPISODES:
-                each.n_episodes += passed[EPISODES] - int(dones.sum())
+        dones, skipped = envs["terminated"] | envs["truncated"], passed[ROUNDS] - 1
+        for each in _called_at_each_step(self._callback):
+            count_calls(each, skipped, skipped * len(dones), passed[EPISODES] - int(dones.sum()))
         self._callback.update_locals({"dones": dones})
         return bool(self._callback.on_step())
 
-    def _stop_for(self, callback: Any) -> Stop:
-        name, (steps, rounds, episodes, _) = class_name(type(callback)), self._seen.tolist()
-        if name in BY_CALLS and (every := getattr(callback, BY_CALLS[name])) > 0:
-            return Stop(rounds=rounds + max(int(every - callback.n_calls % every), 1))
-        if name in BY_STEPS:
-            return Stop(steps=max(int(callback.last_time_trigger + callback.n_steps), steps + 1))
-        if name == EXACT:
-            return Stop(steps=max(callback.next_evaluation, steps + 1))
-        if name == MAX_EPISODES:
-            left = int(callback._total_max_episodes - callback.n_episodes)
-            return Stop(episodes=episodes + left) if left > 0 else Stop(rounds=rounds + 1)
-        return Stop()
 
-
-def _each_step(callback: Any) -> Iterator[Any]:
-    """Those that are called at every step."""
+def _called_at_each_step(callback: Any) -> Iterator[Any]:
     yield callback
     for each in getattr(callback, "callbacks", ()):
-        yield from _each_step(each)
+        yield from _called_at_each_step(each)
+
+
+class EveryStepCallback:
+    """A `SteppedWorld`'s listener, which shows a callback each round as SB3's own algorithms would.
+
+    As there, the callback runs before the agent learns from the round, so it can change `rewards` in place. The other
+    arrays in its `locals` are read-only. `follow_changes` is called before the agent goes on.
+    """
+
+    def __init__(self, callback: Any, agent: Any, follow_changes: Callable[[], None]) -> None:
+        self._callback, self._progress, self._follow_changes = callback, agent.training_progress, follow_changes
+        self._began, self._is_pending, self.asks_to_stop = time.time(), False, False
+        self._batch: Any = list if agent.observation_space.shape is None else _read_only
+        if isinstance(agent.observation_space, gym.spaces.Dict):
+            self._batch = partial(_read_only_dict, agent.observation_space)
+
+    def __call__(self, actions: np.ndarray, results: list[StepResult], envs: np.ndarray) -> None:
+        self._learnt_rewards = envs["reward"]
+        self._rewards, self._is_pending = self._learnt_rewards.copy(), True
+        self._callback.update_locals(self._locals(actions, results, envs))
+        try:
+            goes_on = self._callback.on_step()
+        except BaseException:
+            self._progress.finish_round()  # the step has been taken
+            raise
+        if not self.hand_over_round():
+            self._follow_changes()
+            if self._rewards.tobytes() != self._learnt_rewards.tobytes():
+                raise ValueError(TOO_LATE)
+        if not goes_on:
+            self.asks_to_stop = True
+            self._progress.note_change(is_setting=True)  # which pauses the loop
+
+    def hand_over_round(self) -> bool:
+        """Prepare the pending round for the agent, as the callback has left it. False if there is none."""
+        if not self._is_pending:
+            return False
+        self._is_pending, self._progress.pending_steps = False, 0
+        if self._rewards.tobytes() != self._learnt_rewards.tobytes():
+            if not np.isfinite(self._rewards).all():
+                raise ValueError(f"a callback has changed the rewards to {self._rewards}")
+            self._learnt_rewards[:] = self._rewards
+        self._follow_changes()
+        return True
+
+    def _locals(self, actions: np.ndarray, results: list[StepResult], envs: np.ndarray) -> dict[str, Any]:
+        observations, dones, infos = [], [], []
+        for index, (following, reward, terminated, truncated, info, restart) in enumerate(results):
+            info["TimeLimit.truncated"] = truncated and not terminated
+            if following is not None:
+                self._progress.pending_steps += 1
+                if terminated or truncated:
+                    info["terminal_observation"] = copy_of(following[0])
+                    total, length = float(envs[index]["episode_return"]) + reward, int(envs[index]["length"]) + 1
+                    seconds = round(time.time() - self._began, 6)
+                    info.setdefault("episode", {"r": round(total, 6), "l": length, "t": seconds})
+            observations.append((restart or following)[0])  # type: ignore[index]
+            dones.append(terminated or truncated)
+            infos.append(info)
+        actions.setflags(write=False)
+        return {
+            "actions": actions,
+            "new_obs": self._batch(observations),
+            "rewards": self._rewards,
+            "dones": _read_only(dones),
+            "infos": infos,
+        }
+
+
+def _read_only(values: Any) -> np.ndarray:
+    array = np.array(values)
+    array.setflags(write=False)
+    return array
+
+
+def _read_only_dict(space: gym.spaces.Dict, observations: list[Any]) -> dict[str, Any]:
+    parts = batch_of(space, observations).items()
+    return {name: _read_only(part) if isinstance(part, np.ndarray) else part for name, part in parts}

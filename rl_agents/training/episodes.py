@@ -2,13 +2,15 @@
 
 from collections import deque
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from rl_agents.jit.structs import Struct
 
+# The entries of `EpisodeLog.counts`. A round is one step of each env. `COLLECTED` episodes have left `fresh`.
 STEPS, ROUNDS, EPISODES, COLLECTED = range(4)
-FINISHED = np.dtype([("gained", "f8"), ("length", "i8"), ("env", "i8"), ("round", "i8")])
+FINISHED = np.dtype([("episode_return", "f8"), ("length", "i8"), ("env", "i8"), ("round", "i8")])
 MAX_KEPT = 10_000_000
 
 
@@ -28,17 +30,18 @@ class EpisodeLog(Struct):
         """How many episodes have ended, and the sum of their returns."""
         return int(self.counts[EPISODES]), float(self.total_return[0])
 
-    def add(self, gained: float, length: int, env: int) -> None:
+    def add(self, episode_return: float, length: int, env: int) -> None:
         entry = self.fresh[self.counts[EPISODES] - self.counts[COLLECTED]]
-        entry["gained"], entry["length"], entry["env"], entry["round"] = gained, length, env, self.counts[ROUNDS]
+        entry["episode_return"], entry["length"] = episode_return, length
+        entry["env"], entry["round"] = env, self.counts[ROUNDS]
         self.counts[EPISODES] += 1
-        self.total_return[0] += gained
+        self.total_return[0] += episode_return
 
     def collect(self) -> np.ndarray:
         """The episodes that have ended since the last call."""
         new = self.fresh[: self.counts[EPISODES] - self.counts[COLLECTED]]
         self.counts[COLLECTED] = self.counts[EPISODES]
-        self.keep(new["gained"], new["length"])
+        self.keep(new["episode_return"], new["length"])
         return new
 
     def keep(self, returns: np.ndarray, lengths: np.ndarray) -> None:
@@ -80,12 +83,12 @@ class History:
     def __init__(self) -> None:
         self.rows: list[dict[str, float]] = []
         self.mean_return = MeanReturn()
+        self.cache: dict[str, Any] = {}  # what the agent's columns derive from the env and the settings
 
-    def add(self, log: EpisodeLog, measures: Callable[[], dict[str, float]]) -> None:
+    def add(self, log: EpisodeLog, more_columns: Callable[[], dict[str, float]]) -> None:
         steps, _, episodes, _ = log.counts.tolist()
-        if not self.rows or self.rows[-1]["timesteps"] < steps:  # a round can pass several marks
-            mean = self.mean_return(episodes, log.total_return[0])
-            self.rows.append({"timesteps": steps, "episodes": episodes, "training_return": mean, **measures()})
+        mean = self.mean_return(*log.totals)
+        self.rows.append({"timesteps": steps, "episodes": episodes, "training_return": mean, **more_columns()})
 
 
 def narrowed(numbers: np.ndarray) -> np.ndarray:

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from rl_agents.training.algorithm import NEVER
+from rl_agents.training.episodes import STEPS
+from rl_agents.training.limits import NEVER
 
 
 class Stop(NamedTuple):
@@ -27,7 +28,7 @@ def earliest(stops: Iterable[Stop]) -> Stop:
 
 
 class Observer(Protocol):
-    may_interfere: bool  # at its stops it runs code that could change the agent or the env
+    runs_users_code: bool  # at its stops; that code could change the agent or the env
 
     def next_stop(self) -> Stop: ...
 
@@ -36,27 +37,48 @@ class Observer(Protocol):
 
 
 class Marks:
-    """Calls `action` once for each of the rising `marks` that a count has reached."""
+    """Calls `action` once for each of the rising `marks` that a count, by default that of the steps, has reached."""
 
     def __init__(
         self,
         counts: np.ndarray,
-        which: int,
         marks: Sequence[int],
         action: Callable[[], Any],
-        may_interfere: bool = False,
+        runs_users_code: bool,
+        unit: int = STEPS,
     ) -> None:
-        self._counts, self._which, self._marks, self._action = counts, which, marks, action
-        self._next, self.may_interfere = bisect.bisect_left(marks, counts[which]), may_interfere
+        self._counts, self._unit, self._marks, self._action = counts, unit, marks, action
+        self._next, self.runs_users_code = bisect.bisect_left(marks, counts[unit]), runs_users_code
 
     def next_stop(self) -> Stop:
         mark = self._marks[self._next] if self._next < len(self._marks) else NEVER
-        return Stop(**{Stop._fields[self._which]: mark})
+        return Stop(**{Stop._fields[self._unit]: mark})
 
     def notify(self) -> bool:
-        while self._next < len(self._marks) and self._marks[self._next] <= self._counts[self._which]:
+        while self._next < len(self._marks) and self._marks[self._next] <= self._counts[self._unit]:
             self._next += 1
             self._action()
+        return True
+
+
+class Recorder:
+    """Adds a row to the agent's `history` at each multiple of its `record_every`, up to `last_step`."""
+
+    runs_users_code = False
+
+    def __init__(self, agent: Any, last_step: int) -> None:
+        self._agent, self._last_step, self._checked_at = agent, last_step, agent.num_timesteps
+
+    def next_stop(self) -> Stop:
+        every = self._agent.record_every or NEVER
+        step = (self._checked_at // every + 1) * every
+        return Stop(steps=step if step <= self._last_step else NEVER)
+
+    def notify(self) -> bool:
+        progress = self._agent.training_progress
+        if self.next_stop().is_reached(progress.log.counts):
+            progress.history.add(progress.log, self._agent.history_columns)
+        self._checked_at = progress.steps
         return True
 
 

@@ -1,80 +1,51 @@
-"""What an agent tells of its training so far."""
+"""How far an agent's training has got."""
 
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from rl_agents.training.algorithm import Algorithm
-from rl_agents.training.episodes import EPISODES, STEPS, History
+from rl_agents.training.episodes import STEPS, EpisodeLog, History
 from rl_agents.training.reporting import Reporter
-from rl_envs.utils.arguments import check_count
 
 
-class Progress(Algorithm):
-    """The part of `Agent` that holds its counts, episodes and logs, under SB3's names."""
+class Progress:
+    """An agent's `training_progress`: its counts, episodes and logs, and where the next run goes on from."""
 
-    _history: History
-    _reporter: Reporter
-
-    @property
-    def num_timesteps(self) -> int:
-        return int(self._log.counts[STEPS])
-
-    @num_timesteps.setter
-    def num_timesteps(self, steps: int) -> None:
-        self._log.counts[STEPS] = check_count("num_timesteps", steps, 0)
-
-    @property
-    def training_progress(self) -> Any:
-        return SimpleNamespace(log=self._log)
+    def __init__(self) -> None:
+        self.log, self.history, self.reporter = EpisodeLog(), History(), Reporter()
+        self.run_length, self.in_episodes = 1, False  # the count at which the latest run was to end, for the schedules
+        self.has_started = False
+        self.bookmark: dict[str, Any] | None = None
+        self.observations: list[Any] | None = None  # the latest, from envs that cannot be asked for them again
+        self.run: Any = None  # the `Run`, while it learns
+        self.pending_steps = 0  # those that a callback is being shown, before the agent learns from them
+        # These are arrays, so that a compiled loop sees them being set, and returns.
+        self.has_assignment = np.zeros(1, bool)  # some attribute of the agent has been assigned
+        self.has_new_setting = np.zeros(1, bool)  # a setting, or the env, has been
 
     @property
-    def num_episodes(self) -> int:
-        return int(self._log.counts[EPISODES])
+    def steps(self) -> int:
+        return int(self.log.counts[STEPS]) + self.pending_steps
 
-    @property
-    def episode_returns(self) -> np.ndarray:
-        """The undiscounted return of each finished episode, oldest first; of the last ten million at most."""
-        return self._log.latest()[0].astype(float)
+    def finish_round(self) -> None:
+        """Within a callback, learn from the pending steps now, since the agent is to be changed, saved or read."""
+        if self.run is not None:
+            self.run.finish_round()
 
-    @property
-    def episode_lengths(self) -> np.ndarray:
-        """The steps of each of those episodes."""
-        return self._log.latest()[1].astype(np.int64)
+    def finished_log(self) -> EpisodeLog:
+        self.finish_round()
+        return self.log
 
-    @property
-    def ep_info_buffer(self) -> list[dict[str, float]]:
-        """The return "r" and length "l" of the last 100 episodes, as in SB3."""
-        recent = (each.tolist() for each in self._log.latest(100))
-        return [{"r": float(gained), "l": int(length)} for gained, length in zip(*recent, strict=True)]
+    def note_change(self, is_setting: bool = False) -> None:
+        self.has_assignment[0] = True
+        self.has_new_setting[0] |= is_setting
 
-    @property
-    def history(self) -> Any:
-        """A DataFrame with a row for each `record_every` steps."""
-        import pandas
+    def current_bookmark(self) -> dict[str, Any] | None:
+        return self.bookmark if self.run is None else self.run.bookmark()[0]
 
-        if self.record_every is None:
-            raise ValueError("no history is kept; make the agent with record_every=, a number of steps")
-        return pandas.DataFrame(self._history.rows)
-
-    @property
-    def exploration_rate(self) -> float:
-        """Epsilon now, in a state that has not been visited."""
-        return float(self.curves.epsilon.at(self.num_timesteps))
-
-    @property
-    def logger(self) -> Any:
-        return self._reporter.logger(self)
-
-    def set_logger(self, logger: Any) -> None:
-        """Send the logs somewhere else.
-
-        Args:
-            logger: An SB3 logger, as from `stable_baselines3.common.logger.configure`.
-        """
-        self._reporter.set_logger(logger)
-
-    def dump_logs(self) -> None:
-        """Write the latest figures to the logger now."""
-        self._reporter.dump(self)
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy that is made during a run is not in that run."""
+        if self.run is None:
+            return vars(self)
+        self.log.collect()
+        return vars(self) | {"run": None, "bookmark": self.current_bookmark(), "observations": None}

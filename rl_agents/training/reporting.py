@@ -4,17 +4,27 @@ import contextlib
 import importlib.util
 import time
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from rich.console import Console
 from rich.progress import Progress
 
-from rl_agents.training.observers import Marks, Observer
+from rl_agents.training.observers import Marks, Stop
 
 REPORTS = 100  # log entries, moves of the progress bar and a callback's rollouts, in a run
 
 
+class Span(NamedTuple):
+    """A run goes from `first` to `last` in one of the log's counts, `STEPS` or `EPISODES`."""
+
+    unit: int
+    first: int
+    last: int
+
+
 class Reporter:
+    """Holds an agent's SB3 logger, and writes the figures to it."""
+
     def __init__(self) -> None:
         self._logger: Any = None
         self._is_users, self._began = False, (time.perf_counter(), 0)
@@ -36,7 +46,7 @@ class Reporter:
         figures = {"time/total_timesteps": agent.num_timesteps, "time/episodes": agent.num_episodes}
         figures["time/fps"] = int(steps / seconds)
         if agent.num_episodes:
-            means = (float(each.mean()) for each in agent._log.latest(100))
+            means = (float(each.mean()) for each in agent.training_progress.log.latest(100))
             figures["rollout/ep_rew_mean"], figures["rollout/ep_len_mean"] = means
         if self._logger is not None:
             for name, figure in figures.items():
@@ -45,30 +55,59 @@ class Reporter:
         elif agent.verbose:
             print("  ".join(f"{name.partition('/')[2]} {round(figure, 4)}" for name, figure in figures.items()))
 
+    def has_output(self, agent: Any) -> bool:
+        return bool(agent.verbose) or self._logger is not None
+
     @contextlib.contextmanager
     def reporting(
-        self, agent: Any, unit: int, first: int, last: int, log_interval: int | None, has_bar: bool, callback: Any
-    ) -> Iterator[list[Observer]]:
-        """Yields the observers for a run in which the count `unit` goes from `first` to `last`."""
-        counts, logged, self._began = agent._log.counts, agent.num_episodes, (time.perf_counter(), agent.num_timesteps)
-        if not (has_bar or agent.verbose or self._logger is not None or callback is not None):
-            yield []
+        self, agent: Any, span: Span, log_interval: int | None, has_bar: bool, callback: Any
+    ) -> Iterator["Reports"]:
+        self._began = time.perf_counter(), agent.num_timesteps
+        with Progress(console=progress_console()) if has_bar else contextlib.nullcontext() as bar:
+            yield Reports(agent, span, log_interval, bar, callback)
+
+
+class Reports:
+    """An observer that moves the bar, writes the logs and ends a callback's rollout, `REPORTS` times in a run."""
+
+    runs_users_code = False  # stock callbacks ignore rollouts, and the run follows any other's changes by itself
+
+    def __init__(self, agent: Any, span: Span, log_interval: int | None, bar: Progress | None, callback: Any) -> None:
+        self._agent, self._span, self._log_interval, self._bar, self._callback = (
+            agent,
+            span,
+            log_interval,
+            bar,
+            callback,
+        )
+        self._task = bar and bar.add_task(type(agent).__name__, total=span.last - span.first)
+        self._logged_episodes = agent.num_episodes
+        self._marks: Marks | None = None
+
+    def next_stop(self) -> Stop:
+        return self._marks.next_stop() if self._marks else Stop()
+
+    def notify(self) -> bool:
+        """It asks for no stops until there is someone to report to, since they would slow a short run."""
+        progress, (unit, first, last) = self._agent.training_progress, self._span
+        if self._marks is None and (self._bar or self._callback or progress.reporter.has_output(self._agent)):
+            marks = sorted({first + (last - first) * at // REPORTS for at in range(1, REPORTS + 1)})
+            self._marks = Marks(progress.log.counts, marks, self._report, self.runs_users_code, unit)
+        return self._marks is None or self._marks.notify()
+
+    def _report(self) -> None:
+        agent, (unit, first, last) = self._agent, self._span
+        count = agent.training_progress.log.counts[unit]
+        if self._bar is not None:
+            self._bar.update(self._task, completed=count - first)  # type: ignore[arg-type]
+        if self._callback is not None and count < last:
+            self._callback.on_rollout_end()
+            self._callback.on_rollout_start()
+        if self._log_interval is None:
             return
-
-        def report() -> None:
-            nonlocal logged
-            progress.update(task, completed=counts[unit] - first)
-            if callback is not None and counts[unit] < last:
-                callback.on_rollout_end()
-                callback.on_rollout_start()
-            if log_interval is not None and (agent.num_episodes - logged >= log_interval or counts[unit] >= last):
-                agent.dump_logs()
-                logged = agent.num_episodes
-
-        marks = sorted({first + (last - first) * at // REPORTS for at in range(1, REPORTS + 1)})
-        with Progress(console=progress_console()) if has_bar else contextlib.nullcontext(Progress()) as progress:
-            task = progress.add_task(type(agent).__name__, total=last - first)
-            yield [Marks(counts, unit, marks, report)]
+        if agent.num_episodes - self._logged_episodes >= self._log_interval or count >= last:
+            agent.dump_logs()
+            self._logged_episodes = agent.num_episodes
 
 
 def _sb3_logger(verbose: int, tensorboard_log: str | None, name: str, reset_num_timesteps: bool) -> Any:

@@ -7,11 +7,12 @@ import numpy as np
 
 
 class Spaces(NamedTuple):
-    """It also stands in for the env of an agent that is being loaded."""
+    """It also stands in for the env of an agent that is being loaded, and then carries what its file holds."""
 
     observation_space: Any
     action_space: Any
-    numbering: Any = None  # of a saved table, if its rows do not follow from the space
+    saved_settings: dict[str, Any] = {}
+    saved_encoder: dict[str, Any] | None = None
 
 
 def spaces_of(env: Any) -> Spaces:
@@ -24,10 +25,10 @@ def spaces_of(env: Any) -> Spaces:
     return Spaces(env.observation_space, env.action_space)
 
 
-def check_fits(agents: Spaces, envs: Spaces) -> None:
-    for own, other in zip(agents[:2], envs[:2], strict=True):
+def check_fits(agent: Any, env: Any, what: str = "this env") -> None:
+    for own, other in zip(spaces_of(agent)[:2], spaces_of(env)[:2], strict=True):
         if _unbounded(own) != _unbounded(other):
-            raise ValueError(f"the agent was made for the space {own}, but this env has {other}")
+            raise ValueError(f"the agent was made for the space {own}, but {what} has {other}")
 
 
 def _unbounded(space: Any) -> Any:

@@ -11,6 +11,8 @@ from gymnasium.vector.utils import concatenate, create_empty_array
 
 def observation_key(observation: Any) -> Hashable:
     """Equal for two observations that an agent cannot tell apart."""
+    if type(observation) is int:  # the commonest case, and the test for a `Mapping` is slow
+        return observation
     if isinstance(observation, np.ndarray):
         if observation.dtype.hasobject:
             return observation_key(observation.tolist())
@@ -25,7 +27,7 @@ def observation_key(observation: Any) -> Hashable:
 
 
 def shown(observation: Any) -> str:
-    """For messages."""
+    """An observation as short text, for a message."""
     text = " ".join(str(observation).split())
     return f"observation {text[:80]}{'...' * (len(text) > 80)}"
 

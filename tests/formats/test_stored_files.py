@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import rl_agents
-from rl_agents.training.saving import contents
+from rl_agents.training.storage.agent_file import contents
 from rl_envs import MDP, get_mdp
 from rl_envs.utils.archive import read_archive
 from tests.formats.cases import CASES, MORE_STEPS, ON_THE_MAZE, behaviour, corridor

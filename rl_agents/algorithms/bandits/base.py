@@ -1,11 +1,11 @@
-"""Agents for bandits, where an action earns its reward and has no other effect."""
+"""The base class of the agents for bandits."""
 
 import numpy as np
 
+from rl_agents.algorithms.configs import TableConfig
 from rl_agents.algorithms.tabular.base import TabularAgent
 from rl_agents.core.action_selection import choose
-from rl_agents.training.algorithm import Step
-from rl_agents.training.configs import TableConfig
+from rl_agents.training.steps import Step
 
 
 class BanditAgent(TabularAgent):
@@ -20,7 +20,7 @@ class BanditAgent(TabularAgent):
         self.indices = np.zeros((1, self.n_actions))
 
     def index(self, state: int, action: int, pulls: int) -> float:
-        """`pulls` counts those of all the state's arms."""
+        """`pulls` is how often any arm has been pulled in this state."""
         raise NotImplementedError
 
     def act(self, state: int, time: int) -> int:

@@ -3,11 +3,11 @@
 import numpy as np
 
 from rl_agents.algorithms.bandits.base import BanditAgent
-from rl_agents.training.algorithm import Step
+from rl_agents.training.steps import Step
 
 
 class ThompsonSampling(BanditAgent):
-    """Pulls each arm with the chance that it is the best one. Rewards must be from 0 to 1."""
+    """Pulls each arm with the probability that it is the best one. Rewards must be from 0 to 1."""
 
     def init(self) -> None:
         super().init()
@@ -19,7 +19,7 @@ class ThompsonSampling(BanditAgent):
         return self.rng.beta(1 + wins, 1 + self.visits[state, action] - wins)
 
     def update(self, step: Step) -> None:
-        """A reward between 0 and 1 counts as a win with that chance."""
+        """A reward between 0 and 1 counts as a win with that probability."""
         if not 0 <= step.reward <= 1:
             raise ValueError("ThompsonSampling needs rewards from 0 to 1; scale them with a wrapper")
         self.wins[step.state, step.action] += self.rng.random() < step.reward

@@ -5,28 +5,38 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import BeforeValidator, Field
 
-from rl_agents.algorithms.deep import base as networks
-from rl_agents.algorithms.deep.base import AdamSettings, ByName, Layers, Positive, unimplemented
-from rl_agents.algorithms.deep.replay import Replay
+from rl_agents.algorithms.configs import Size
+from rl_agents.algorithms.deep.base import NetworkAgent
+from rl_agents.algorithms.deep.config import (
+    LAYERS,
+    AdamSettings,
+    ByName,
+    Layers,
+    LearningRate,
+    NetworkConfig,
+    PolicySettings,
+    Positive,
+    unimplemented,
+)
+from rl_agents.algorithms.deep.replay import ReplayBuffer
 from rl_agents.core.action_selection import best_value, greedy_probabilities
 from rl_agents.core.config import Count, Share, Whole
 from rl_agents.core.schedules import Constant, Linear, NotNegative
 from rl_agents.core.search import Between, OneOf
 from rl_agents.nn.networks import clipping_scale
-from rl_agents.training.algorithm import Transition, td_target
-from rl_agents.training.configs import Size
-from rl_agents.training.encodings import Features
+from rl_agents.training.encoding.features import Features
+from rl_agents.training.steps import Transition, td_target
 
 ROUNDS, EPISODES, STEPS = range(3)  # the counts since the last training
-MOST_AT_ONCE = 65_536  # steps for which the buffer makes room, where the length of the run is not known
-SAMPLE = np.dtype([("row", "i8"), ("action", "i8"), ("next_row", "i8"), ("gained", "f8"), ("discount", "f8")])
+RESERVED_STEPS = 65_536  # for which the buffer makes room, where the length of the run is not known
+SAMPLE = np.dtype([("row", "i8"), ("action", "i8"), ("next_row", "i8"), ("n_step_return", "f8"), ("discount", "f8")])
 Frequency = Annotated[
     tuple[Count, Literal["step", "episode"]],
     BeforeValidator(lambda given: given if isinstance(given, tuple | list) else (given, "step")),
 ]
 
 
-class DQNPolicy(networks.PolicySettings):
+class DQNPolicy(PolicySettings):
     net_arch: Annotated[Layers, BeforeValidator(lambda given: [64, 64] if given is None else given)] = [64, 64]
     activation_fn: Annotated[Literal["ReLU", "Tanh"], ByName] = "ReLU"
     optimizer_kwargs: Annotated[AdamSettings, BeforeValidator(lambda given: given or {})] = Field(
@@ -34,11 +44,11 @@ class DQNPolicy(networks.PolicySettings):
     )
 
 
-class FastDQN(networks.NetworkAgent):
+class FastDQN(NetworkAgent):
     """SB3's `DQN`, with its arguments and defaults, for small networks."""
 
-    class Config(networks.NetworkConfig):
-        learning_rate: networks.LearningRate = Field(
+    class Config(NetworkConfig):
+        learning_rate: LearningRate = Field(
             Constant(1e-4), description="The step size of the optimiser, Adam: a number or a schedule."
         )
         buffer_size: Size = Field(1_000_000, description="How many steps are kept for replay.")
@@ -65,13 +75,13 @@ class FastDQN(networks.NetworkAgent):
             0.1, description="The share of the run over which epsilon falls."
         )
         exploration_initial_eps: Share = Field(
-            1.0, description="Epsilon, the chance of a random action, at the first step."
+            1.0, description="Epsilon, the probability of a random action, at the first step."
         )
         exploration_final_eps: Annotated[Share, Between(0.02, 0.8, log=True)] = Field(
             0.05, description="The epsilon that is reached and then kept."
         )
         max_grad_norm: Positive = Field(10.0, description="A longer gradient is cut to this length.")
-        policy_kwargs: Annotated[DQNPolicy, BeforeValidator(lambda given: given or {}), networks.LAYERS] = Field(
+        policy_kwargs: Annotated[DQNPolicy, BeforeValidator(lambda given: given or {}), LAYERS] = Field(
             None,
             frozen=True,
             validate_default=True,
@@ -82,18 +92,18 @@ class FastDQN(networks.NetworkAgent):
         replay_buffer_kwargs: unimplemented(None)  # type: ignore[valid-type]
         optimize_memory_usage: unimplemented(False)  # type: ignore[valid-type]
 
-    sb3_name, is_off_policy = "DQN", True
+    sb3_name, is_off_policy, not_saved = "DQN", True, ("drawn", "minibatch")
 
     def init(self) -> None:
         self.inputs, self.next_inputs = (
-            self.new_distinct(self.batch_size, 64),
-            self.new_distinct(self.batch_size, 1_024),
+            self.new_inputs(self.batch_size, 64),
+            self.new_inputs(self.batch_size, 1_024),
         )
         self.q_net = self.new_network(self.policy_kwargs.net_arch, self.n_actions, self.inputs)
         self.target_net = self.new_network(self.policy_kwargs.net_arch, self.n_actions, self.next_inputs)
-        self.q_net.start_uniform(self.rng)
+        self.q_net.init_uniform(self.rng)
         self.target_net.parameters[:] = self.q_net.parameters
-        self.adam, self.replay = self.new_adam(self.q_net), Replay(self.inputs.codes.shape[1], self.buffer_size)
+        self.adam, self.replay = self.new_adam(self.q_net), ReplayBuffer(self.inputs.codes.shape[1], self.buffer_size)
         self.calls, self.explores = np.zeros(1, np.int64), np.ones(1, bool)
         self.drawn, self.minibatch = np.zeros(self.batch_size, np.int64), np.zeros(self.batch_size, SAMPLE)
         self.since_training = np.zeros(3, np.int64)
@@ -106,14 +116,12 @@ class FastDQN(networks.NetworkAgent):
         if self.get_vec_normalize_env() is not None:
             raise ValueError("FastDQN does not normalise old steps anew, as SB3's DQN does behind VecNormalize")
         self.every, self.counts_episodes = self.train_freq[0], self.train_freq[1] == "episode"
-        self.q_net.forget_if_edited(self.inputs)
-        self.target_net.forget_if_edited(self.next_inputs)
 
     def act(self, state: Features, time: int) -> int:
         if self.explores[0]:
             return int(self.rng.random() * self.n_actions)
         if not self.inputs.has_room(1):
-            self.forget_inputs()
+            self.clear_inputs()
         row = self.inputs.row(state.values)
         return first_best(self.q_net.forward(self.inputs), row)
 
@@ -128,16 +136,16 @@ class FastDQN(networks.NetworkAgent):
             target, tau = self.target_net.parameters, np.float32(self.tau)
             for at in range(len(target)):
                 target[at] = (np.float32(1) - tau) * target[at] + tau * self.q_net.parameters[at]
-            self.target_net.done[0] = 0
+            self.target_net.clear_cache()
         self.since_training[ROUNDS] += 1
         if self.since_training[EPISODES if self.counts_episodes else ROUNDS] >= self.every:
             count = self.since_training[STEPS] if self.gradient_steps < 0 else self.gradient_steps
             for _ in range(count if time > self.learning_starts else 0):
                 self.draw_minibatch()
-                self.train(self.curves.learning_rate.at(time))
+                self.train(self.schedules.learning_rate.at(time))
             self.since_training[:] = 0
         # As in SB3, all envs explore together.
-        self.explores[0] = time < self.learning_starts or self.rng.random() < self.curves.epsilon.at(time)
+        self.explores[0] = time < self.learning_starts or self.rng.random() < self.schedules.epsilon.at(time)
 
     def draw_minibatch(self) -> None:
         size = self.replay.size()
@@ -147,29 +155,33 @@ class FastDQN(networks.NetworkAgent):
     def train(self, learning_rate: float) -> None:
         """Descend the mean Huber loss of Q(s, a) - [r + gamma max_a' Q_target(s', a')]."""
         if not self.inputs.has_room(self.batch_size):
-            self.forget_inputs()
+            self.clear_inputs()
         if not self.next_inputs.has_room(self.batch_size):
             self.next_inputs.clear()
-            self.target_net.done[0] = 0
+            self.target_net.clear_cache()
         for at in range(self.batch_size):
-            code, action, gained, next_code, discount = self.replay.sample(self.drawn[at], self.n_steps, self.gamma)
+            code, action, n_step_return, next_code, discount = self.replay.sample(
+                self.drawn[at], self.n_steps, self.gamma
+            )
             sample = self.minibatch[at]
             sample["row"], sample["next_row"] = self.inputs.row(code), self.next_inputs.row(next_code)
-            sample["action"], sample["gained"], sample["discount"] = action, gained, discount
+            sample["action"], sample["n_step_return"], sample["discount"] = action, n_step_return, discount
         q, next_q = self.q_net.forward(self.inputs), self.target_net.forward(self.next_inputs)
-        slopes, share = self.adam.output_slopes(self.q_net, self.inputs), 1 / self.batch_size
+        grad_q, share = self.adam.output_gradients(self.q_net, self.inputs), 1 / self.batch_size
         for sample in self.minibatch:
-            target = td_target(sample["gained"], False, sample["discount"], best_value(next_q, sample["next_row"]))
+            target = td_target(
+                sample["n_step_return"], False, sample["discount"], best_value(next_q, sample["next_row"])
+            )
             error = q[sample["row"], sample["action"]] - target
-            slopes[sample["row"], sample["action"]] += min(max(error, -1.0), 1.0) * share
+            grad_q[sample["row"], sample["action"]] += min(max(error, -1.0), 1.0) * share
         squared_length = self.adam.backward(self.q_net, self.inputs)
         self.adam.step(self.q_net, learning_rate, clipping_scale(squared_length, self.max_grad_norm))
-        if 2 * self.inputs.count[0] > self.batch_size:  # else the same few will come again, and go through together
-            self.forget_inputs()
+        if 2 * self.inputs.count[0] > self.batch_size:  # a few are kept, since they will come again
+            self.clear_inputs()
 
-    def forget_inputs(self) -> None:
+    def clear_inputs(self) -> None:
         self.inputs.clear()
-        self.q_net.done[0] = 0
+        self.q_net.clear_cache()
 
     def steps_to_train(self, at_least: int) -> int:
         every, unit = self.train_freq
@@ -188,10 +200,12 @@ class FastDQN(networks.NetworkAgent):
         epsilon = 0.0 if deterministic else self.exploration_rate
         return (1 - epsilon) * greedy_probabilities(self.action_values(observations)) + epsilon / self.n_actions
 
-    def _make_room(self, n_envs: int, is_known: bool) -> int:
-        length, in_episodes = self._run_length
-        steps = MOST_AT_ONCE if in_episodes else self.steps_to_train(max(length - self.num_timesteps, 0))
-        self._is_edited[0] |= self.replay.make_room(steps + n_envs)
+    def make_room(self, n_envs: int) -> int:
+        progress = self.training_progress
+        left = max(progress.run_length - self.num_timesteps, 0)
+        steps = RESERVED_STEPS if progress.in_episodes else self.steps_to_train(left)
+        if self.replay.make_room(steps + n_envs):
+            progress.note_change()
         return steps // n_envs + 1
 
     def _schedules(self) -> dict[str, Any]:

@@ -8,26 +8,39 @@ import numpy as np
 from pydantic import BeforeValidator, Field
 from scipy import special
 
-from rl_agents.algorithms.deep import base as networks
-from rl_agents.algorithms.deep.base import AdamSettings, ByName, Layers, Positive, TimeSchedule, unimplemented
+from rl_agents.algorithms.configs import Size
+from rl_agents.algorithms.deep.base import NetworkAgent
+from rl_agents.algorithms.deep.config import (
+    LAYERS,
+    AdamSettings,
+    ByName,
+    FixedSettings,
+    Layers,
+    LearningRate,
+    NetworkConfig,
+    PolicySettings,
+    Positive,
+    TimeSchedule,
+    unimplemented,
+)
 from rl_agents.core.action_selection import best_value, greedy_probabilities, sample
-from rl_agents.core.config import Count, Number, Settings, Share
+from rl_agents.core.config import Count, Number, Share
 from rl_agents.core.schedules import Constant
 from rl_agents.core.search import Between, OneOf
 from rl_agents.nn.networks import clipping_scale
-from rl_agents.training.algorithm import Transition, check_table_size, td_target
-from rl_agents.training.configs import Size
-from rl_agents.training.encodings import Features
+from rl_agents.training.encoding.features import Features
+from rl_agents.training.limits import check_table_size
+from rl_agents.training.steps import Transition, td_target
 
-STEP = np.dtype(
+ROLLOUT_STEP = np.dtype(
     [
         *((name, "i4") for name in ("action", "env", "goes_on", "row")),
-        *((name, "f8") for name in ("chance", "value", "advantage")),
+        *((name, "f8") for name in ("probability", "value", "advantage")),
     ]
 )
 
 
-class TwoNetworks(Settings):
+class TwoNetworks(FixedSettings):
     pi: Layers = []
     vf: Layers = []
 
@@ -40,7 +53,7 @@ def _for_both(given: Any) -> Any:
     )
 
 
-class PPOPolicy(networks.PolicySettings):
+class PPOPolicy(PolicySettings):
     net_arch: Annotated[TwoNetworks, BeforeValidator(_for_both)] = Field(None, validate_default=True)
     activation_fn: Annotated[Literal["ReLU", "Tanh"], ByName] = "Tanh"
     ortho_init: bool = True
@@ -50,11 +63,11 @@ class PPOPolicy(networks.PolicySettings):
     ] = Field(None, validate_default=True)
 
 
-class FastPPO(networks.NetworkAgent):
+class FastPPO(NetworkAgent):
     """SB3's `PPO`, with its arguments and defaults, for small networks and `Discrete` actions."""
 
-    class Config(networks.NetworkConfig):
-        learning_rate: networks.LearningRate = Field(
+    class Config(NetworkConfig):
+        learning_rate: LearningRate = Field(
             Constant(3e-4), description="The step size of the optimiser, Adam: a number or a schedule."
         )
         n_steps: Annotated[Size, OneOf(32, 64, 128, 256)] = Field(
@@ -70,7 +83,8 @@ class FastPPO(networks.NetworkAgent):
             0.95, description="Lambda of the advantages: 0 trusts the critic after one step, 1 uses whole returns."
         )
         clip_range: Annotated[TimeSchedule, Between(0.05, 0.4)] = Field(
-            Constant(0.2), description="How far from 1 the ratio of an action's new chance to its old one still pays."
+            Constant(0.2),
+            description="How far from 1 the ratio of an action's new probability to its old one still pays.",
         )
         clip_range_vf: TimeSchedule | None = Field(
             None, description="How far the critic's value may move from its old one in the loss. None is no limit."
@@ -86,7 +100,7 @@ class FastPPO(networks.NetworkAgent):
         target_kl: Positive | None = Field(
             None, description="A training stops once the KL divergence from the old policy is 1.5 times this."
         )
-        policy_kwargs: Annotated[PPOPolicy, BeforeValidator(lambda given: given or {}), networks.LAYERS] = Field(
+        policy_kwargs: Annotated[PPOPolicy, BeforeValidator(lambda given: given or {}), LAYERS] = Field(
             None,
             frozen=True,
             validate_default=True,
@@ -99,56 +113,59 @@ class FastPPO(networks.NetworkAgent):
         rollout_buffer_kwargs: unimplemented(None)  # type: ignore[valid-type]
 
     sb3_name = "PPO"
-    steps: np.ndarray
+    not_saved = ("probabilities", "log_probabilities", "grad_log_probabilities", "row_shares")
+    rollout: np.ndarray
     filled: np.ndarray
 
     def init(self) -> None:
-        self.inputs, layers = self.new_distinct(self.batch_size, 512), self.policy_kwargs.net_arch
+        self.inputs, layers = self.new_inputs(self.batch_size, 512), self.policy_kwargs.net_arch
         self.actor = self.new_network(layers.pi, self.n_actions, self.inputs)
         self.critic = self.new_network(layers.vf, 1, self.inputs)
         for network, last_gain in ((self.actor, 0.01), (self.critic, 1.0)):
             if self.policy_kwargs.ortho_init:
-                network.start_orthogonal(self.rng, last_gain)
+                network.init_orthogonal(self.rng, last_gain)
             else:
-                network.start_uniform(self.rng)
-        self.later = np.zeros(0)  # for each env, the advantage of its next step
+                network.init_uniform(self.rng)
+        self.next_advantages = np.zeros(0)  # for each env, the advantage of its next step
         self.actor_adam, self.critic_adam = self.new_adam(self.actor), self.new_adam(self.critic)
-        self.chances, self.log_chances, self.pulls = (
+        self.probabilities, self.log_probabilities, self.grad_log_probabilities = (
             np.zeros((len(self.inputs.codes), self.n_actions)) for _ in range(3)
         )
-        self.repeats = np.zeros(len(self.inputs.codes))
+        self.row_shares = np.zeros(len(self.inputs.codes))
 
     def begin_episodes(self, n_envs: int) -> None:
-        if len(self.later) == n_envs:  # an unfinished rollout is kept, with its episodes cut off
-            kept = self.steps[: self.filled[0]][::-1]
+        if len(self.next_advantages) == n_envs:  # an unfinished rollout is kept, with its episodes cut off
+            kept = self.rollout[: self.filled[0]][::-1]
             kept["goes_on"][np.unique(kept["env"], return_index=True)[1]] = False
             return
         size, width = self.n_steps * n_envs, self.inputs.codes.shape[1]
         check_table_size("a rollout", (size + n_envs) * (width + 10))
-        self.steps, self.codes = np.zeros(size + n_envs, STEP), np.zeros((size + n_envs, width), np.float32)
-        self.order, self.filled, self.later = np.zeros(size + n_envs, np.int64), np.zeros(1, np.int64), np.zeros(n_envs)
+        self.rollout, self.codes = np.zeros(size + n_envs, ROLLOUT_STEP), np.zeros((size + n_envs, width), np.float32)
+        self.order, self.filled, self.next_advantages = (
+            np.zeros(size + n_envs, np.int64),
+            np.zeros(1, np.int64),
+            np.zeros(n_envs),
+        )
 
     def before_learning(self) -> None:
         self.clips_values, self.kl_limit = self.clip_range_vf is not None, 1.5 * (self.target_kl or np.inf)
-        self.actor.forget_if_edited(self.inputs)
-        self.critic.forget_if_edited(self.inputs)
 
     def after_learning(self) -> None:
-        if self.filled[0] and not self.actor_adam.steps[0] and self._run_length[1]:
+        if self.filled[0] and not self.actor_adam.steps[0] and self.training_progress.in_episodes:
             warnings.warn(
                 "FastPPO has learnt nothing yet, since these episodes have not filled a rollout; lower n_steps",
                 stacklevel=4,
             )
 
     def act(self, state: Features, time: int) -> int:
-        return max(sample(self.chances, self.look(state.values)[0], self.rng.random()), 0)
+        return max(sample(self.probabilities, self.row_and_value(state.values)[0], self.rng.random()), 0)
 
     def update(self, step: Transition) -> None:
         """Note the step, with delta = r + gamma V(s') - V(s) in the place of its advantage."""
-        new, (row, value) = self.steps[self.filled[0]], self.look(step.state.values)
-        new["action"], new["chance"], new["value"] = step.action, self.chances[row, step.action], value
+        new, (row, value) = self.rollout[self.filled[0]], self.row_and_value(step.state.values)
+        new["action"], new["probability"], new["value"] = step.action, self.probabilities[row, step.action], value
         new["env"], new["goes_on"] = step.env_index, not (step.terminated or step.truncated)
-        future = 0.0 if step.terminated else self.look(step.next_state.values)[1]
+        future = 0.0 if step.terminated else self.row_and_value(step.next_state.values)[1]
         new["advantage"] = td_target(step.reward, step.terminated, self.gamma, future) - value
         for column in range(self.codes.shape[1]):
             self.codes[self.filled[0], column] = step.state.values[column]
@@ -156,13 +173,13 @@ class FastPPO(networks.NetworkAgent):
 
     def after_round(self, time: int) -> None:
         count = self.filled[0]
-        if count < self.n_steps * len(self.later):
+        if count < self.n_steps * len(self.next_advantages):
             return
-        self.filled[0], self.later[:] = 0, 0.0
+        self.filled[0], self.next_advantages[:] = 0, 0.0
         for at in range(count - 1, -1, -1):  # A_t = delta_t + gamma lambda A_(t+1), within an episode
-            step = self.steps[at]
-            step["advantage"] += self.gamma * self.gae_lambda * step["goes_on"] * self.later[step["env"]]
-            self.later[step["env"]], self.order[at] = step["advantage"], at
+            step = self.rollout[at]
+            step["advantage"] += self.gamma * self.gae_lambda * step["goes_on"] * self.next_advantages[step["env"]]
+            self.next_advantages[step["env"]], self.order[at] = step["advantage"], at
         for _ in range(self.n_epochs):
             self.shuffle(count)
             for first in range(0, count, self.batch_size):
@@ -179,82 +196,85 @@ class FastPPO(networks.NetworkAgent):
 
         Returns False, and does not, if the policy has already moved too far.
         """
-        # A few rows are kept: the same will come again, and go through together.
+        # A few distinct inputs are kept, since they will come again.
         if 2 * self.inputs.count[0] > self.batch_size or not self.inputs.has_room(len(batch)):
-            self.forget_inputs()
+            self.clear_inputs()
         total = squares = divergence = 0.0
         for at in batch:
-            self.steps[at]["row"], total = self.inputs.row(self.codes[at]), total + self.steps[at]["advantage"]
+            self.rollout[at]["row"], total = self.inputs.row(self.codes[at]), total + self.rollout[at]["advantage"]
         mean, scale, share = 0.0, 1.0, 1 / len(batch)
         if self.normalize_advantage and len(batch) > 1:
             mean = total * share
             for at in batch:
-                squares += (self.steps[at]["advantage"] - mean) ** 2
+                squares += (self.rollout[at]["advantage"] - mean) ** 2
             scale = 1 / (math.sqrt(squares / (len(batch) - 1)) + 1e-8)
         values, rows = self.forward(), self.inputs.count[0]
-        by_values = self.critic_adam.output_slopes(self.critic, self.inputs)
-        by_logits = self.actor_adam.output_slopes(self.actor, self.inputs)
-        self.pulls[:rows], self.repeats[:rows] = 0.0, 0.0  # pulls are the loss's derivatives by log pi(a | s)
-        clip = self.curves.clip_range.at(time)
-        value_clip = self.curves.clip_range_vf.at(time) if self.clips_values else np.inf
+        grad_values = self.critic_adam.output_gradients(self.critic, self.inputs)
+        grad_logits = self.actor_adam.output_gradients(self.actor, self.inputs)
+        self.grad_log_probabilities[:rows], self.row_shares[:rows] = 0.0, 0.0
+        clip = self.schedules.clip_range.at(time)
+        value_clip = self.schedules.clip_range_vf.at(time) if self.clips_values else np.inf
         for at in batch:
-            step = self.steps[at]
+            step = self.rollout[at]
             row: Any = step["row"]
             advantage = (step["advantage"] - mean) * scale
-            ratio = self.chances[row, step["action"]] / step["chance"]
+            ratio = self.probabilities[row, step["action"]] / step["probability"]
             is_clipped = ((ratio > 1 + clip) & (advantage > 0)) | ((ratio < 1 - clip) & (advantage < 0))
-            self.pulls[row, step["action"]] -= advantage * ratio * share * (not is_clipped)
-            self.repeats[row] += share
+            self.grad_log_probabilities[row, step["action"]] -= advantage * ratio * share * (not is_clipped)
+            self.row_shares[row] += share
             moved = values[row, 0] - step["value"]  # the return is the old value plus the advantage
-            by_values[row, 0] += 2 * self.vf_coef * share * (moved - step["advantage"]) * (abs(moved) <= value_clip)
+            grad_values[row, 0] += 2 * self.vf_coef * share * (moved - step["advantage"]) * (abs(moved) <= value_clip)
             if self.kl_limit < np.inf:
                 divergence += (ratio - 1 - np.log(ratio)) * share
         if divergence > self.kl_limit:
             return False
         for row in range(rows):
-            pull = entropy = 0.0
+            grad_sum = entropy = 0.0
             for action in range(self.n_actions):
-                pull += self.pulls[row, action]
-                entropy -= self.chances[row, action] * self.log_chances[row, action]
+                grad_sum += self.grad_log_probabilities[row, action]
+                entropy -= self.probabilities[row, action] * self.log_probabilities[row, action]
             for action in range(self.n_actions):
-                bonus = self.ent_coef * self.repeats[row] * (self.log_chances[row, action] + entropy)
-                by_logits[row, action] = self.pulls[row, action] + self.chances[row, action] * (bonus - pull)
+                bonus = self.ent_coef * self.row_shares[row] * (self.log_probabilities[row, action] + entropy)
+                grad_logits[row, action] = self.grad_log_probabilities[row, action] + self.probabilities[
+                    row, action
+                ] * (bonus - grad_sum)
         squared_length = self.actor_adam.backward(self.actor, self.inputs)
         squared_length += self.critic_adam.backward(self.critic, self.inputs)
-        learning_rate = self.curves.learning_rate.at(time)
-        shortened = clipping_scale(squared_length, self.max_grad_norm)
-        self.actor_adam.step(self.actor, learning_rate, shortened)
-        self.critic_adam.step(self.critic, learning_rate, shortened)
+        learning_rate = self.schedules.learning_rate.at(time)
+        clip_scale = clipping_scale(squared_length, self.max_grad_norm)
+        self.actor_adam.step(self.actor, learning_rate, clip_scale)
+        self.critic_adam.step(self.critic, learning_rate, clip_scale)
         return True
 
-    def look(self, code: np.ndarray) -> tuple[int, float]:
-        """An observation's row of `chances`, and its value."""
+    def row_and_value(self, code: np.ndarray) -> tuple[int, float]:
+        """An observation's row of `probabilities`, and its value."""
         if not self.inputs.has_room(1):
-            self.forget_inputs()
+            self.clear_inputs()
         row = self.inputs.row(code)
         return row, np.float64(self.forward()[row, 0])
 
     def forward(self) -> np.ndarray:
-        """Bring `chances`, the softmax of the actor's outputs, up to date. Returns the critic's outputs."""
-        if self.actor.done[0] < self.inputs.count[0]:
-            first, logits = self.actor.done[0], self.actor.forward(self.inputs)
+        """Bring `probabilities`, the softmax of the actor's outputs, up to date. Returns the critic's outputs."""
+        if self.actor.cached_rows[0] < self.inputs.count[0]:
+            first, logits = self.actor.cached_rows[0], self.actor.forward(self.inputs)
             for row in range(first, self.inputs.count[0]):
                 best, total = np.float64(best_value(logits, row)), 0.0
                 for action in range(self.n_actions):
-                    self.chances[row, action] = math.exp(logits[row, action] - best)
-                    total += self.chances[row, action]
+                    self.probabilities[row, action] = math.exp(logits[row, action] - best)
+                    total += self.probabilities[row, action]
                 shift = best + math.log(total)
                 for action in range(self.n_actions):
-                    self.chances[row, action] /= total
-                    self.log_chances[row, action] = logits[row, action] - shift
+                    self.probabilities[row, action] /= total
+                    self.log_probabilities[row, action] = logits[row, action] - shift
         return self.critic.forward(self.inputs)
 
-    def forget_inputs(self) -> None:
+    def clear_inputs(self) -> None:
         self.inputs.clear()
-        self.actor.done[0] = self.critic.done[0] = 0
+        self.actor.clear_cache()
+        self.critic.clear_cache()
 
     def steps_to_train(self, at_least: int) -> int:
-        kept = int(self.filled[0]) if len(self.later) == self.n_envs else 0
+        kept = int(self.filled[0]) if len(self.next_advantages) == self.n_envs else 0
         return at_least + -(kept + at_least) % (self.n_steps * self.n_envs)
 
     def action_probabilities(self, observations: Any, deterministic: bool = False) -> np.ndarray:
@@ -268,6 +288,9 @@ class FastPPO(networks.NetworkAgent):
             observations: A batch of n observations, stacked as a vector env would.
         """
         return self.outputs(self.critic, observations)[:, 0]
+
+    def _forget_env(self) -> None:
+        self.filled[0] = 0  # PPO is on-policy, so steps from another env would bias its next update
 
     def _schedules(self) -> dict[str, Any]:
         return {"clip_range_vf": Constant(0.0)} | super()._schedules()

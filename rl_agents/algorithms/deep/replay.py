@@ -7,12 +7,12 @@ import numpy as np
 from rl_agents.jit.structs import Struct
 from rl_agents.nn.matrices import matrix
 
-ACTION, REWARD, TERMINATED, ONWARD, CODES = range(5)  # a step's columns. The two observations' codes come last.
+ACTION, REWARD, TERMINATED, TO_NEXT, CODES = range(5)  # a step's columns. The two observations' codes come last.
 MAX_BYTES = 20_000_000_000
 
 
-class Replay(Struct):
-    """The last `capacity` steps of all envs. `ONWARD` is how many places later a step's episode goes on, or 0."""
+class ReplayBuffer(Struct):
+    """The last `capacity` steps of all envs. `TO_NEXT` is how many places later a step's episode goes on, or 0."""
 
     def __init__(self, width: int, capacity: int) -> None:
         self.width, self.capacity = width, capacity
@@ -38,26 +38,26 @@ class Replay(Struct):
     def add(self, step: Any) -> None:
         number, before = self.added[0], self.latest[step.env_index]
         row = self.steps[number % self.capacity]
-        row[ACTION], row[REWARD], row[TERMINATED], row[ONWARD] = step.action, step.reward, step.terminated, 0
+        row[ACTION], row[REWARD], row[TERMINATED], row[TO_NEXT] = step.action, step.reward, step.terminated, 0
         for column in range(self.width):
             row[CODES + column], row[CODES + self.width + column] = (
                 step.state.values[column],
                 step.next_state.values[column],
             )
         if before >= 0 and number - before < self.capacity:
-            self.steps[before % self.capacity, ONWARD] = number - before
+            self.steps[before % self.capacity, TO_NEXT] = number - before
         self.latest[step.env_index], self.added[0] = -1 if step.terminated or step.truncated else number, number + 1
 
     def sample(self, at: int, n_steps: int, gamma: float) -> tuple[np.ndarray, int, float, np.ndarray, float]:
         """(code, action, the return of up to `n_steps` steps, the code after them, the discount of its value)"""
         first = last = self.steps[np.uint64(at)]
-        gained, discount = np.float64(first[REWARD]), gamma
+        n_step_return, discount = np.float64(first[REWARD]), gamma
         for _ in range(n_steps - 1):
-            if last[ONWARD] == 0:
+            if last[TO_NEXT] == 0:
                 break
-            at += int(last[ONWARD])
+            at += int(last[TO_NEXT])
             at -= self.capacity if at >= self.capacity else 0
             last = self.steps[at]
-            gained, discount = gained + discount * last[REWARD], discount * gamma
+            n_step_return, discount = n_step_return + discount * last[REWARD], discount * gamma
         code, next_code = matrix(first, CODES, 1, self.width)[0], matrix(last, CODES + self.width, 1, self.width)[0]
-        return code, int(first[ACTION]), gained, next_code, discount * (1 - last[TERMINATED])
+        return code, int(first[ACTION]), n_step_return, next_code, discount * (1 - last[TERMINATED])

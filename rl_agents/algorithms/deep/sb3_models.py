@@ -10,12 +10,20 @@ import gymnasium as gym
 import numpy as np
 
 from rl_agents.core.extras import import_extra
-from rl_agents.core.schedules import AnySchedule, Constant, Linear
+from rl_agents.core.sb3_internals import read_field, write_field
+from rl_agents.core.schedules import AnySchedule, Constant, FromFunction, Linear, Sampled
 from rl_agents.training.spaces import Spaces
 from rl_envs.extraction.generators import global_generators
 from rl_envs.utils.spaces import leaves
 
 NOT_SETTINGS = ("policy", "env", "device", "_init_setup_model")
+
+
+class _SpacesOnly(gym.Env[Any, Any]):
+    """SB3 builds its networks for an env, and the agent may have none, or one that SB3 cannot step."""
+
+    def __init__(self, agent: Any) -> None:
+        self.observation_space, self.action_space = copy.deepcopy((agent.observation_space, agent.action_space))
 
 
 def to_sb3(agent: Any) -> Any:
@@ -27,15 +35,15 @@ def to_sb3(agent: Any) -> Any:
     for space in (agent.observation_space, agent.action_space):
         if any(np.any(getattr(leaf, "start", 0)) for leaf, _ in leaves(space, space)):
             raise ValueError(f"SB3 counts from 0, and would misread the space {space}")
-    settings = {name: for_sb3(getattr(agent, name), agent._run_length[0]) for name in _names(kind)}
+    settings = {name: for_sb3(getattr(agent, name), agent.training_progress.run_length) for name in _names(kind)}
     own = agent.policy_kwargs.model_dump(exclude={"optimizer_class", "features_extractor_class"})
     settings["policy_kwargs"] = own | {"activation_fn": getattr(torch.nn, own["activation_fn"])}
     policy = "MultiInputPolicy" if isinstance(agent.observation_space, gym.spaces.Dict) else "MlpPolicy"
     with global_generators():  # SB3 seeds them
-        model = kind(policy, None, device="cpu", _init_setup_model=False, **settings)
-        model.observation_space, model.action_space = copy.deepcopy((agent.observation_space, agent.action_space))
-        model.n_envs = agent.n_envs
-        model._setup_model()
+        model = kind(
+            policy, DummyVecEnv([functools.partial(_SpacesOnly, agent)] * agent.n_envs), device="cpu", **settings
+        )
+    model.env = None
     if isinstance(agent.env, gym.vector.SyncVectorEnv):
         model.set_env(DummyVecEnv([functools.partial(Monitor, each) for each in agent.env.envs]))
     elif agent.env is not None and not isinstance(agent.env, gym.vector.VectorEnv):
@@ -48,7 +56,8 @@ def to_sb3(agent: Any) -> Any:
                 model.policy.optimizer.state[tensor] = {"step": torch.tensor(float(steps[0])), **means}
     model.num_timesteps = agent.num_timesteps
     if hasattr(model, "exploration_rate"):
-        model.exploration_rate, model._n_calls = agent.exploration_rate, int(agent.calls[0])
+        model.exploration_rate = agent.exploration_rate
+        write_field(model, "calls", int(agent.calls[0]), "to_sb3")
     return model
 
 
@@ -57,7 +66,7 @@ def from_sb3(kind: Any, model: Any, env: Any, changes: dict[str, Any]) -> Any:
     if type(model) is not sb3 or type(model.policy) not in sb3.policy_aliases.values():
         raise ValueError(f"{kind.__name__}.from_sb3 takes a plain {kind.sb3_name} of SB3's, not {type(model).__name__}")
     settings = {name: getattr(model, name, None) for name in _names(sb3)} | {
-        "stats_window_size": model._stats_window_size
+        "stats_window_size": read_field(model, "statistics window", "from_sb3")
     }
     settings |= {name: None for name in settings if name.endswith("buffer_class") and _is_stock(settings[name])}
     settings["learning_rate"] = model.lr_schedule  # which is what it uses, and what scripts replace
@@ -86,9 +95,10 @@ def from_sb3(kind: Any, model: Any, env: Any, changes: dict[str, Any]) -> Any:
     agent.num_timesteps = model.num_timesteps
     if agent.policy_kwargs.activation_fn != model.policy.activation_fn.__name__:
         raise ValueError("the weights were learnt with another activation_fn")
-    agent._fit_curves(max(model._total_timesteps, 1), False)
-    if hasattr(model, "_n_calls"):
-        agent.calls[0] = model._n_calls
+    agent.training_progress.run_length = max(read_field(model, "run length", "from_sb3"), 1)
+    agent.bind_schedules()
+    if kind.sb3_name == "DQN":
+        agent.calls[0] = read_field(model, "calls", "from_sb3")
     return agent
 
 
@@ -98,14 +108,18 @@ def for_sb3(value: Any, total_timesteps: int) -> Any:
         return value
     if isinstance(value, Constant):
         return value.value
+    if isinstance(value, FromFunction):
+        return value.function
+    if isinstance(value, Sampled):
+        return lambda left: float(value.values_at(np.array(left)))
     from stable_baselines3.common.utils import LinearSchedule
 
     if total_timesteps <= 1 and (not isinstance(value, Linear) or value.steps):
         raise ValueError(f"SB3's schedules go by the share of the run, so {value} needs a run whose length is known")
     if isinstance(value, Linear):
         return LinearSchedule(value.start, value.end, value.steps / total_timesteps if value.steps else value.fraction)
-    curve = value.curve(total_timesteps, False)
-    return lambda left: curve.at(round((1 - left) * total_timesteps))
+    bound = value.bind(total_timesteps, False)
+    return lambda left: bound.at(round((1 - left) * total_timesteps))
 
 
 def _names(sb3: Any) -> list[str]:

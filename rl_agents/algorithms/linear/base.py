@@ -1,23 +1,35 @@
-"""Agents that learn a policy's state values as V(s) = features(s) . weights."""
+"""The base classes of the agents that learn a policy's state values as V(s) = features(s) . weights."""
 
 from typing import Annotated, Any
 
 import numpy as np
 from pydantic import Field, model_validator
 
-from rl_agents.algorithms.prediction.base import Predictor
+from rl_agents.algorithms.prediction.given_policies import (
+    POLICIES,
+    PoliciesConfig,
+    as_table,
+    draw_action,
+    mask_policies,
+)
+from rl_agents.algorithms.tables import table_columns
 from rl_agents.core.numbering import ByDigits
 from rl_agents.core.schedules import RobbinsMonro, Schedule
 from rl_agents.core.search import Between
 from rl_agents.evaluation.linear_values import MAX_FEATURES, feature_table
-from rl_agents.training.algorithm import Diverged, Step, check_table_size, td_target
+from rl_agents.planning import policy_values
+from rl_agents.training.agent import Agent
+from rl_agents.training.encoding.rows import RowEncoder
+from rl_agents.training.limits import check_table_size
+from rl_agents.training.steps import Diverged, Transition, td_target
+from rl_envs import MDP
 from rl_envs.model.checks import MAX_REWARD
 
 
-class LinearPredictor(Predictor):
+class LinearPredictor(Agent):
     """`x` has the features of each row. A step off the policy counts `ratio` = pi(a | s) / behaviour(a | s) times."""
 
-    class Config(Predictor.Config):
+    class Config(PoliciesConfig):
         features: Any = Field(
             None,
             frozen=True,
@@ -26,44 +38,78 @@ class LinearPredictor(Predictor):
         )
 
     weights: Any
+    policy: Any
+    behaviour: Any
+    evaluates_policy = True
 
     def init(self) -> None:
-        if not isinstance(self.numbering, ByDigits) and (self.discretiser is None or callable(self.features)):
+        numbering = self.observation_encoder.numbering
+        if not isinstance(numbering, ByDigits) and (self.discretiser is None or callable(self.features)):
             raise ValueError(
                 f"{type(self).__name__} needs Discrete observations, or tuples of those; or else a discretiser, with "
                 "features as an array by cell"
             )
-        if self.features is None and len(self.q) > MAX_FEATURES:
+        if self.features is None and numbering.size > MAX_FEATURES:
             raise ValueError(
-                f"one-hot features of {len(self.q):,} observations are too many; pass features=, or use TD0"
+                f"one-hot features of {numbering.size:,} observations are too many; pass features=, or use TD0"
             )
-        features = np.eye(len(self.q)) if self.features is None else self.features
-        self.x = feature_table(features, self.numbering.observations() if callable(features) else (), len(self.q))
+        features = np.eye(numbering.size) if self.features is None else self.features
+        self.x = feature_table(features, numbering.observations() if callable(features) else (), numbering.size)
         check_table_size("the features", self.x.size)
-        super().init()
+        self.visits = np.zeros((numbering.size, self.n_actions), np.int64)
+        self.policy = "uniform" if self.policy is None else self.policy  # assigning turns it into a table
+        self.behaviour = self.behaviour
+        self.before_learning()
 
     def before_learning(self) -> None:
-        super().before_learning()
         for row in np.flatnonzero(((self.policy > 0) & (self.acting == 0)).any(axis=1))[:1]:
             raise ValueError(f"in state {row} the behaviour never takes an action that the policy does")
+
+    @property
+    def acting(self) -> np.ndarray:
+        """The policy that chooses the actions in training."""
+        return self.policy if self.behaviour is None else self.behaviour
+
+    def members(self) -> dict[str, Any]:
+        return super().members() | {"acting": self.acting}
+
+    def act(self, state: int, time: int) -> int:
+        return draw_action(self.acting, state, self.rng)
+
+    def make_step(self, transition: Transition) -> Transition:
+        self.visits[transition.state, transition.action] += 1
+        return transition
 
     @property
     def v(self) -> np.ndarray:
         """The estimate for each row."""
         return self.x @ self.weights
 
-    def ratio(self, step: Step) -> float:
+    def ratio(self, step: Transition) -> float:
         return self.policy[step.state, step.action] / self.acting[step.state, step.action]
 
-    def action_values(self, observations: Any) -> Any:
-        """None: it learns no Q.
+    def rows(self, observations: Any) -> np.ndarray:
+        """The row of `x`, `v` and `policy` for each of a batch of observations."""
+        return self.observation_encoder.rows(observations)
 
-        Args:
-            observations: A batch of n observations, stacked as a vector env would.
-        """
+    def action_probabilities(self, observations: Any, deterministic: bool = False) -> np.ndarray:
+        return self.policy[self.rows(observations)]
 
-    def _true_values(self) -> tuple[Any, np.ndarray]:
-        return (), np.empty(0)
+    def true_q(self, mdp: MDP) -> np.ndarray:
+        """The policy's exact (S, A) Q-values."""
+        return policy_values(mdp, self.policy[self.observation_encoder.rows_of_model(mdp)], self.gamma).q
+
+    def apply_masks(self, rows: Any, masks: np.ndarray) -> None:
+        mask_policies(self, rows, masks)
+
+    def history_columns(self) -> dict[str, float]:
+        return table_columns(self.visits)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, as_table(value, self) if name in POLICIES and value is not None else value)
+
+    def _make_encoder(self, saved: dict[str, Any] | None) -> RowEncoder:
+        return RowEncoder(self, self.discretiser, saved)
 
 
 class SGDPredictor(LinearPredictor):
@@ -97,11 +143,13 @@ class SGDPredictor(LinearPredictor):
 
     def before_learning(self) -> None:
         super().before_learning()
-        ratios = np.divide(self.policy, self.acting, out=np.ones(self.q.shape), where=self.acting > 0)
+        ratios = np.divide(self.policy, self.acting, out=np.ones(self.policy.shape), where=self.acting > 0)
         self.largest_step = float(((self.x**2).sum(axis=1) * ratios.max(axis=1)).max()) or 1.0
 
-    def step_size(self, step: Step) -> float:
-        return self.curves.learning_rate.at(step.time, step.time + 1) / (self.largest_step if self.normalise else 1.0)
+    def step_size(self, step: Transition) -> float:
+        return self.schedules.learning_rate.at(step.time, step.time + 1) / (
+            self.largest_step if self.normalise else 1.0
+        )
 
     def dot(self, weights: np.ndarray, state: int) -> float:
         total = 0.0
@@ -114,7 +162,7 @@ class SGDPredictor(LinearPredictor):
         for at in range(len(weights)):
             weights[at] += amount * self.x[state, at]
 
-    def error(self, step: Step) -> float:
+    def error(self, step: Transition) -> float:
         """delta = r + gamma V(s') - V(s)"""
         target = td_target(step.reward, step.terminated, self.gamma, self.dot(self.weights, step.next_state))
         if not abs(target) < MAX_REWARD:

@@ -6,15 +6,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from pydantic import Field
 
+from rl_agents.algorithms.configs import ExplorationConfig
 from rl_agents.core.action_selection import choose
 from rl_agents.core.config import Count
 from rl_agents.core.extras import import_extra
-from rl_agents.core.schedules import BY_VISITS, Constant, ShareSchedule
+from rl_agents.core.schedules import Constant, ShareSchedule
 from rl_agents.training.agent import Agent
-from rl_agents.training.algorithm import Diverged, Transition
-from rl_agents.training.configs import ExplorationConfig
-from rl_agents.training.encodings import Features
+from rl_agents.training.encoding.features import Features
+from rl_agents.training.steps import Diverged, Transition
 from rl_envs.model.checks import MAX_REWARD
+from rl_envs.utils.spaces import as_batch
 
 COLUMNS = ("inputs", "actions", "rewards", "next_inputs", "next_masks", "terminated")
 FIRST_STAGE = 1_000  # transitions
@@ -54,8 +55,7 @@ class FittedQIteration(Agent):
 
     def init(self) -> None:
         import_extra("sklearn.ensemble", "FittedQIteration")
-        if BY_VISITS in (self.curves.epsilon.kind, self.curves.temperature.kind):
-            raise ValueError("FittedQIteration counts no visits, so it cannot explore by RobbinsMonro")
+        self._after_change("epsilon")
         self.fit_seed, self.size = int(self.rng.integers(2**31)), 0
         vars(self).update(dict.fromkeys(COLUMNS, np.empty(0)))  # the first `size` rows of each are in use
         # The first transition sets this. An agent that was saved before there were stages thus keeps its answers.
@@ -64,11 +64,11 @@ class FittedQIteration(Agent):
         self._fitted_with: tuple[Any, ...] = ()
 
     def act(self, state: Features, time: int) -> int:
-        epsilon, explore, values = self.curves.epsilon.at(time), self.rng.random(), np.zeros((1, self.n_actions))
+        epsilon, explore, values = self.schedules.epsilon.at(time), self.rng.random(), np.zeros((1, self.n_actions))
         if explore >= epsilon:
             values = self._predict(self._fitted("acting", self.size - self.size % self.refit_every), state.values[None])
         values = np.where(state.available, values, -np.inf)
-        return choose(values, 0, epsilon, self.curves.temperature.at(time), explore, self.rng.random())
+        return choose(values, 0, epsilon, self.schedules.temperature.at(time), explore, self.rng.random())
 
     def update(self, step: Transition) -> None:
         before, after = step.state.values.astype(np.float32), step.next_state.values.astype(np.float32)
@@ -90,12 +90,17 @@ class FittedQIteration(Agent):
         Args:
             observations: A batch of n observations, stacked as a vector env would.
         """
-        seen = self._encoded(observations)
-        return self._predict(self._fitted("latest", self.size), seen.values)
+        slots = self.observation_encoder.slots_for_batch(as_batch(self.observation_space, observations)[0])
+        return self._predict(self._fitted("latest", self.size), slots.values)
+
+    def _after_change(self, name: str) -> None:
+        if self.schedules.epsilon.counts_visits() or self.schedules.temperature.counts_visits():
+            raise ValueError("FittedQIteration counts no visits, so it cannot explore by RobbinsMonro")
 
     def _fitted(self, purpose: str, count: int) -> list[Any]:
         """The models for the first `count` transitions. The last fit for each purpose is kept."""
-        settings = self.gamma, self.iterations, self.refit_iterations, self.regressor
+        parameters = None if self.regressor is None else self.regressor.get_params()  # they can be set in place
+        settings = self.gamma, self.iterations, self.refit_iterations, self.regressor, parameters
         if settings != self._fitted_with:
             self._fits, self._fitted_with = {}, settings
         known = next((fit for fit in self._fits.values() if fit.size == count), None)
@@ -109,7 +114,7 @@ class FittedQIteration(Agent):
             return self._iterate(nothing, count, self.iterations)
 
         def go_on(start: Fit, size: int) -> Fit:
-            return self._iterate(start, size, self.iterations if self._has_news(start.size, size) else rounds)
+            return self._iterate(start, size, self.iterations if self._needs_full_fit(start.size, size) else rounds)
 
         stage = self._fits.get("stage", nothing)
         stage = stage if stage.size < count else nothing
@@ -118,7 +123,7 @@ class FittedQIteration(Agent):
                 stage = self._fits["stage"] = go_on(stage, size)
         return go_on(stage, count)
 
-    def _has_news(self, seen: int, count: int) -> bool:
+    def _needs_full_fit(self, seen: int, count: int) -> bool:
         """Whether these are the first transitions, or the first to find a goal. A few rounds would not carry it far."""
         columns = self.rewards, self.terminated
         return not seen or any((each[:seen] == each[0]).all() and (each[:count] != each[0]).any() for each in columns)

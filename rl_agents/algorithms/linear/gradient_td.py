@@ -7,7 +7,7 @@ from pydantic import Field
 
 from rl_agents.algorithms.linear.base import SGDPredictor
 from rl_agents.core.search import Between
-from rl_agents.training.algorithm import Step
+from rl_agents.training.steps import Transition
 
 
 class GradientTD(SGDPredictor):
@@ -22,7 +22,7 @@ class GradientTD(SGDPredictor):
         super().init()
         self.error_weights = np.zeros(len(self.weights))  # h, whose product with x(s) estimates the mean of delta
 
-    def update(self, step: Step) -> None:
+    def update(self, step: Transition) -> None:
         """w += alpha rho [delta x(s) - gamma (h . x(s)) x(s')]; h += eta alpha [rho delta - h . x(s)] x(s)"""
         alpha, ratio, error = self.step_size(step), self.ratio(step), self.error(step)
         expected = self.dot(self.error_weights, step.state)

@@ -6,15 +6,16 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from rl_agents.algorithms.linear.features import FeatureMap
+from rl_agents.algorithms.configs import ExplorationConfig, StepSizeConfig
+from rl_agents.algorithms.linear.features import feature_map
 from rl_agents.core.action_selection import best_value, choose
 from rl_agents.core.features import TileCoder
-from rl_agents.core.schedules import BY_VISITS
 from rl_agents.training.agent import Agent
-from rl_agents.training.algorithm import Diverged, Transition, check_table_size, td_target
-from rl_agents.training.configs import ExplorationConfig, StepSizeConfig
-from rl_agents.training.encodings import FeatureRows, Features
+from rl_agents.training.encoding.features import FeatureEncoder, Features
+from rl_agents.training.limits import check_table_size
+from rl_agents.training.steps import Diverged, Transition, td_target
 from rl_envs.model.checks import MAX_REWARD
+from rl_envs.utils.spaces import as_batch
 
 
 class LinearQLearning(Agent):
@@ -28,18 +29,16 @@ class LinearQLearning(Agent):
             "tiled, and a finite space is one-hot, which gives `QLearning`'s table.",
         )
 
-    not_saved = ("feature_map",)
     is_off_policy = True
 
     def init(self) -> None:
-        self.feature_map = FeatureMap(self.features, self.observation_space, self.n_actions)
-        check_table_size("the weights", self.feature_map.size * self.n_actions)
-        self.weights = np.zeros((self.feature_map.size, self.n_actions))
+        check_table_size("the weights", self._n_features * self.n_actions)
+        self.weights = np.zeros((self._n_features, self.n_actions))
         self.visits = np.zeros(self.weights.shape, np.int64)
 
     def act(self, state: Features, time: int) -> int:
-        epsilon, temperature = self.curves.epsilon, self.curves.temperature
-        visits = 1 + (int(self.mean_visits(state)) if epsilon.kind == BY_VISITS or temperature.kind == BY_VISITS else 0)
+        epsilon, temperature = self.schedules.epsilon, self.schedules.temperature
+        visits = 1 + (int(self.mean_visits(state)) if epsilon.counts_visits() or temperature.counts_visits() else 0)
         explore, draw = self.rng.random(), self.rng.random()
         return choose(self.values(state), 0, epsilon.at(time, visits), temperature.at(time, visits), explore, draw)
 
@@ -55,7 +54,7 @@ class LinearQLearning(Agent):
         for at in range(len(indices)):
             if features[at] != 0:
                 self.visits[indices[at], action] += 1
-                alpha = self.curves.learning_rate.at(step.time, self.visits[indices[at], action])
+                alpha = self.schedules.learning_rate.at(step.time, self.visits[indices[at], action])
                 self.weights[indices[at], action] += alpha * error * features[at] / squared_length
 
     def value(self, state: Features, action: int) -> float:
@@ -85,11 +84,12 @@ class LinearQLearning(Agent):
         Args:
             observations: A batch of n observations, stacked as a vector env would.
         """
-        seen = self._encoded(observations)
-        return np.einsum("nk,nka->na", seen.values, self.weights[seen.indices])
+        slots = self.observation_encoder.slots_for_batch(as_batch(self.observation_space, observations)[0])
+        return np.einsum("nk,nka->na", slots.values, self.weights[slots.indices])
 
-    def _encoding(self, slots: int) -> FeatureRows:
-        return self.feature_map.encoding(slots)
+    def _make_encoder(self, saved: dict[str, Any] | None) -> FeatureEncoder:
+        self._n_features, make_slots = feature_map(self.features, self.observation_space)
+        return FeatureEncoder(self, make_slots, saved)
 
-    def _state_visits(self, observations: Any) -> np.ndarray:
-        return np.array([self.mean_visits(state) for state in self._states(observations, None)])
+    def _state_visits(self, batch: Any) -> np.ndarray:
+        return np.array([self.mean_visits(state) for state in self.observation_encoder.states(batch)])

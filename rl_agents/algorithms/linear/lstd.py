@@ -4,7 +4,7 @@ import numpy as np
 
 from rl_agents.algorithms.linear.base import LinearPredictor
 from rl_agents.evaluation.linear_values import td_solution
-from rl_agents.training.algorithm import Step
+from rl_agents.training.steps import Transition
 
 
 class LSTD(LinearPredictor):
@@ -12,20 +12,20 @@ class LSTD(LinearPredictor):
 
     def init(self) -> None:
         super().init()
-        self.matrix, self.known = np.zeros((self.x.shape[1],) * 2), np.zeros(self.x.shape[1])
+        self.matrix, self.vector = np.zeros((self.x.shape[1],) * 2), np.zeros(self.x.shape[1])
 
-    def update(self, step: Step) -> None:
+    def update(self, step: Transition) -> None:
         """A += rho x(s) [x(s) - gamma x(s')]^T; b += rho r x(s)"""
         discount = 0.0 if step.terminated else self.gamma
-        for row in range(len(self.known)):
+        for row in range(len(self.vector)):
             weight = self.ratio(step) * self.x[step.state, row]
-            for column in range(len(self.known) if weight else 0):
+            for column in range(len(self.vector) if weight else 0):
                 self.matrix[row, column] += weight * (
                     self.x[step.state, column] - discount * self.x[step.next_state, column]
                 )
-            self.known[row] += weight * step.reward
+            self.vector[row] += weight * step.reward
 
     @property
     def weights(self) -> np.ndarray:
-        """A w with A w = b."""
-        return td_solution(self.matrix, self.known, self.x)
+        """A solution of A w = b, where A is `matrix` and b is `vector`."""
+        return td_solution(self.matrix, self.vector, self.x)

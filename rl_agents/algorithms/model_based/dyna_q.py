@@ -3,13 +3,14 @@
 import numpy as np
 from pydantic import Field
 
+from rl_agents.algorithms.configs import Size, Updates
 from rl_agents.algorithms.tabular.base import TabularAgent
-from rl_agents.algorithms.tabular.replay_q_learning import relearn
+from rl_agents.algorithms.tabular.replay_q_learning import replay_step
 from rl_agents.core.action_selection import best_value
 from rl_agents.core.buffers import TRANSITION, store
 from rl_agents.core.schedules import RobbinsMonro, ShareSchedule
-from rl_agents.training.algorithm import Step, check_table_size
-from rl_agents.training.configs import Size, Updates
+from rl_agents.training.limits import check_table_size
+from rl_agents.training.steps import Step
 
 
 class DynaQ(TabularAgent):
@@ -43,4 +44,4 @@ class DynaQ(TabularAgent):
         for _ in range(self.planning_steps):
             state, action = divmod(self.tried[int(self.rng.random() * self.filled[0])], self.n_actions)
             drawn = int(self.rng.random() * min(self.seen[state, action], self.model_size))
-            relearn(self.q, self.outcomes[state, action, drawn], self.alphas, self.gamma)
+            replay_step(self.q, self.outcomes[state, action, drawn], self.alphas, self.gamma)

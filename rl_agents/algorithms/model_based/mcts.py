@@ -6,16 +6,17 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
+from rl_agents.algorithms.configs import Size, TableConfig
 from rl_agents.algorithms.tabular.base import TabularAgent
 from rl_agents.core.action_selection import LOWEST, choose
+from rl_agents.core.sampler import GOES_ON, OutcomeSampler
 from rl_agents.core.search import Between
 from rl_agents.jit.functions import is_ours
 from rl_agents.jit.kernels import bound_kernel
-from rl_agents.training.algorithm import Step, check_table_size
-from rl_agents.training.configs import Size, TableConfig
-from rl_agents.training.encodings import count_up_to
-from rl_envs import get_mdp
-from rl_envs.env.tabular import running_sums
+from rl_agents.training.encoding.rows import RowEncoder
+from rl_agents.training.limits import check_table_size
+from rl_agents.training.steps import Step
+from rl_envs import MDP, get_mdp
 
 
 class MCTS(TabularAgent):
@@ -31,34 +32,48 @@ class MCTS(TabularAgent):
             1.0, ge=0, description="UCB's scale, as a share of the range of the returns that the search has seen."
         )
 
-    acts_ahead, not_saved = False, ("_searched",)
+    acts_ahead, not_saved = False, ("_mdp", "_searched")
 
     def init(self) -> None:
         check_table_size("the tree", max(self.simulations * self.n_actions, self.depth))
-        if self.env is not None:  # otherwise `load` is about to restore the model
+        self._mdp: MDP | None = None
+        self._searched: set[int] = set()  # the rows of `q` that hold the result of a search
+        self.sampler = OutcomeSampler.__new__(OutcomeSampler)  # with no env, `load` is about to fill it
+        if self.env is not None:
             self._read_model()
         # A node has counts and means by action. Its children hang from each action in a list, one for each next state.
         self.tries, self.means = np.zeros((2, self.simulations + 1, self.n_actions))
         self.first_child = np.zeros(self.tries.shape, np.int64)
         self.states, self.siblings = np.zeros((2, self.simulations + 1), np.int64)
-        self.path, self.paid = np.zeros((self.depth, 2), np.int64), np.zeros(self.depth)
+        self.path, self.path_rewards = np.zeros((self.depth, 2), np.int64), np.zeros(self.depth)
         self.scores, self.search_seed = np.zeros((1, self.n_actions)), int(self.rng.integers(2**31))
-        self._searched: dict[Any, set[int]] = {}
 
-    def set_env(self, env: Any) -> None:
-        super().set_env(env)
-        self._read_model()
+    def before_learning(self) -> None:
+        if self.env is not None:
+            self._read_model()
+
+    def _after_change(self, name: str) -> None:
+        if name == "env":
+            self._read_model()
+        self._searched = set()
+
+    def _make_encoder(self, saved: dict[str, Any] | None) -> RowEncoder:
+        encoder = super()._make_encoder(saved)
+        if self.env is not None:
+            encoder.read_model(get_mdp(self.env), None)
+        return encoder
 
     def _read_model(self) -> None:
-        mdp = get_mdp(self.env)
-        if mdp.look_alikes.any() or self.discretiser or (rows := self._rows_of(mdp)) is None:
+        mdp, encoder = get_mdp(self.env), self.observation_encoder
+        if mdp is self._mdp:
+            return
+        if mdp.look_alikes.any() or self.discretiser or (rows := encoder.rows_of_model(mdp)) is None:
             raise ValueError("MCTS needs observations that tell the states apart")
-        self._meet_model(mdp)
+        encoder.read_model(mdp, self)
         states, self.state_of = np.argsort(mdp.reachable, kind="stable"), np.zeros(len(self.q), np.int64)
         self.state_of[rows[states]] = states  # of those that share a row, the one in which one acts comes last
-        self.offsets, self.thresholds, self.masks = mdp.offsets.copy(), running_sums(mdp), mdp.action_mask.copy()
-        self.targets, self.rewards = np.where(mdp.terminated, -1, mdp.next_states), mdp.rewards.copy()
-        self._searched = {}
+        self.sampler, self.masks = OutcomeSampler(mdp), mdp.action_mask.copy()
+        self._mdp, self._searched = mdp, set()
 
     def act(self, state: int, time: int) -> int:
         self.search(state)
@@ -76,23 +91,20 @@ class MCTS(TabularAgent):
             node, state, length, in_tree = 0, root, 0, 0
             while state >= 0 and length < self.depth:
                 action = self.select(node, state, max(high - low, 0.0))
-                first, last = (
-                    self.offsets[state * self.n_actions + action],
-                    self.offsets[state * self.n_actions + action + 1],
-                )
-                outcome = first + count_up_to(self.thresholds[first:last], self.rng.random())
-                state, self.paid[length], length = self.targets[outcome], self.rewards[outcome], length + 1
+                outcome = self.sampler.outcome(state, action, self.rng.random())
+                state = self.sampler.next_states[outcome] if self.sampler.endings[outcome] == GOES_ON else -1
+                self.path_rewards[length], length = self.sampler.rewards[outcome], length + 1
                 if node >= 0:
                     self.path[in_tree, 0], self.path[in_tree, 1], in_tree = node, action, in_tree + 1
                     node, size = self.child(node, action, state, size)
-            gained = 0.0
+            episode_return = 0.0
             for at in range(length - 1, -1, -1):
-                gained = self.paid[at] + self.gamma * gained
+                episode_return = self.path_rewards[at] + self.gamma * episode_return
                 if at < in_tree:
                     pair = self.path[at, 0], self.path[at, 1]
                     self.tries[pair] += 1
-                    self.means[pair] += (gained - self.means[pair]) / self.tries[pair]
-                    low, high = min(low, gained), max(high, gained)
+                    self.means[pair] += (episode_return - self.means[pair]) / self.tries[pair]
+                    low, high = min(low, episode_return), max(high, episode_return)
         for action in range(self.n_actions):
             self.scores[0, action] = self.means[0, action] if self.tries[0, action] else -np.inf
 
@@ -128,8 +140,7 @@ class MCTS(TabularAgent):
         Args:
             observations: A batch of n observations, stacked as a vector env would.
         """
-        searched, own_rng = self._searched.setdefault((self.gamma, self.bonus), set()), self.rng
-        self._searched = {(self.gamma, self.bonus): searched}
+        searched, own_rng = self._searched, self.rng
         try:
             for state in set(self.rows(observations).tolist()) - searched:
                 vars(self)["rng"] = np.random.default_rng([self.search_seed, state])

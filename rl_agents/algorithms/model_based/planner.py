@@ -12,17 +12,20 @@ from rl_agents.core.numbering import by_digits
 from rl_agents.planning import METHODS, Objective, optimum, solve
 from rl_agents.planning.objectives import objective_of
 from rl_agents.training.agent import Agent
-from rl_agents.training.algorithm import AgentConfig
+from rl_agents.training.config import AgentConfig
 from rl_envs import Lattice, get_mdp
 from rl_envs.extraction.unwrapping import single_env
 from rl_envs.model.checks import MAX_STATES
 from rl_envs.model.observations import StateNumbers
 from rl_envs.problems.cartpole import cartpole_task
 from rl_envs.utils.arguments import check_name
+from rl_envs.utils.spaces import batch_size
+
+PLANNED_WITH = ("points", "gamma", "method", "tol", "horizon", "criterion")
 
 
 class Planner(Agent):
-    """`solve` as an agent. It plans when it is made, and takes no steps.
+    """`solve` as an agent. It plans when it is made or changed, and takes no steps.
 
     On a continuous cart-pole it solves the finite table, and acts on the interpolated Q.
     """
@@ -98,11 +101,8 @@ class Planner(Agent):
 
     @property
     def timed_policy(self) -> np.ndarray | None:
+        """With a horizon, the (steps, S) actions. After those steps, the last row holds."""
         return self.policy if self.policy.ndim == 2 else None
-
-    def set_env(self, env: Any) -> None:
-        super().set_env(env)
-        self._plan()
 
     def action_values(self, observations: Any) -> np.ndarray:
         """(n, A) Q-values for a batch of observations.
@@ -119,7 +119,21 @@ class Planner(Agent):
         return (first[self.rows(observations), None] == np.arange(self.n_actions)).astype(float)
 
     def rows(self, observations: Any) -> np.ndarray:
-        return by_digits(self.observation_space, MAX_STATES).many(observations)  # type: ignore[union-attr]
+        """The row of `q` for each of a batch of observations."""
+        return by_digits(self.observation_space, MAX_STATES).rows(observations)  # type: ignore[union-attr]
+
+    def _predicted_probabilities(
+        self, batch: Any, state: Any, episode_start: Any, deterministic: bool, masks: np.ndarray | None
+    ) -> tuple[np.ndarray, Any]:
+        if (plan := self.timed_policy) is None:
+            return super()._predicted_probabilities(batch, state, episode_start, deterministic, masks)
+        times = np.zeros(batch_size(batch), int) + (0 if state is None else state)
+        times *= True if episode_start is None else np.logical_not(episode_start)
+        return np.eye(self.n_actions)[plan[times.clip(max=len(plan) - 1), self.rows(batch)]], times + 1
+
+    def _after_change(self, name: str) -> None:
+        if name == "env" or name in PLANNED_WITH:
+            self._plan()
 
     def _plan(self) -> None:
         if self.env is None:
@@ -130,15 +144,16 @@ class Planner(Agent):
         problem = [mdp.digest if mdp else repr(task), points, self.gamma, self.method, self.tol]
         if (problem := [*problem, self.horizon, self.criterion]) == self.planned_for:
             return
+        axes = None
         if task:
             if self.horizon is not None:
                 raise ValueError("on a continuous cart-pole, Planner takes no horizon")
             lattice = task.lattice(self.points)
-            mdp, self.axes = task.table(lattice), [axis.tolist() for axis in lattice.axes]
+            mdp, axes = task.table(lattice), [axis.tolist() for axis in lattice.axes]
         elif mdp is None or not isinstance(mdp.observations, StateNumbers) or points is not None:
             raise ValueError(
                 "on a finite env, Planner needs Discrete observations that tell the states apart, and no points"
             )
         is_default = self.method == "auto" and self.tol is None
         best = optimum(mdp, self.objective) if is_default else solve(mdp, self.objective, self.tol, method=self.method)
-        self.q, self.policy, self.planned_for = best.q, best.policy, problem
+        self.q, self.policy, self.axes, self.planned_for = best.q, best.policy, axes, problem

@@ -2,12 +2,13 @@
 
 from pydantic import Field
 
+from rl_agents.algorithms.configs import ExplorationConfig, Size, TableConfig, Updates
 from rl_agents.algorithms.tabular.base import TabularAgent
 from rl_agents.core.action_selection import best_value
 from rl_agents.core.buffers import CountModel, PriorityQueue
 from rl_agents.core.schedules import NotNegative
-from rl_agents.training.algorithm import Step, check_table_size
-from rl_agents.training.configs import ExplorationConfig, Size, TableConfig, Updates
+from rl_agents.training.limits import check_table_size
+from rl_agents.training.steps import Step
 
 
 class PrioritisedSweeping(TabularAgent):
@@ -32,7 +33,7 @@ class PrioritisedSweeping(TabularAgent):
     def update(self, step: Step) -> None:
         pair = step.state * self.n_actions + step.action
         self.model.add(pair, step)
-        self.revalue(step.next_state)  # its masks may be new, or the user may have changed Q
+        self.update_value(step.next_state)  # its masks may be new, or the user may have changed Q
         self.back_up(pair)
         for _ in range(self.planning_steps):
             if self.queue.length[0] == 0 or self.queue.priorities[self.queue.heap[1]] <= self.threshold:
@@ -43,9 +44,9 @@ class PrioritisedSweeping(TabularAgent):
         """Q(s, a) = the model's mean of r + gamma V(s')"""
         state, action = divmod(pair, self.n_actions)
         self.q[state, action] = self.model.backup(pair, self.values, self.gamma)
-        self.revalue(state)
+        self.update_value(state)
 
-    def revalue(self, state: int) -> None:
+    def update_value(self, state: int) -> None:
         """V(s) = max_a Q(s, a). Each pair that leads here gains the priority P(s | pair) |the change in V(s)|."""
         best = best_value(self.q, state)
         change, self.values[state], at = abs(best - self.values[state]), best, self.model.first_in[state]

@@ -4,16 +4,16 @@ from typing import Annotated
 
 from pydantic import Field
 
-from rl_agents.algorithms.optimistic.base import ModelBased
+from rl_agents.algorithms.optimistic.base import OptimisticAgent
 from rl_agents.core.config import Count
 from rl_agents.core.search import Between
-from rl_agents.training.algorithm import Step
+from rl_agents.training.steps import Step
 
 
-class RMax(ModelBased):
-    """Takes each pair to be paradise until it has been tried often enough, and from then on trusts its counts."""
+class RMax(OptimisticAgent):
+    """Assumes that a pair earns the most possible until it has been tried often enough, and then trusts its counts."""
 
-    class Config(ModelBased.Config):
+    class Config(OptimisticAgent.Config):
         known_after: Annotated[Count, Between(1, 200, log=True)] = Field(
             20, description="How often an action is tried in a state before its model is trusted."
         )
@@ -26,5 +26,5 @@ class RMax(ModelBased):
     def backup(self, pair: int, left: int, time: int) -> float:
         """Q(s, a) = r + P V if the pair is known, and else more than can ever be earned."""
         if self.model.tries[pair] < self.known_after:
-            return self.best_reward * left + self.reward_span
-        return self.model.backup(pair, self.values, self.discount)
+            return self.bounds.max_reward * left + self.bounds.reward_span
+        return self.model.backup(pair, self.values, self.bounds.discount)

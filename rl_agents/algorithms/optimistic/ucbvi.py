@@ -6,14 +6,14 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from rl_agents.algorithms.optimistic.base import ModelBased
+from rl_agents.algorithms.optimistic.base import OptimisticAgent
 from rl_agents.core.search import Between
 
 
-class UCBVI(ModelBased):
+class UCBVI(OptimisticAgent):
     """Plans each episode on its counts, with a bonus that falls as a pair is tried."""
 
-    class Config(ModelBased.Config):
+    class Config(OptimisticAgent.Config):
         bonus: Annotated[float, Between(1e-3, 1.0, log=True)] = Field(
             0.05, ge=0, description="The bonus's scale. The proof needs 7 or more, which explores for very long."
         )
@@ -27,8 +27,8 @@ class UCBVI(ModelBased):
 
     def backup(self, pair: int, left: int, time: int) -> float:
         """Q(s, a) = min(the most possible, r + P V + bonus x the range of a return x sqrt(log t / tries))"""
-        tries, most = self.model.tries[pair], self.ceiling(left)
+        tries, most = self.model.tries[pair], self.max_return_in(left)
         if tries == 0:
             return most
-        doubt = self.bonus * max(most, self.reward_span) * math.sqrt(self.log_time[0] / tries)
-        return min(self.model.backup(pair, self.values, self.discount) + doubt, most)
+        bonus = self.bonus * max(most, self.bounds.reward_span) * math.sqrt(self.log_time[0] / tries)
+        return min(self.model.backup(pair, self.values, self.bounds.discount) + bonus, most)

@@ -6,16 +6,16 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from rl_agents.algorithms.optimistic.base import ModelBased
+from rl_agents.algorithms.optimistic.base import OptimisticAgent
 from rl_agents.core.search import Between
-from rl_agents.training.algorithm import Step
+from rl_agents.training.steps import Step
 
 
-class UCRL2(ModelBased):
+class UCRL2(OptimisticAgent):
     """Acts as in the best of all models that its counts cannot rule out. It plans again when a count has doubled."""
 
-    class Config(ModelBased.Config):
-        delta: float = Field(0.05, gt=0, lt=1, description="The chance that the true model is ever ruled out.")
+    class Config(OptimisticAgent.Config):
+        delta: float = Field(0.05, gt=0, lt=1, description="The probability that the true model is ever ruled out.")
         width: Annotated[float, Between(1e-3, 1.0, log=True)] = Field(
             1.0, ge=0, description="Scales the confidence sets. 1 is the paper's, which explores for very long."
         )
@@ -23,8 +23,8 @@ class UCRL2(ModelBased):
     def init(self) -> None:
         super().init()
         self.planned_with, self.has_doubled = np.zeros(self.q.size), np.zeros(1, bool)  # tries
-        self.reward_widths, self.move_widths = np.full((2, self.q.size), np.inf)
-        self.top = np.zeros(1)
+        self.reward_widths, self.transition_widths = np.full((2, self.q.size), np.inf)
+        self.max_value = np.zeros(1)
 
     def observe(self, pair: int, step: Step) -> None:
         self.has_doubled[0] |= self.model.tries[pair] >= 2 * self.planned_with[pair]
@@ -36,11 +36,11 @@ class UCRL2(ModelBased):
         for pair in range(len(self.planned_with)):
             self.planned_with[pair] = tries = self.model.tries[pair]
             self.reward_widths[pair] = self.width * math.sqrt(3.5 * math.log(size * odds) / max(tries, 1))
-            self.move_widths[pair] = self.width * math.sqrt(14 * size * math.log(odds) / max(tries, 1))
+            self.transition_widths[pair] = self.width * math.sqrt(14 * size * math.log(odds) / max(tries, 1))
         self.has_doubled[0], self.is_stale[0] = False, True
 
     def before_stage(self) -> None:
-        self.top[0] = max(self.values.max(), 0.0)
+        self.max_value[0] = max(self.values.max(), 0.0)
 
     def backup(self, pair: int, left: int, time: int) -> float:
         """Q(s, a) = the highest plausible r + the highest plausible P V, for P within an L1 distance of the counts.
@@ -49,18 +49,18 @@ class UCRL2(ModelBased):
         """
         model, tries = self.model, self.model.tries[pair]
         if tries == 0:
-            return self.best_reward + self.discount * self.top[0]
+            return self.bounds.max_reward + self.bounds.discount * self.max_value[0]
         mean = model.rewards[pair] / tries
-        reward = min(mean + self.reward_span * self.reward_widths[pair], self.best_reward)
-        ahead, movable, passed = model.backup(pair, self.values, 1.0) - mean, self.move_widths[pair] / 2, -np.inf
-        while movable > 0 and passed < self.top[0]:
-            passed, chance = self.next_worst(pair, passed)
-            ahead, movable = ahead + min(chance, movable) * (self.top[0] - passed), movable - chance
-        return reward + self.discount * ahead
+        reward = min(mean + self.bounds.reward_span * self.reward_widths[pair], self.bounds.max_reward)
+        ahead, movable, passed = model.backup(pair, self.values, 1.0) - mean, self.transition_widths[pair] / 2, -np.inf
+        while movable > 0 and passed < self.max_value[0]:
+            passed, probability = self.next_worst(pair, passed)
+            ahead, movable = ahead + min(probability, movable) * (self.max_value[0] - passed), movable - probability
+        return reward + self.bounds.discount * ahead
 
     def next_worst(self, pair: int, passed: float) -> tuple[float, float]:
-        """The lowest value above `passed` that the pair has led to, and its chance. An ending is worth 0."""
-        lowest, count, endings, at = self.top[0], 0.0, self.model.tries[pair], self.model.first_out[pair]
+        """The lowest value above `passed` that the pair has led to, and its probability. An ending is worth 0."""
+        lowest, count, endings, at = self.max_value[0], 0.0, self.model.tries[pair], self.model.first_out[pair]
         while at:
             edge = self.model.edges[at]
             value, endings, at = self.values[edge["next_state"]], endings - edge["count"], edge["next_out"]

@@ -4,8 +4,8 @@ import numpy as np
 from pydantic import Field
 
 from rl_agents.algorithms.policy_gradient.base import PolicyGradientAgent
-from rl_agents.core.buffers import Episodes
-from rl_agents.training.algorithm import Step
+from rl_agents.core.buffers import EpisodeBuffer
+from rl_agents.training.steps import Transition
 
 
 class Reinforce(PolicyGradientAgent):
@@ -15,9 +15,9 @@ class Reinforce(PolicyGradientAgent):
         baseline: bool = Field(True, description="Take v(s) off each return. That lowers the variance, with no bias.")
 
     def begin_episodes(self, n_envs: int) -> None:
-        self.episodes, self.weights = Episodes(n_envs), np.ones(n_envs)
+        self.episodes, self.weights = EpisodeBuffer(n_envs), np.ones(n_envs)
 
-    def update(self, step: Step) -> None:
+    def update(self, step: Transition) -> None:
         """logits += alpha sum_t gamma^t (G_t - v(s_t)) grad log pi(a_t | s_t), where G_t is the return from step t.
 
         An episode that is cut off, or outgrows its buffer, is completed by v.
@@ -26,17 +26,17 @@ class Reinforce(PolicyGradientAgent):
         count = self.episodes.add(step)
         if not count:
             return
-        gained = 0.0 if step.terminated else self.v[step.next_state]
+        episode_return = 0.0 if step.terminated else self.v[step.next_state]
         for at in range(count - 1, -1, -1):
             old = self.episodes.steps[env, at]
-            gained = old["reward"] = old["reward"] + self.gamma * gained
+            episode_return = old["reward"] = old["reward"] + self.gamma * episode_return
         for at in range(count):
             old = self.episodes.steps[env, at]
             advantage = old["reward"] - self.baseline * self.v[old["state"]]
-            self.credit(old["state"], old["action"], self.weights[env] * advantage)
+            self.add_gradient(old["state"], old["action"], self.weights[env] * advantage)
             self.weights[env] = self.next_weight(self.weights[env])
         for at in range(count):
-            self.criticise(self.episodes.steps[env, at]["state"], self.episodes.steps[env, at]["reward"], step.time)
+            self.update_critic(self.episodes.steps[env, at]["state"], self.episodes.steps[env, at]["reward"], step.time)
         self.ascend(step.time, is_last)
         if is_last:
             self.weights[env] = 1.0

@@ -2,27 +2,27 @@
 
 import numpy as np
 
-from rl_agents.algorithms.prediction.base import Predictor
+from rl_agents.algorithms.prediction.base import PredictionAgent
 from rl_agents.core.action_selection import policy_value
-from rl_agents.core.buffers import Episodes
-from rl_agents.training.algorithm import Step
+from rl_agents.core.buffers import EpisodeBuffer
+from rl_agents.training.steps import Step
 
 
-class MonteCarlo(Predictor):
+class MonteCarlo(PredictionAgent):
     """Learns Q of a given policy. By default it acts by that, and learns only about the actions that it takes."""
 
     def init(self) -> None:
         super().init()
         self.weights = np.zeros(self.q.shape)  # the summed importance weights
+        self.before_learning()
 
     def before_learning(self) -> None:
-        super().before_learning()
         if (is_uncovered := (self.policy > 0) & (self.acting == 0)).any():
             state, action = np.argwhere(is_uncovered)[0]
             raise ValueError(f"in state {state}, the policy takes action {action} but the behaviour never does")
 
     def begin_episodes(self, n_envs: int) -> None:
-        self.episodes = Episodes(n_envs)
+        self.episodes = EpisodeBuffer(n_envs)
 
     def update(self, step: Step) -> None:
         """Q(s, a) = the mean return after every visit, weighted by importance if another policy acted.
@@ -33,14 +33,14 @@ class MonteCarlo(Predictor):
         count = self.episodes.add(step)
         if count == 0:
             return
-        gained = 0.0 if step.terminated else policy_value(self.q, self.policy, step.next_state)
-        weight, guessed = 1.0, 0.0 if step.terminated else 1.0
+        episode_return = 0.0 if step.terminated else policy_value(self.q, self.policy, step.next_state)
+        weight, bootstrapped = 1.0, 0.0 if step.terminated else 1.0
         for at in range(count - 1, -1, -1):
             old = self.episodes.steps[step.env_index, at]
             pair = old["state"], old["action"]
-            gained, guessed = old["reward"] + self.gamma * gained, self.gamma * guessed
-            self.weights[pair] += weight * (1 - guessed)
-            self.q[pair] += weight / max(self.weights[pair], weight) * (gained - self.q[pair])
+            episode_return, bootstrapped = old["reward"] + self.gamma * episode_return, self.gamma * bootstrapped
+            self.weights[pair] += weight * (1 - bootstrapped)
+            self.q[pair] += weight / max(self.weights[pair], weight) * (episode_return - self.q[pair])
             weight *= self.policy[pair] / self.acting[pair]
             if weight == 0:
                 break

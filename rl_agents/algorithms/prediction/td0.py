@@ -4,16 +4,16 @@ from typing import Any
 
 from pydantic import Field
 
-from rl_agents.algorithms.prediction.base import Predictor
+from rl_agents.algorithms.configs import StepSizeConfig
+from rl_agents.algorithms.prediction.base import PredictionAgent
 from rl_agents.core.action_selection import policy_value
-from rl_agents.training.algorithm import Step
-from rl_agents.training.configs import StepSizeConfig
+from rl_agents.training.steps import Step
 
 
-class TD0(Predictor):
+class TD0(PredictionAgent):
     """Learns Q of a given policy. By default it acts uniformly, so that it learns about every action."""
 
-    class Config(Predictor.Config, StepSizeConfig):
+    class Config(PredictionAgent.Config, StepSizeConfig):
         behaviour: Any = Field(
             "uniform", description="The policy that chooses the actions, in the same forms as `policy`."
         )

@@ -1,17 +1,17 @@
 """TD(lambda) on Q (Sutton and Barto, section 12.2), with the traces of Retrace (Munos and others, 2016)."""
 
-from rl_agents.algorithms.prediction.base import Predictor
+from rl_agents.algorithms.configs import StepSizeConfig, TraceDecay
+from rl_agents.algorithms.prediction.base import PredictionAgent
 from rl_agents.core.action_selection import policy_value
 from rl_agents.core.buffers import Traces
 from rl_agents.core.schedules import RobbinsMonro, ShareSchedule
-from rl_agents.training.algorithm import Step
-from rl_agents.training.configs import StepSizeConfig, TraceDecay
+from rl_agents.training.steps import Step
 
 
-class TDLambda(Predictor):
+class TDLambda(PredictionAgent):
     """Learns Q of a given policy, from targets between those of TD(0) and of Monte Carlo."""
 
-    class Config(Predictor.Config, StepSizeConfig):
+    class Config(PredictionAgent.Config, StepSizeConfig):
         trace_decay: TraceDecay = 0.8
         learning_rate: ShareSchedule = RobbinsMonro(offset=100, start=0.2)
 

@@ -1,6 +1,6 @@
 """Differential Q-learning (Wan, Naik and Sutton, 2021)."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 from pydantic import Field
@@ -9,7 +9,8 @@ from rl_agents.algorithms.tabular.base import TabularAgent
 from rl_agents.core.action_selection import best_value
 from rl_agents.core.search import Between
 from rl_agents.planning import Average, Objective
-from rl_agents.training.algorithm import Step
+from rl_agents.training.steps import Step
+from rl_envs import MDP
 
 GAIN, END = 0, 1
 
@@ -49,5 +50,5 @@ class DifferentialQLearning(TabularAgent):
     def objective(self) -> Objective:
         return Average()
 
-    def _true_values(self) -> tuple[Any, np.ndarray]:
-        return (), np.empty(0)
+    def true_q(self, mdp: MDP) -> None:
+        """Its Q is right only up to a constant."""

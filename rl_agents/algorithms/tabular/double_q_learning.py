@@ -3,7 +3,7 @@
 import numpy as np
 
 from rl_agents.algorithms.tabular.base import TabularAgent
-from rl_agents.training.algorithm import Step, td_target
+from rl_agents.training.steps import Step, td_target
 
 
 class DoubleQLearning(TabularAgent):
@@ -14,17 +14,20 @@ class DoubleQLearning(TabularAgent):
     def init(self) -> None:
         self.tables = np.stack([self.q, self.q])
 
-    def before_learning(self) -> None:
-        edited = self.q != self.tables.sum(axis=0) / 2
-        self.tables[:, edited] = self.q[edited]
-
     def update(self, step: Step) -> None:
         """A(s, a) += alpha [r + gamma B(s', argmax_a' A(s', a')) - A(s, a)], or the reverse. Q is their mean."""
-        pair, state, action, own = self.tables, step.state, step.action, int(self.rng.random() < 0.5)
+        tables, state, action, own = self.tables, step.state, step.action, int(self.rng.random() < 0.5)
+        self.follow_edit(state, action)
         best, best_so_far = 0, -np.inf
         for candidate in range(self.n_actions):
-            value = pair[own, step.next_state, candidate] if self.available[step.next_state, candidate] else -np.inf
+            self.follow_edit(step.next_state, candidate)
+            value = tables[own, step.next_state, candidate]
             best, best_so_far = candidate if value > best_so_far else best, max(value, best_so_far)
-        target = td_target(step.reward, step.terminated, self.gamma, pair[1 - own, step.next_state, best])
-        pair[own, state, action] += step.alpha * (target - pair[own, state, action])
-        self.q[state, action] = (pair[0, state, action] + pair[1, state, action]) / 2
+        target = td_target(step.reward, step.terminated, self.gamma, tables[1 - own, step.next_state, best])
+        tables[own, state, action] += step.alpha * (target - tables[own, state, action])
+        self.q[state, action] = (tables[0, state, action] + tables[1, state, action]) / 2
+
+    def follow_edit(self, state: int, action: int) -> None:
+        """If the user or a mask has set this entry of `q`, both tables go on from that value."""
+        if self.q[state, action] != (self.tables[0, state, action] + self.tables[1, state, action]) / 2:
+            self.tables[0, state, action] = self.tables[1, state, action] = self.q[state, action]

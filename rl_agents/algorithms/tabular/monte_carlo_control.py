@@ -3,9 +3,9 @@
 import numpy as np
 
 from rl_agents.algorithms.tabular.base import TabularAgent
-from rl_agents.core.buffers import Episodes
+from rl_agents.core.buffers import EpisodeBuffer
 from rl_agents.core.schedules import RobbinsMonro, ShareSchedule
-from rl_agents.training.algorithm import Step
+from rl_agents.training.steps import Step
 
 
 class MonteCarloControl(TabularAgent):
@@ -15,7 +15,7 @@ class MonteCarloControl(TabularAgent):
         learning_rate: ShareSchedule = RobbinsMonro(offset=10)
 
     def begin_episodes(self, n_envs: int) -> None:
-        self.episodes = Episodes(n_envs)
+        self.episodes = EpisodeBuffer(n_envs)
         self.alphas = np.zeros(self.episodes.steps.shape)
 
     def update(self, step: Step) -> None:
@@ -26,10 +26,10 @@ class MonteCarloControl(TabularAgent):
         env = step.env_index
         self.alphas[env, self.episodes.filled[env]] = step.alpha
         count = self.episodes.add(step)
-        gained = 0.0 if step.terminated else self.q[step.next_state, step.next_action]
+        episode_return = 0.0 if step.terminated else self.q[step.next_state, step.next_action]
         for at in range(count - 1, -1, -1):
             old = self.episodes.steps[env, at]
-            gained = old["reward"] = old["reward"] + self.gamma * gained
+            episode_return = old["reward"] = old["reward"] + self.gamma * episode_return
         for at in range(count):  # in the order of the visits, which the step sizes have counted
             old = self.episodes.steps[env, at]
             pair = old["state"], old["action"]

@@ -2,7 +2,7 @@
 
 from rl_agents.algorithms.tabular.base import TabularAgent
 from rl_agents.core.action_selection import best_value
-from rl_agents.training.algorithm import Step
+from rl_agents.training.steps import Step
 
 
 class QLearning(TabularAgent):

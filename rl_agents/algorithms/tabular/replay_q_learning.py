@@ -3,12 +3,12 @@
 import numpy as np
 from pydantic import Field
 
+from rl_agents.algorithms.configs import Size, Updates
 from rl_agents.algorithms.tabular.base import TabularAgent
 from rl_agents.core.action_selection import best_value
 from rl_agents.core.buffers import TRANSITION, store
 from rl_agents.core.schedules import RobbinsMonro, ShareSchedule
-from rl_agents.training.algorithm import Step, td_target
-from rl_agents.training.configs import Size, Updates
+from rl_agents.training.steps import Step, td_target
 
 
 class ReplayQLearning(TabularAgent):
@@ -36,10 +36,10 @@ class ReplayQLearning(TabularAgent):
         self.filled[0] += 1
         for _ in range(self.replay_steps):
             old = self.buffer[int(self.rng.random() * min(self.filled[0], self.buffer_size))]
-            relearn(self.q, old, self.alphas, self.gamma)
+            replay_step(self.q, old, self.alphas, self.gamma)
 
 
-def relearn(q: np.ndarray, old: np.void, alphas: np.ndarray, gamma: float) -> None:
+def replay_step(q: np.ndarray, old: np.void, alphas: np.ndarray, gamma: float) -> None:
     """Q-learning on a stored step."""
     target = td_target(old["reward"], old["terminated"], gamma, best_value(q, old["next_state"]))
     q[old["state"], old["action"]] += alphas[old["state"], old["action"]] * (target - q[old["state"], old["action"]])

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from rl_agents.algorithms.tabular.base import TabularAgent
-from rl_agents.training.algorithm import Step
+from rl_agents.training.steps import Step
 
 RETURNED_SOMETHING = "a rule changes q in place and returns nothing"
 

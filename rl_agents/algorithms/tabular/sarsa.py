@@ -5,11 +5,11 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
+from rl_agents.algorithms.configs import Size
 from rl_agents.algorithms.tabular.base import TabularAgent
 from rl_agents.core.buffers import TRANSITION, store
 from rl_agents.core.search import Between
-from rl_agents.training.algorithm import Step, td_target
-from rl_agents.training.configs import Size
+from rl_agents.training.steps import Step, td_target
 
 
 class Sarsa(TabularAgent):

@@ -1,10 +1,10 @@
 """SARSA(lambda) with replacing traces (Singh and Sutton, 1996; Sutton and Barto, section 12.7)."""
 
+from rl_agents.algorithms.configs import TraceDecay
 from rl_agents.algorithms.tabular.base import TabularAgent
 from rl_agents.core.buffers import Traces
 from rl_agents.core.schedules import RobbinsMonro, ShareSchedule
-from rl_agents.training.algorithm import Step
-from rl_agents.training.configs import TraceDecay
+from rl_agents.training.steps import Step
 
 
 class SarsaLambda(TabularAgent):

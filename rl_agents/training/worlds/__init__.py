@@ -1,1 +1,5 @@
-"""What the loop steps: envs that are stepped from Python, or compiled copies of those that we know."""
+"""Where a run's steps come from.
+
+The loop steps a `World`. There are three: `simulated` follows an env's model in compiled code, `stepped` calls any env
+from Python, and `logged` reads a data set. `sources` chooses among them, and keeps the real env in line with the world.
+"""

@@ -10,16 +10,16 @@ NONE = -1
 SLOTS = 3  # per env, where observations are not known in advance: the last one, the next, and a new episode's first
 ENV = np.dtype(
     [
-        # The loop's part: where the episode stands.
-        ("state", "i8"),  # a slot of `seen`
+        # The loop writes these: where the episode stands.
+        ("state", "i8"),  # the slot of the present observation
         ("action", "i8"),  # chosen, and not yet taken
         ("length", "i8"),
-        ("gained", "f8"),
-        # The world's part: what the last step did.
-        ("next_state", "i8"),  # a slot, or NONE if the step only reset the env
+        ("episode_return", "f8"),
+        # The world writes these: what the last step did.
+        ("next_state", "i8"),  # a slot, or NONE if the step only reset the env or has been learnt from
         ("restart", "i8"),  # the slot of a new episode's first observation, or NONE
         ("reward", "f8"),  # as the agent gets it
-        ("paid", "f8"),  # as it counts in the episode's return
+        ("raw_reward", "f8"),  # as it counts in the episode's return
         ("terminated", "?"),
         ("truncated", "?"),
     ],
@@ -28,24 +28,30 @@ ENV = np.dtype(
 
 
 class World(Struct):
-    """Episodes side by side. `envs` has an `ENV` record for each, and `seen` is the encoding of their observations."""
+    """Episodes side by side. `envs` has an `ENV` record for each, and `slots` holds their encoded observations."""
 
-    envs: np.ndarray
-    seen: Any
+    def __init__(self, envs: np.ndarray, slots: Any) -> None:
+        self.envs, self.slots = envs, slots
+        self.has_new_round = np.zeros(1, bool)  # the envs have stepped, and the agent has yet to learn from that
 
     def step(self) -> None:
-        """Take each env's action, and fill in the world's part of its record."""
+        """Take each env's action, and write what happened into its record."""
         raise NotImplementedError
 
-    def goes_on(self) -> bool:
-        """Called when the algorithm has learnt from a step."""
-        return True
+    def after_step(self) -> None:
+        """Called before the agent learns from the step."""
 
     def must_pause(self) -> bool:
-        """Whether Python has changed the algorithm, so that the loop has to be given it again."""
+        """Whether Python code has changed the agent or asked to stop, so that the loop has to return."""
         return False
 
 
-def following(slot: int, places: int) -> int:
-    """A free one of the same env's slots."""
+def new_records(count: int) -> np.ndarray:
+    envs = np.zeros(count, ENV)
+    envs["next_state"] = envs["restart"] = NONE
+    return envs
+
+
+def free_slot(slot: int, places: int) -> int:
+    """The slot that is 1 or 2 `places` after the one in use, among those of the same env."""
     return slot - slot % SLOTS + (slot + places) % SLOTS

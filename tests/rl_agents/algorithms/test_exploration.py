@@ -66,7 +66,7 @@ def test_psrl_draws_from_the_posterior():
     for draw in chances:
         agent.draw_moves(pair)
         own = slice(*agent.offsets[pair : pair + 2])
-        draw[agent.targets[own]] = agent.chances[own]
+        draw[agent.next_states[own]] = agent.probabilities[own]
         rewards.append(agent.drawn_reward(pair))
     alphas, tries = counts_of(agent)[pair, :16] + 1 / 16, agent.visits.max()
     seen = alphas.argmax()
@@ -118,8 +118,8 @@ def test_each_finds_the_optimum(kind, env_id):
 def test_optimistic_q_learning_stays_above_the_truth_and_comes_down_to_it():
     agent, truth = OptimisticQLearning("DynaMaze-v0", gamma=0.9, seed=0, bonus=0.0), solve("DynaMaze-v0", 0.9)
     acts = truth.mdp.reachable
-    assert (agent.learn(2_000).hopes[acts] >= truth.q[acts] - 1e-12).all()
-    assert agent.learn(100_000).hopes[truth.mdp.start.argmax()].max() == pytest.approx(truth.value)
+    assert (agent.learn(2_000).optimistic_q[acts] >= truth.q[acts] - 1e-12).all()
+    assert agent.learn(100_000).optimistic_q[truth.mdp.start.argmax()].max() == pytest.approx(truth.value)
 
 
 def test_the_bandit_algorithms_keep_their_bounds():
@@ -155,7 +155,7 @@ def test_tree_search_comes_to_the_optimal_values():
 def test_optimism_looks_past_the_time_limit_as_its_values_do():
     env = gym.make("Garnet-v0", n_states=10, max_episode_steps=3)
     agent = OptimisticQLearning(env, seed=0)
-    assert agent.hopes.min() >= solve(env).v.max()
+    assert agent.optimistic_q.min() >= solve(env).v.max()
 
 
 def test_another_env_brings_its_own_model_and_time_limit():

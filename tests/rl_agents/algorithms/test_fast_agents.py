@@ -17,7 +17,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 from rl_agents import Diverged, FastDQN, FastPPO, Linear, RobbinsMonro, check_agent, evaluate
 from rl_agents.nn.matrices import product, transposed
 from rl_agents.nn.networks import Network
-from rl_agents.training.saving import contents
+from rl_agents.training.storage.agent_file import contents
 
 LAKE = "FrozenLake-v1"
 SMALL = {

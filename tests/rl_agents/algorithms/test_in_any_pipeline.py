@@ -8,7 +8,7 @@ from stable_baselines3.common.env_util import make_vec_env
 import rl_agents
 from rl_agents import evaluate
 from rl_agents.experiments.registry import AGENTS
-from rl_agents.training.saving import contents
+from rl_agents.training.storage.agent_file import contents
 from tests.helpers import quick_compare
 
 NAMES = "PSRL UCBVI UCRL2 RMax OptimisticQLearning UCB ThompsonSampling MCTS Reinforce ActorCritic"

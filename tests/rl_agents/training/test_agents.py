@@ -133,7 +133,7 @@ def test_fitted_q_iteration_is_exact_on_a_certain_problem():
 
 def test_a_discretiser_has_a_cell_for_every_observation():
     agent = QLearning("CartPole-v1", discretiser=Discretiser.uniform([-1] * 4, [1] * 4, 3), seed=0).learn(500)
-    assert agent.numbering.many(np.array([[-1e30] * 4, [0] * 4, [1e30] * 4])).tolist() == [0, 40, 80]
+    assert agent.rows(np.array([[-1e30] * 4, [0] * 4, [1e30] * 4])).tolist() == [0, 40, 80]
     with pytest.raises(ValueError, match="dimension 1"):
         Discretiser.uniform(agent.observation_space.low, agent.observation_space.high, 3)
 

@@ -16,7 +16,7 @@ from stable_baselines3.common.monitor import Monitor, load_results
 from stable_baselines3.common.vec_env import VecNormalize
 
 from rl_agents import Discretiser, ExactEvalCallback, Linear, LinearQLearning, QLearning, SarsaLambda, TileCoder
-from rl_agents.training.saving import contents
+from rl_agents.training.storage.agent_file import contents
 from rl_envs import tabulate
 
 LAKE, SPAN = "FrozenLake-v1", ([-2.4, -3, -0.21, -3.5], [2.4, 3, 0.21, 3.5])

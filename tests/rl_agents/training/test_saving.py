@@ -9,7 +9,7 @@ import pytest
 from stable_baselines3 import DQN
 
 from rl_agents import Discretiser, FittedQIteration, Linear, LinearQLearning, Planner, QLearning, Sarsa, TileCoder
-from rl_agents.training.saving import contents
+from rl_agents.training.storage.agent_file import contents
 from tests.helpers import CONTROL, TABULAR
 
 EPSILON = {"epsilon": Linear(1, 0.1, steps=1_500)}

@@ -14,11 +14,11 @@ from rl_envs.utils.spaces import copy_of, unbatch
 
 _from_info = operator.methodcaller("get", "action_mask")
 MAX_REPLAYED = 100_000  # steps of one episode that are kept so that it can be resumed
-# Plain tuples, since naming their fields would cost a tenth of a step.
-Arrival = tuple[Any, Any]  # an observation, and the available actions or None for all
-# The true next observation, or None for a step that only reset the env; the reward, terminated, truncated and info;
-# and the first observation of the next episode, if one has begun.
-Move = tuple[Arrival | None, float, bool, bool, dict[str, Any], Arrival | None]
+# These are plain tuples, since naming their fields would cost a tenth of a step.
+MaskedObservation = tuple[Any, Any]  # an observation, and the available actions or None for all
+# (the true next observation, reward, terminated, truncated, info, the next episode's first observation)
+# The first is None for a step that only reset the env, and the last is None unless a new episode has begun.
+StepResult = tuple[MaskedObservation | None, float, bool, bool, dict[str, Any], MaskedObservation | None]
 
 
 class Stepper:
@@ -27,13 +27,13 @@ class Stepper:
         self.count: int = 1 if isinstance(env, gym.Env) else env.num_envs
         self._masks = _mask_readers(env, self.count)
 
-    def reset(self, seed: int | None) -> list[Arrival]:
+    def reset(self, seed: int | None) -> list[MaskedObservation]:
         raise NotImplementedError
 
-    def step(self, actions: list[int]) -> list[Move]:
+    def step(self, actions: list[int]) -> list[StepResult]:
         raise NotImplementedError
 
-    def _arrival(self, at: int, observation: Any, info: dict[str, Any]) -> Arrival:
+    def _with_mask(self, at: int, observation: Any, info: dict[str, Any]) -> MaskedObservation:
         return observation, self._masks[at](info)
 
 
@@ -44,30 +44,30 @@ def stepper_for(env: Any) -> Stepper:
 
 
 class SingleEnv(Stepper):
-    """It notes the way to where it is: the generator's state at the last reset, and the actions since."""
+    """It records how to replay its episode: the generator's state at the last reset, and the actions since."""
 
     def __init__(self, env: Any) -> None:
         super().__init__(env)
         self._base, self._mask = env.unwrapped, self._masks[0]
-        self.anchor: dict[str, Any] | None = None
+        self.last_reset: dict[str, Any] | None = None
         self.actions: list[int] = []
 
-    def reset(self, seed: int | None) -> list[Arrival]:
-        self.anchor, self.actions = {"generator": self._base.np_random.bit_generator.state, "seed": seed}, []
+    def reset(self, seed: int | None) -> list[MaskedObservation]:
+        self.last_reset, self.actions = {"generator": self._base.np_random.bit_generator.state, "seed": seed}, []
         observation, info = self.env.reset(seed=seed)
         return [(observation, self._mask(info))]
 
-    def step(self, actions: list[int]) -> list[Move]:
+    def step(self, actions: list[int]) -> list[StepResult]:
         observation, reward, terminated, truncated, info = self.env.step(actions[0])
         if not (terminated or truncated):
             self.actions.append(actions[0])
             if len(self.actions) > MAX_REPLAYED:
-                self.anchor, self.actions = None, []
+                self.last_reset, self.actions = None, []
             return [((observation, self._mask(info)), float(reward), False, False, info, None)]
         # An env may reuse one array for all its observations, and one dict for its infos.
         last = observation if type(observation) is int else copy_of(observation)
-        arrival, info = (last, None if terminated else copy_of(self._mask(info))), dict(info)
-        return [(arrival, float(reward), bool(terminated), bool(truncated), info, self.reset(None)[0])]
+        following, info = (last, None if terminated else copy_of(self._mask(info))), dict(info)
+        return [(following, float(reward), bool(terminated), bool(truncated), info, self.reset(None)[0])]
 
 
 class GymnasiumVector(Stepper):
@@ -75,14 +75,14 @@ class GymnasiumVector(Stepper):
         super().__init__(env)
         self._mode, self.waiting = autoreset_mode(env), np.zeros(self.count, bool)
 
-    def reset(self, seed: int | None) -> list[Arrival]:
+    def reset(self, seed: int | None) -> list[MaskedObservation]:
         self.waiting[:] = False
         observations, info = self.env.reset(seed=seed)
-        return [self._arrival(at, each, _entry(info, at)) for at, each in enumerate(unbatch(observations))]
+        return [self._with_mask(at, each, _entry(info, at)) for at, each in enumerate(unbatch(observations))]
 
-    def step(self, actions: list[int]) -> list[Move]:
+    def step(self, actions: list[int]) -> list[StepResult]:
         observations, rewards, terminated, truncated, infos = self.env.step(np.array(actions))
-        done, shown, moves = terminated | truncated, unbatch(observations), list[Move]()
+        done, shown, results = terminated | truncated, unbatch(observations), list[StepResult]()
         firsts, first_infos = shown, infos
         if self._mode is AutoresetMode.DISABLED and done.any():
             observations, first_infos = self.env.reset(options={"reset_mask": done})
@@ -90,17 +90,17 @@ class GymnasiumVector(Stepper):
         for at in range(self.count):
             observation, info, restart = shown[at], _entry(infos, at), None
             if self.waiting[at]:
-                moves.append((None, 0.0, False, False, info, self._arrival(at, observation, info)))
+                results.append((None, 0.0, False, False, info, self._with_mask(at, observation, info)))
                 continue
             if done[at] and self._mode is not AutoresetMode.NEXT_STEP:
-                restart = self._arrival(at, firsts[at], _entry(first_infos, at))
+                restart = self._with_mask(at, firsts[at], _entry(first_infos, at))
             if done[at] and self._mode is AutoresetMode.SAME_STEP:
                 observation, info = info["final_obs"], info | info.get("final_info", {})
             mask = None if terminated[at] else info.get("action_mask") if restart else self._masks[at](info)
-            arrival = observation, mask if restart is None or restart[1] is not None else None
-            moves.append((arrival, float(rewards[at]), bool(terminated[at]), bool(truncated[at]), info, restart))
+            following = observation, mask if restart is None or restart[1] is not None else None
+            results.append((following, float(rewards[at]), bool(terminated[at]), bool(truncated[at]), info, restart))
         self.waiting = done & (self._mode is AutoresetMode.NEXT_STEP)
-        return moves
+        return results
 
 
 class SB3Vector(Stepper):
@@ -108,26 +108,26 @@ class SB3Vector(Stepper):
         super().__init__(env)
         self._inner = env.unwrapped  # only it keeps `reset_infos` up to date
 
-    def reset(self, seed: int | None) -> list[Arrival]:
+    def reset(self, seed: int | None) -> list[MaskedObservation]:
         if seed is not None:
             self.env.seed(seed)
         shown = unbatch(self.env.reset())
-        return [self._arrival(at, each, self._inner.reset_infos[at]) for at, each in enumerate(shown)]
+        return [self._with_mask(at, each, self._inner.reset_infos[at]) for at, each in enumerate(shown)]
 
-    def step(self, actions: list[int]) -> list[Move]:
+    def step(self, actions: list[int]) -> list[StepResult]:
         observations, rewards, dones, infos = self.env.step(np.array(actions))
-        moves: list[Move] = []
+        results: list[StepResult] = []
         for at, (shown, reward, info) in enumerate(zip(unbatch(observations), rewards.tolist(), infos, strict=True)):
             if not dones[at]:
-                moves.append((self._arrival(at, shown, info), reward, False, False, info, None))
+                results.append((self._with_mask(at, shown, info), reward, False, False, info, None))
                 continue
             truncated, restart = (
                 bool(info.get("TimeLimit.truncated")),
-                self._arrival(at, shown, self._inner.reset_infos[at]),
+                self._with_mask(at, shown, self._inner.reset_infos[at]),
             )
             mask = info.get("action_mask") if truncated and restart[1] is not None else None
-            moves.append(((info["terminal_observation"], mask), reward, not truncated, truncated, info, restart))
-        return moves
+            results.append(((info["terminal_observation"], mask), reward, not truncated, truncated, info, restart))
+        return results
 
 
 def autoreset_mode(env: Any) -> AutoresetMode:
@@ -146,7 +146,7 @@ def _entry(info: dict[str, Any], at: int, is_nested: bool = False) -> dict[str, 
 
 
 def _mask_readers(env: Any, count: int) -> list[Callable[[dict[str, Any]], Any]]:
-    """For each env, from a step's info to the available actions."""
+    """For each env, a function from a step's info to the available actions."""
     parts = [env] if isinstance(env, gym.Env) else getattr(env.unwrapped, "envs", None)
     if parts is None:
         specs = env.unwrapped.get_attr("spec") if hasattr(env.unwrapped, "get_attr") else [None]

@@ -8,7 +8,7 @@ from rl_agents.core.config import Count, Share, Whole
 from rl_agents.core.features import Discretiser
 from rl_agents.core.schedules import Constant, Linear, RobbinsMonro, Schedule, ShareSchedule
 from rl_agents.core.search import Between, Parts
-from rl_agents.training.algorithm import AgentConfig
+from rl_agents.training.config import AgentConfig
 
 Updates = Annotated[Whole, Field(ge=0, le=10_000)]  # after each step
 Size = Annotated[Count, Field(frozen=True)]  # of something that is stored
@@ -37,7 +37,7 @@ class StepSizeConfig(AgentConfig):
 class ExplorationConfig(AgentConfig):
     epsilon: Annotated[ShareSchedule, EPSILONS] = Field(
         Linear(1.0, 0.1, fraction=0.5),
-        description="The chance of a random action: a number or a schedule. With a temperature, by default 0.",
+        description="The probability of a random action: a number or a schedule. With a temperature, by default 0.",
     )
     temperature: Schedule = Field(
         Constant(0.0),
@@ -67,10 +67,13 @@ class ExplorationConfig(AgentConfig):
         return data
 
 
-class TableConfig(AgentConfig):
-    initial_q: Any = Field(
-        0.0, frozen=True, description="The Q-values before any learning: a number, or an (S, A) array."
-    )
+class RowsConfig(AgentConfig):
     discretiser: Discretiser | None = Field(
         None, frozen=True, description="A `Discretiser`, which turns continuous observations into rows of the table."
+    )
+
+
+class TableConfig(RowsConfig):
+    initial_q: Any = Field(
+        0.0, frozen=True, description="The Q-values before any learning: a number, or an (S, A) array."
     )

@@ -1,4 +1,4 @@
-"""An agent's file of format 1, in today's form."""
+"""From an agent's file of format 1 to format 2."""
 
 import ast
 from typing import Any

@@ -7,8 +7,8 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 
 from rl_agents.jit.functions import CannotCompile
-from rl_agents.training.worlds.monitors import can_be_told
-from rl_agents.training.worlds.steppers import Arrival, autoreset_mode
+from rl_agents.training.envs.monitors import can_be_updated
+from rl_agents.training.envs.steppers import MaskedObservation, autoreset_mode
 from rl_envs import MDP, NoExactModel
 from rl_envs.env.layers import (
     COUNTING_WRAPPERS,
@@ -34,10 +34,17 @@ class KnownEnvs:
 
     def __init__(self, env: Any) -> None:
         self.is_sb3 = not isinstance(env, gym.Env | gym.vector.VectorEnv)
-        self.waits = isinstance(env, gym.vector.VectorEnv) and autoreset_mode(env) is AutoresetMode.NEXT_STEP
-        self.counters: list[tuple[Any, int | None]] = []  # wrappers that count episodes, and of which env; or of all
-        while isinstance(env, gym.vector.VectorWrapper) and is_one_of(env, COUNTING_WRAPPERS) and self.waits:
-            self.counters.append((env, None))
+        self.resets_next_step = isinstance(env, gym.vector.VectorEnv) and autoreset_mode(env) is AutoresetMode.NEXT_STEP
+        self.monitors: list[
+            tuple[Any, int | None]
+        ] = []  # each wrapper that counts episodes, with its env's index or None for all
+        while (
+            isinstance(env, gym.vector.VectorWrapper)
+            and is_one_of(env, COUNTING_WRAPPERS)
+            and self.resets_next_step
+            and can_be_updated(env)
+        ):
+            self.monitors.append((env, None))
             env = env.env
         self._vector = None if isinstance(env, gym.Env) else env
         self.is_native = isinstance(env, BaseVectorEnv)
@@ -57,7 +64,7 @@ class KnownEnvs:
         if any(self.recorders) and (self.is_native or not _record_alike(self.recorders)):
             raise CannotCompile("its envs record their regret in different ways")
         for index, part in enumerate(parts):
-            self.counters += [(each, index) for each in wrappers(part) if is_one_of(each, COUNTING_WRAPPERS)]
+            self.monitors += [(each, index) for each in wrappers(part) if is_one_of(each, COUNTING_WRAPPERS)]
 
     @property
     def name(self) -> str:
@@ -76,7 +83,7 @@ class KnownEnvs:
         else:
             states = [getattr(each, self._attribute, None) for each in self._bases]
             lengths = [each[0]._elapsed_steps if each else None for each in self._clocks]
-            waiting = vector._autoreset_envs.tolist() if self.waits else [False] * len(states)
+            waiting = vector._autoreset_envs.tolist() if self.resets_next_step else [False] * len(states)
         generators = [each.bit_generator.state for each in self.generators()]
         states = [None if each is None else np.asarray(each).tolist() for each in ([] if states is None else states)]
         return {"states": states, "lengths": lengths, "waiting": waiting, "generators": generators}
@@ -94,7 +101,7 @@ class KnownEnvs:
         for own, length in zip(self.recorders, lengths.tolist(), strict=True):
             for recorder in own:
                 recorder._steps = length
-        if self.waits:
+        if self.resets_next_step:
             vector._autoreset_envs = waiting.copy()
 
     def regret_tables(self) -> tuple[np.ndarray, np.ndarray]:
@@ -106,12 +113,21 @@ class KnownEnvs:
             own[0]._total = totals[index : index + 1]
         return self.recorders[0][0]._gaps, totals
 
-    def arrivals(self, states: Any) -> list[Arrival]:
+    def observations(self, states: Any) -> list[MaskedObservation]:
         """What the agent sees in these states."""
         if not isinstance(mdp := self.model, MDP):
             return [(np.array(state, np.float32), None) for state in states]
         has_mask = mdp.reachable & mdp.has_masks  # an episode's last state may look like one that goes on
         return [(mdp.observations[state], mdp.action_mask[state] if has_mask[state] else None) for state in states]
+
+
+def known_mdp(env: Any) -> MDP | None:
+    """The finite model that the env is known to follow, without any exploring."""
+    try:
+        model = None if env is None else KnownEnvs(env).model
+    except CannotCompile:
+        return None
+    return model if isinstance(model, MDP) else None
 
 
 def _record_alike(recorders: list[list[Any]]) -> bool:
@@ -127,19 +143,19 @@ def _name(model: MDP | Task) -> str:
 
 def _model_of(env: Any) -> MDP | Task:
     layers = list(wrappers(env))
-    counters = [each for each in layers if is_one_of(each, COUNTING_WRAPPERS)]
-    # A counter beneath ClipReward sees other rewards than the model has.
-    in_the_model = {"gymnasium.FlattenObservation", *["gymnasium.ClipReward"] * (not counters)}
+    monitors = [each for each in layers if is_one_of(each, COUNTING_WRAPPERS)]
+    # A monitor beneath ClipReward sees other rewards than the model has.
+    in_the_model = {"gymnasium.FlattenObservation", *["gymnasium.ClipReward"] * (not monitors)}
     for wrapper in layers:
         if not (
             is_one_of(wrapper, INERT_WRAPPERS | RECORDERS | in_the_model)
-            or (wrapper in counters and can_be_told(wrapper))
+            or (wrapper in monitors and can_be_updated(wrapper))
         ):
             raise CannotCompile(f"the wrapper {type(wrapper).__name__} must see every step")
-    for counter in counters + [each for each in layers if is_one_of(each, RECORDERS)]:
-        if time_limit(counter) != time_limit(env):
-            raise CannotCompile(f"{type(counter).__name__} is beneath the time limit, and does not see it")
-    if len(counters) > 1 and any(isinstance(each, gym.wrappers.RecordEpisodeStatistics) for each in counters[:-1]):
+    for monitor in monitors + [each for each in layers if is_one_of(each, RECORDERS)]:
+        if time_limit(monitor) != time_limit(env):
+            raise CannotCompile(f"{type(monitor).__name__} is beneath the time limit, and does not see it")
+    if len(monitors) > 1 and any(isinstance(each, gym.wrappers.RecordEpisodeStatistics) for each in monitors[:-1]):
         raise CannotCompile("RecordEpisodeStatistics reads what another wrapper has counted")
     if env.render_mode == "human":
         raise CannotCompile("every step is rendered")

@@ -1,0 +1,1 @@
+"""From observations to what an algorithm takes: a table's row (`rows`), or features (`features`)."""

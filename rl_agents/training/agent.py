@@ -9,19 +9,19 @@ from typing import IO, TYPE_CHECKING, Any, ClassVar, Self
 import gymnasium as gym
 import numpy as np
 
-from rl_agents.core.action_selection import behaviour_probabilities, greedy_probabilities
 from rl_agents.core.bound_schedules import STANDARD_SCHEDULES, Schedules
 from rl_agents.core.schedules import AnySchedule, Constant
 from rl_agents.jit.functions import is_ours
 from rl_agents.jit.structs import NUMBERS, Struct
 from rl_agents.offline.dataset import Dataset, check_is_data
 from rl_agents.planning.policies import draw_actions, redirected
+from rl_agents.training.changes import change_env, change_setting, configure, seed_generators
 from rl_agents.training.config import NETWORK_SETTINGS, AgentConfig
 from rl_agents.training.encoding.encoder import Encoder
 from rl_agents.training.encoding.features import FeatureEncoder, FlatSlots
-from rl_agents.training.envs.bookmarks import is_of_another_problem
 from rl_agents.training.episodes import EPISODES, STEPS
 from rl_agents.training.limits import NEVER
+from rl_agents.training.predicting import act_outside_training, probabilities_from_q
 from rl_agents.training.progress import Progress
 from rl_agents.training.signatures import document
 from rl_agents.training.spaces import Spaces, check_fits, spaces_of
@@ -60,6 +60,8 @@ class Agent(Struct):
 
     gamma: float
     env: Any
+    rng: np.random.Generator
+    predict_rng: np.random.Generator
     schedules: Schedules
     observation_encoder: Any  # from observations to rows or features, with their masks
     training_progress: Progress
@@ -93,8 +95,8 @@ class Agent(Struct):
             n_actions=int(spaces.action_space.n),
             training_progress=Progress(),
         )
-        self._configure({each: value for each, value in settings.items() if each not in unused} | spaces.saved_settings)
-        self._seed_generators()
+        configure(self, {each: value for each, value in settings.items() if each not in unused} | spaces.saved_settings)
+        seed_generators(self)
         self.driver: str | None = None
         self.driver_reason = "learn has not run yet"
         self._vec_env: Any = None
@@ -344,32 +346,16 @@ class Agent(Struct):
     ) -> tuple[np.ndarray, Any]:
         """With the second result of `predict`."""
         if self.predicts_by_acting(deterministic):
-            return np.eye(self.n_actions)[self._act_outside_training(batch, masks)], None
+            return np.eye(self.n_actions)[act_outside_training(self, batch, masks)], None
         if masks is not None and type(self).action_probabilities is Agent.action_probabilities:
             return self._masked_probabilities(batch, deterministic, masks), None
         return self.action_probabilities(batch, deterministic), None
 
     def _masked_probabilities(self, batch: Any, deterministic: bool, masks: np.ndarray) -> np.ndarray:
-        values = np.where(masks, self.action_values(batch), -np.inf)
-        if not (values.max(axis=1) < np.inf).all():
-            raise self.divergence_error()
-        if deterministic:
-            return greedy_probabilities(values)
-        schedules = self.schedules.epsilon, self.schedules.temperature
-        visits = 1 + (self._state_visits(batch) if any(each.counts_visits() for each in schedules) else 0)
-        epsilon, temperature = (np.reshape(each.at(self.num_timesteps, visits), (-1, 1)) for each in schedules)
-        return behaviour_probabilities(values, epsilon, temperature)
+        return probabilities_from_q(self, batch, deterministic, masks, self._state_visits)
 
     def _state_visits(self, batch: Any) -> Any:
         return 0
-
-    def _act_outside_training(self, batch: Any, masks: np.ndarray | None) -> list[int]:
-        training_rng, vars(self)["rng"] = self.rng, self.predict_rng
-        try:
-            with np.errstate(all="ignore"):
-                return [self.act(state, self.num_timesteps) for state in self.observation_encoder.states(batch, masks)]
-        finally:
-            vars(self)["rng"] = training_rng
 
     # The env, the settings and the file
 
@@ -383,22 +369,13 @@ class Agent(Struct):
         Args:
             env: An env, a vector env or an id, with the same spaces as before.
         """
-        env, progress = gym.make(env) if isinstance(env, str) else env, self.training_progress
-        check_fits(self, env)
-        progress.finish_round()
-        self.check_tables()
-        self.observation_encoder.read_env(env, self)
-        # An agent that has just been loaded knows its former env only by the bookmark.
-        is_another = is_of_another_problem(progress.bookmark, env) if self.env is None else env is not self.env
-        self._change(partial(self._set_env, env), partial(self._set_env, self.env), "env")
-        if is_another:
-            self._forget_env()
+        change_env(self, gym.make(env) if isinstance(env, str) else env)
 
     def get_env(self) -> Any:
         """The env. If SB3 is in use, a plain env comes wrapped as the `VecEnv` that its tools expect."""
         if not isinstance(self.env, gym.Env) or "stable_baselines3" not in sys.modules:
             return self.env
-        if self._vec_env is None:
+        if self._vec_env is None or self._vec_env.envs[0].env is not self.env:
             from stable_baselines3.common.monitor import Monitor
             from stable_baselines3.common.vec_env import DummyVecEnv
 
@@ -457,9 +434,7 @@ class Agent(Struct):
             return
         self.training_progress.finish_round()
         if name in self.Config.model_fields:
-            self._change_setting(name, value)
-        elif name == "env" and value is None:
-            self._set_env(None)
+            change_setting(self, name, value)
         elif name == "env":
             self.set_env(value)
         elif name in FIXED:
@@ -478,46 +453,6 @@ class Agent(Struct):
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(gamma={self.gamma}, num_timesteps={self.num_timesteps:,})"
-
-    def _change_setting(self, name: str, value: Any) -> None:
-        if self.Config.model_fields[name].frozen:
-            raise ValueError(f"{name} shapes what the agent stores, so it is fixed when the agent is made")
-        if name == "tensorboard_log" and self.training_progress.run is not None:
-            raise ValueError("tensorboard_log cannot be changed during a run; use set_logger")
-        before = {each: vars(self)[each] for each in self.Config.model_fields if each in vars(self)}
-        self._change(partial(self._configure, before | {name: value}), partial(self._configure, before), name)
-        if name == "seed" and value is not None:
-            self._seed_generators()
-
-    def _change(self, do: Callable[[], None], undo: Callable[[], None], name: str) -> None:
-        """If the algorithm refuses the change, the agent stays as it was."""
-        try:
-            do()
-            self._after_change(name)
-        except BaseException:
-            undo()
-            raise
-
-    def _after_change(self, name: str) -> None:
-        """Called when the "env", or a setting, is new. It rebuilds what `predict` derives from those."""
-
-    def _forget_env(self) -> None:
-        """Called when `set_env` leaves an env, to drop what is of use only there."""
-
-    def _set_env(self, env: Any) -> None:
-        vars(self).update(env=env, _vec_env=None)
-        self.training_progress.observations = None
-        self.training_progress.note_change(is_setting=True)
-
-    def _configure(self, settings: dict[str, Any]) -> None:
-        config = self.Config.checked(settings, f"{type(self).__name__} setting")
-        vars(self).update({name: value for name, value in config if name != "n_envs"})  # that follows from the env
-        self.bind_schedules()
-        self.training_progress.note_change(is_setting=True)
-
-    def _seed_generators(self) -> None:
-        """Separate streams: calling `predict` must not change the training, and the env uses the seed itself."""
-        self.rng, self.predict_rng = np.random.default_rng(self.seed).spawn(2)
 
     # What a run, or saving, calls. A family's base class overrides those that it needs.
 
@@ -562,6 +497,16 @@ class Agent(Struct):
             n_envs: How many envs run side by side.
         """
         return NEVER
+
+    def after_change(self, name: str) -> None:
+        """Rebuild what `predict` derives from a setting or the env, or refuse the change.
+
+        Args:
+            name: The setting that is new, or "env".
+        """
+
+    def forget_env(self) -> None:
+        """Drop what was of use only on the env that `set_env` has just left."""
 
     def refresh_caches(self) -> None:
         """Drop what was computed from arrays that the user may have edited in place. It follows every callback."""

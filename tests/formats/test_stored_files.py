@@ -1,12 +1,14 @@
 """Files of each format version, as the release that introduced it wrote them. Never write them again."""
 
 import shutil
+from fnmatch import fnmatch
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import rl_agents
+from rl_agents.training.storage import format_2
 from rl_agents.training.storage.agent_file import contents
 from rl_envs import MDP, get_mdp
 from rl_envs.utils.archive import read_archive
@@ -15,6 +17,14 @@ from tests.formats.cases import CASES, MORE_STEPS, ON_THE_MAZE, behaviour, corri
 HERE = Path(__file__).parent
 VERSIONS = [HERE / "1", HERE / "2"]
 MAZE = "LectureMaze-v0"
+# Caches and scratch space, a table of zeros that linear TD never used, and a model that is now in another form. That
+# nothing is lost with them shows in the agents going on as they did.
+NOT_HELD_AS_IT_WAS = [
+    *(f"Fast*:*.{name}" for name in ("activations", "done", "slopes", "gradients")),
+    *(f"Fast*:{name}" for name in ("drawn", "minibatch", "chances", "log_chances", "pulls", "repeats")),
+    *(f"{name}:q" for name in ("LinearTD", "GradientTD", "LSTD")),
+    *(f"MCTS:{name}" for name in ("thresholds", "targets")),
+]
 
 
 @pytest.mark.parametrize("folder", VERSIONS)
@@ -33,13 +43,14 @@ def test_an_agent_opens_whole_and_goes_on(path):
     held_header, held = contents(agent)
     ring, totals = arrays.pop("episodes.recent", []), arrays.pop("episodes.totals", [agent.num_episodes])  # format 1
     for name, array in arrays.items():
-        assert any(each.dtype == array.dtype and np.array_equal(each, array) for each in held.values()), name
+        is_held = any(each.shape == array.shape and each.tobytes() == array.tobytes() for each in held.values())
+        assert is_held or any(fnmatch(f"{path.stem}:{name}", pattern) for pattern in NOT_HELD_AS_IT_WAS), name
     assert agent.num_episodes == totals[0]
     for (gained, length), episode in zip(ring, agent.ep_info_buffer, strict=False):
         assert episode == {"r": gained, "l": length}
-    assert {name: value for name, value in header["settings"].items() if value is not None}.items() <= held_header[
-        "settings"
-    ].items()
+    unused = ["initial_q"] if f"{path.stem}:q" in NOT_HELD_AS_IT_WAS else []
+    settings = {name: value for name, value in header["settings"].items() if value is not None and name not in unused}
+    assert settings.items() <= held_header["settings"].items()
     assert agent.num_timesteps == header["progress"]["num_timesteps"]
     np.testing.assert_equal(held_header["progress"]["history"], header["progress"].get("history", []))
     assert agent.learn(10, reset_num_timesteps=False).predict(8)[0] in range(4)
@@ -121,3 +132,27 @@ def test_data_sets(name, env):
 def test_other_kinds_of_results(name, tmp_path):
     results = rl_agents.load_results(shutil.copytree(HERE / "2" / name, tmp_path / "results"))
     assert results.frame.to_csv(index=False) == (HERE / "2" / name / "results.csv").read_text()
+
+
+def names_in(state):
+    parts = {name: value["struct"] for name, value in state.items() if isinstance(value, dict) and "struct" in value}
+    return {*state, *(f"{name}.{part}" for name, struct in parts.items() for part in names_in(struct))}
+
+
+@pytest.mark.parametrize("path", sorted(HERE.glob("2/agents/*.zip")), ids=lambda path: path.stem)
+def test_renaming_an_attribute_does_not_change_the_files(path):
+    """If this fails after a renaming, add a line to rl_agents/training/storage/names.py."""
+    kind, (header, arrays) = getattr(rl_agents, path.stem), read_archive(path, "agent")
+    format_2.migrate(kind, header, arrays)
+    assert names_in(contents(kind(MAZE, compiled=False).learn(0))[0]["state"]) == names_in(header["state"])
+
+
+def test_a_subclass_may_use_a_name_that_files_have_for_its_parents_state(tmp_path):
+    class WithQ(rl_agents.Reinforce):
+        def init(self):
+            rl_agents.Reinforce.init(self)
+            self.q = np.full(self.logits.shape, 7.0)
+
+    WithQ(MAZE, initial_q=3).save(tmp_path / "agent")
+    loaded = WithQ.load(tmp_path / "agent", initial_q=0)
+    assert (loaded.logits.mean(), loaded.q.mean()) == (3, 7)

@@ -289,7 +289,7 @@ class FastPPO(NetworkAgent):
         """
         return self.outputs(self.critic, observations)[:, 0]
 
-    def _forget_env(self) -> None:
+    def forget_env(self) -> None:
         self.filled[0] = 0  # PPO is on-policy, so steps from another env would bias its next update
 
     def _schedules(self) -> dict[str, Any]:

@@ -55,7 +55,7 @@ class FittedQIteration(Agent):
 
     def init(self) -> None:
         import_extra("sklearn.ensemble", "FittedQIteration")
-        self._after_change("epsilon")
+        self.after_change("epsilon")
         self.fit_seed, self.size = int(self.rng.integers(2**31)), 0
         vars(self).update(dict.fromkeys(COLUMNS, np.empty(0)))  # the first `size` rows of each are in use
         # The first transition sets this. An agent that was saved before there were stages thus keeps its answers.
@@ -93,7 +93,7 @@ class FittedQIteration(Agent):
         slots = self.observation_encoder.slots_for_batch(as_batch(self.observation_space, observations)[0])
         return self._predict(self._fitted("latest", self.size), slots.values)
 
-    def _after_change(self, name: str) -> None:
+    def after_change(self, name: str) -> None:
         if self.schedules.epsilon.counts_visits() or self.schedules.temperature.counts_visits():
             raise ValueError("FittedQIteration counts no visits, so it cannot explore by RobbinsMonro")
 

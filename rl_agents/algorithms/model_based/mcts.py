@@ -52,7 +52,7 @@ class MCTS(TabularAgent):
         if self.env is not None:
             self._read_model()
 
-    def _after_change(self, name: str) -> None:
+    def after_change(self, name: str) -> None:
         if name == "env":
             self._read_model()
         self._searched = set()

@@ -131,7 +131,7 @@ class Planner(Agent):
         times *= True if episode_start is None else np.logical_not(episode_start)
         return np.eye(self.n_actions)[plan[times.clip(max=len(plan) - 1), self.rows(batch)]], times + 1
 
-    def _after_change(self, name: str) -> None:
+    def after_change(self, name: str) -> None:
         if name == "env" or name in PLANNED_WITH:
             self._plan()
 

@@ -43,7 +43,7 @@ class OptimisticAgent(TabularAgent):
     def before_learning(self) -> None:
         self._use_bounds(Bounds(self, self.bounds))
 
-    def _after_change(self, name: str) -> None:
+    def after_change(self, name: str) -> None:
         if name == "env":
             self._use_bounds(Bounds(self))
 

@@ -34,7 +34,7 @@ class OptimisticQLearning(TabularAgent):
         if self.env is not None:
             self._use_bounds(Bounds(self, self.bounds))
 
-    def _after_change(self, name: str) -> None:
+    def after_change(self, name: str) -> None:
         if name in ("env", "gamma"):
             self._use_bounds(Bounds(self, None if name == "env" else self.bounds))
 

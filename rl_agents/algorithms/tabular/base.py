@@ -133,7 +133,7 @@ class TabularAgent(Agent):
         return Diverged(f"{super().divergence_error()}{hint * self.observation_encoder.has_masks}")
 
     def history_columns(self) -> dict[str, float]:
-        return table_columns(self.visits, self._q_error())
+        return table_columns(self.visits, _q_error(self))
 
     def _make_encoder(self, saved: dict[str, Any] | None) -> RowEncoder:
         if type(self).update is Agent.update:
@@ -154,20 +154,22 @@ class TabularAgent(Agent):
     def _state_visits(self, batch: Any) -> np.ndarray:
         return self.visits[self.observation_encoder.rows(batch)].sum(axis=1)
 
-    def _q_error(self) -> float:
-        """The largest distance from the true Q, over the pairs that can be reached; NaN where that is not known."""
-        cache = self.training_progress.history.cache
-        if "true_q" not in cache:
-            cache["true_q"] = self._true_values()
-        places, truth = cache["true_q"]
-        return float(np.abs(self.q[places] - truth).max()) if len(truth) else np.nan
 
-    def _true_values(self) -> tuple[Any, np.ndarray]:
-        with contextlib.suppress(NoExactModel, PlanningError):
-            mdp = get_mdp(self.env) if self.observation_space.shape == () else known_mdp(self.env)
-            if mdp and not (mdp.look_alikes.any() or self.discretiser):
-                rows = self.observation_encoder.rows_of_model(mdp)
-                if rows is not None and (true_q := self.true_q(mdp)) is not None:
-                    states, actions = np.nonzero(mdp.action_mask & mdp.reachable[:, None])
-                    return (rows[states], actions), true_q[states, actions]
-        return (), np.empty(0)
+def _q_error(agent: TabularAgent) -> float:
+    """The largest distance from the true Q, over the pairs that can be reached; NaN where that is not known."""
+    cache = agent.training_progress.history.cache
+    if "true_q" not in cache:
+        cache["true_q"] = _true_values(agent)
+    places, truth = cache["true_q"]
+    return float(np.abs(agent.q[places] - truth).max()) if len(truth) else np.nan
+
+
+def _true_values(agent: TabularAgent) -> tuple[Any, np.ndarray]:
+    with contextlib.suppress(NoExactModel, PlanningError):
+        mdp = get_mdp(agent.env) if agent.observation_space.shape == () else known_mdp(agent.env)
+        if mdp and not (mdp.look_alikes.any() or agent.discretiser):
+            rows = agent.observation_encoder.rows_of_model(mdp)
+            if rows is not None and (true_q := agent.true_q(mdp)) is not None:
+                states, actions = np.nonzero(mdp.action_mask & mdp.reachable[:, None])
+                return (rows[states], actions), true_q[states, actions]
+    return (), np.empty(0)

@@ -182,9 +182,9 @@ def test_the_defaults_and_the_first_weights(ours, theirs):
             lambda seed: theirs("MlpPolicy", "FrozenLake-v1", seed=seed),
         )
     )
-    assert ours.from_sb3(own[0]).config.model_dump(exclude={"policy_kwargs"}) == ours(
-        "FrozenLake-v1", seed=0
-    ).config.model_dump(exclude={"policy_kwargs"})
+    taken, given = ours.from_sb3(own[0]), ours("FrozenLake-v1", seed=0)
+    names = [name for name, field in ours.Config.model_fields.items() if not field.exclude and name != "policy_kwargs"]
+    assert [getattr(taken, name) for name in names] == [getattr(given, name) for name in names]
     assert (str(converted[0].policy), converted[0].policy.optimizer.defaults) == (
         str(own[0].policy),
         own[0].policy.optimizer.defaults,

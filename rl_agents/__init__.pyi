@@ -49,7 +49,7 @@ from .evaluation import (
 )
 from .evaluation.linear_values import best_fit as best_fit, td_fixed_point as td_fixed_point
 from .evaluation.regret import RecordRegret as RecordRegret
-from .experiments.comparing import (
+from .experiments.comparison import (
     RunsFailed as RunsFailed,
     Tuning as Tuning,
     compare as compare,
@@ -59,9 +59,9 @@ from .experiments.comparing import (
 from .experiments.presets import preset as preset
 from .experiments.results import Results as Results, load_results as load_results
 from .jit.structs import Struct as Struct
-from .offline.collecting import collect as collect
+from .offline.collection import collect as collect
 from .offline.dataset import Dataset as Dataset
-from .offline.estimating import (
+from .offline.value_estimates import (
     PoorEstimate as PoorEstimate,
     ValueEstimate as ValueEstimate,
     estimate_value as estimate_value,

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from rl_agents.checking.recording import OBSERVATIONS
+from rl_agents.checking.probe_envs import OBSERVATIONS
 from rl_agents.checking.report import AgentCheck, causes, report_of
 from rl_agents.checking.rounds import DEFAULT_STEPS, examine
-from rl_agents.checking.running import TrialRunner
 from rl_agents.checking.trainers import trainer_of
+from rl_agents.checking.trial_runner import TrialRunner
 from rl_agents.experiments.workers import check_workers
 from rl_envs.utils.arguments import check_count, check_name
 

@@ -14,11 +14,11 @@ from rl_agents.adapters import Greedy, Policy, objective_for
 from rl_agents.adapters.critics import read_critic, split_critic
 from rl_agents.adapters.greedy import is_module
 from rl_agents.adapters.policy import NoAction, WrongAnswer
+from rl_agents.checking.probe_envs import ProbeEnv, Record, Runaway
 from rl_agents.checking.probes import GAMMA, PROBES, Probe
-from rl_agents.checking.recording import ProbeEnv, Record, Runaway
 from rl_agents.checking.trainers import Trainer
 from rl_agents.evaluation.scored_env import ScoredEnv
-from rl_agents.experiments.training import one_thread
+from rl_agents.experiments.single_run import one_thread
 from rl_agents.planning import Discounted
 from rl_envs import MDP
 from rl_envs.extraction.generators import global_generators

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from rl_agents.adapters import is_sb3_class
-from rl_agents.experiments.making import located
+from rl_agents.experiments.env_maker import located
 from rl_agents.experiments.registry import find_agent, known_agents
 from rl_envs.utils.archive import read_archive
 

@@ -11,7 +11,7 @@ import typer
 from rl_agents import planning
 from rl_agents.cli.assignments import assigned
 from rl_agents.cli.envs import named_env
-from rl_agents.cli.solving import check_animation, show_solution, write_animation
+from rl_agents.cli.solve_command import check_animation, show_solution, write_animation
 from rl_agents.experiments.registry import known_agents
 from rl_agents.planning.objectives import CRITERIA, objective_of
 from rl_envs import tabulate
@@ -70,7 +70,7 @@ def compare(
     statistic: Statistic = "mean",
 ) -> None:
     """Train agents on envs, and show how far each is from the optimum. Finished runs are not done again."""
-    from rl_agents.experiments import comparing, spec
+    from rl_agents.experiments import comparison, spec
     from rl_agents.experiments.toml_files import read_file
 
     _check_statistic(statistic)
@@ -102,8 +102,10 @@ def compare(
     data |= {key: value for key, value in given.items() if value is not None}
     command = shlex.join(["exact-rl", *sys.argv[1:]]) + (f"\n\n# {file}\n{text}" if file else "")
     try:
-        results = comparing.run(data, command, file, out=out, workers=workers, scheduler=scheduler, statistic=statistic)
-    except comparing.RunsFailed as error:
+        results = comparison.run(
+            data, command, file, out=out, workers=workers, scheduler=scheduler, statistic=statistic
+        )
+    except comparison.RunsFailed as error:
         _show(error.results, statistic)
         _fail(error)
     except KeyboardInterrupt:
@@ -165,11 +167,11 @@ def play(
     max_states: MaxStates = None,
 ) -> None:
     """Play an episode, with the arrow keys or with actions from a pipe, and see what each move costs."""
-    from rl_agents.cli import playing
+    from rl_agents.cli import play_command
 
     objective, made = objective_of(gamma), named_env(env, option or [])
     twin = tabulate(made, ignore=ignore or [], max_states=max_states)
-    playing.play(env, playing.Game(made, twin, objective, seed))
+    play_command.play(env, play_command.Game(made, twin, objective, seed))
 
 
 @app.command()
@@ -200,21 +202,21 @@ def evaluate(
     max_states: MaxStates = None,
 ) -> None:
     """Score a saved agent or a policy table. SB3's files hold pickles, which run code: give only those you trust."""
-    from rl_agents.cli import evaluating
+    from rl_agents.cli import evaluate_command
 
     objective_of(gamma, horizon, criterion)  # to refuse bad ones before the work
     if not file.exists() and Path(f"{file}.zip").is_file():  # `save` adds the suffix
         file = Path(f"{file}.zip")
-    is_agent = agent is not None or evaluating.is_agent_file(file)
+    is_agent = agent is not None or evaluate_command.is_agent_file(file)
     if is_agent and (q_values or by_number is not None):
         raise ValueError("--q-values, --names and --numbers are for a table, not for a saved agent")
     made, exploring = named_env(env, option or []), {"ignore": ignore or [], "max_states": max_states}
     if is_agent:
-        policy, scored_on = evaluating.saved_agent(file, agent, made, exploring)
+        policy, scored_on = evaluate_command.saved_agent(file, agent, made, exploring)
     else:
-        policy, scored_on = evaluating.saved_table(file, made, exploring, q_values, by_number)
+        policy, scored_on = evaluate_command.saved_table(file, made, exploring, q_values, by_number)
     terms = {"gamma": gamma, "horizon": horizon, "criterion": criterion}
-    evaluating.show_score(file, env, policy, scored_on, terms, deterministic, diagnose)
+    evaluate_command.show_score(file, env, policy, scored_on, terms, deterministic, diagnose)
 
 
 @app.command()
@@ -232,7 +234,7 @@ def check(
     workers: Annotated[int | None, typer.Option(help="Local processes.  [default: one per core]")] = None,
 ) -> None:
     """Look for bugs in training code. Exit status: 0 passed, 1 likely bugs, 2 not checked, 3 undecided."""
-    from rl_agents.cli.checking import run_check
+    from rl_agents.cli.check_command import run_check
 
     how = {"observation": observation, "total_timesteps": steps, "seed": seed, "allow": allow or (), "workers": workers}
     raise typer.Exit(run_check(name, setting or [], how))

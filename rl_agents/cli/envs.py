@@ -3,7 +3,7 @@
 from typing import Any
 
 from rl_agents.cli.assignments import assigned
-from rl_agents.experiments.making import EnvMaker, located
+from rl_agents.experiments.env_maker import EnvMaker, located
 from rl_agents.experiments.registry import find_env
 from rl_envs import MDP
 from rl_envs.utils.arguments import check_name

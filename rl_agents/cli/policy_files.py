@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rl_agents.experiments.making import located
+from rl_agents.experiments.env_maker import located
 from rl_envs.utils.files import read_text
 
 MAX_BYTES = 100_000_000

@@ -7,7 +7,7 @@ import numpy as np
 
 from rl_agents.cli.policy_files import Row
 from rl_agents.cli.words import ActionWords, StateWords, spelling
-from rl_agents.experiments.making import located
+from rl_agents.experiments.env_maker import located
 from rl_envs.model.frames import numbers_in
 
 NO_ACTION = {"", "-", "-1", ".", "·", "_", "#", "*", "x", "g", "h", "t", "none", "nan", "na", "n/a", "goal", "hole"}

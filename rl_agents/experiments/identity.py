@@ -20,12 +20,12 @@ from rl_envs.extraction.fingerprint import Fingerprint
 ROOT = Path(rl_envs.__file__).parents[1]
 # The code that trains or scores. Pictures, reports, the command and the bookkeeping of experiments are not.
 OWN_CODE = (
-    *(f"rl_envs/{folder}/*.py" for folder in ("utils", "model", "env", "extraction", "problems")),
+    *(f"rl_envs/{folder}/*.py" for folder in ("utils", "model", "env", "internals", "extraction", "problems")),
     *(
         f"rl_agents/{folder}/**/*.py"
         for folder in ("jit", "core", "nn", "planning", "adapters", "evaluation", "offline", "training", "algorithms")
     ),
-    *(f"rl_agents/experiments/{name}.py" for name in ("making", "setups", "training")),
+    *(f"rl_agents/experiments/{name}.py" for name in ("env_maker", "setups", "single_run")),
     "rl_envs/rendering/pixels.py",  # for image observations
 )
 ONLY_EXPLAINS = ("checking.py", "diagnosis.py", "display.py", "notebooks.py")

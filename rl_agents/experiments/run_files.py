@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rl_agents.experiments.inputs import MISSING, content_hash
-from rl_agents.experiments.training import Run
+from rl_agents.experiments.single_run import Run
 from rl_envs.utils.archive import DamagedFile, read_archive, write_archive
 from rl_envs.utils.files import atomic_write
 

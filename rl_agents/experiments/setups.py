@@ -13,7 +13,7 @@ from rl_agents.algorithms.deep.sb3_models import for_sb3
 from rl_agents.algorithms.model_based.planner import Planner
 from rl_agents.core.config import Settings
 from rl_agents.core.schedules import Schedule
-from rl_agents.experiments.making import EnvMaker
+from rl_agents.experiments.env_maker import EnvMaker
 from rl_agents.planning import Objective
 from rl_agents.training.agent import Agent
 from rl_envs.utils.arguments import check_count, check_name

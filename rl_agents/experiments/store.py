@@ -11,7 +11,7 @@ import filelock
 
 from rl_agents.experiments.inputs import content_hash
 from rl_agents.experiments.run_files import StoredRun, read_runs, write_runs
-from rl_agents.experiments.training import Failure, Run
+from rl_agents.experiments.single_run import Failure, Run
 from rl_envs import MDP
 from rl_envs.utils.archive import FORMAT_VERSION, DamagedFile, check_format, read_archive
 from rl_envs.utils.files import PathLike, atomic_write

@@ -7,7 +7,7 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from rl_agents.experiments.making import located
+from rl_agents.experiments.env_maker import located
 from rl_agents.experiments.spec import Experiment
 from rl_envs.utils.files import PathLike, read_text
 

@@ -17,10 +17,10 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from rl_agents.algorithms.deep.fast_dqn import FastDQN
 from rl_agents.algorithms.deep.fast_ppo import FastPPO
 from rl_agents.core.search import SearchRange, ranges_of
-from rl_agents.experiments.making import located
-from rl_agents.experiments.preparing import Plan, prepare, preset_for, replaces_epsilon
+from rl_agents.experiments.dispatch import do_runs, placed
+from rl_agents.experiments.env_maker import located
+from rl_agents.experiments.plan import Plan, prepare, preset_for, replaces_epsilon
 from rl_agents.experiments.registry import find_agent
-from rl_agents.experiments.running import do_runs, placed
 from rl_agents.experiments.spec import AgentChoice, EnvChoice, Experiment
 from rl_agents.experiments.store import Store
 from rl_agents.training.reporting import progress_console

@@ -1,7 +1,7 @@
 """Planning: values and policies from a known model, right to a stated bound or refused with the reason."""
 
 from rl_agents.planning.approximate import Aggregation, LinearFit, Regression, approximate_value_iteration
-from rl_agents.planning.difficulty import Hardness, hardness
+from rl_agents.planning.hardness_measures import Hardness, hardness
 from rl_agents.planning.objectives import Average, Discounted, FiniteHorizon, Objective, Total
 from rl_agents.planning.operators import (
     evaluation_operator,

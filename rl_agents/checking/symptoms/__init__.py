@@ -5,7 +5,7 @@ at its first symptom, and the later groups count only if the earlier ones have n
 """
 
 from rl_agents.checking.probes import REWARDS
-from rl_agents.checking.symptoms import conduct, endings, future, rewards, seeding, values
+from rl_agents.checking.symptoms import endings, env_usage, future, rewards, seeding, values
 from rl_agents.checking.symptoms.symptom import (
     LONG_RUN,
     Doubt,
@@ -32,13 +32,13 @@ BASIC_TESTS = (
 
 
 def symptoms_of(trials: Trials) -> list[Symptom]:
-    found = first_of(trials, *conduct.FATAL)
+    found = first_of(trials, *env_usage.FATAL)
     if found:
         return found
     seeds = first_of(trials, *seeding.TESTS)
     if found := first_of(trials, *BASIC_TESTS):
         return seeds + found
-    for tests in ((*conduct.ACTING_TESTS, *future.TESTS), endings.TERMINATION_TESTS, endings.TRUNCATION_TESTS):
+    for tests in ((*env_usage.ACTING_TESTS, *future.TESTS), endings.TERMINATION_TESTS, endings.TRUNCATION_TESTS):
         found += first_of(trials, *tests)
     return seeds + (found or first_of(trials, endings.misvalues_the_time_limit))
 

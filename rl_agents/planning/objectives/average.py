@@ -12,7 +12,7 @@ from rl_agents.planning.objectives.stationary import Stationary
 from rl_agents.planning.problem import PlanningError, Problem, TooSlow
 from rl_agents.planning.proving.greedy import Greedy, masked, optimal_actions
 from rl_agents.planning.proving.long_run import TIED, LongRun, best_gains, gain_changes, multichain_policy_iteration
-from rl_agents.planning.proving.precise import SAFETY, Backup, Precise, backup
+from rl_agents.planning.proving.residuals import SAFETY, Backup, Precise, backup
 from rl_agents.planning.proving.total import Search, total_optimum
 from rl_agents.planning.request import DEFAULT_TOL, Request, largest
 from rl_agents.planning.solution import Solution, Values

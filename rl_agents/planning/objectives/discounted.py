@@ -12,13 +12,13 @@ from rl_agents.planning.objectives.stationary import Stationary
 from rl_agents.planning.operators import q_from_v
 from rl_agents.planning.problem import Problem
 from rl_agents.planning.proving.greedy import Greedy, discounted_error, masked, proved_greedy
-from rl_agents.planning.proving.linear import SMALL_STATES, PolicySystem
+from rl_agents.planning.proving.linear_system import SMALL_STATES, PolicySystem
 from rl_agents.planning.proving.policy_iteration import best_rows, policy_iteration
-from rl_agents.planning.proving.precise import SAFETY, Precise, backup
+from rl_agents.planning.proving.residuals import SAFETY, Precise, backup
 from rl_agents.planning.request import DEFAULT_TOL, Request
 from rl_agents.planning.solution import Solution, Values
 from rl_agents.planning.textbook.soft import soft_policy_iteration
-from rl_agents.planning.textbook.sweeping import error_against, sweep
+from rl_agents.planning.textbook.sweeps import error_against, sweep
 from rl_agents.planning.textbook.value_iteration import iterative_evaluation, sweeps_of
 from rl_agents.planning.tuned.modified_policy_iteration import FEW_STATES, Shape, estimate, shape_of
 from rl_envs.model import MDP

@@ -8,7 +8,7 @@ import numpy as np
 
 from rl_agents.planning.objectives.objective import Objective, Shortfall
 from rl_agents.planning.operators import average, greedy_policy, q_from_v, softmax_policy
-from rl_agents.planning.proving.precise import EPS
+from rl_agents.planning.proving.residuals import EPS
 from rl_agents.planning.request import Request, check_kept, distance, largest
 from rl_agents.planning.solution import Solution, Values
 from rl_agents.planning.textbook.horizon import MAX_HORIZON, backward_induction, policy_returns, rounding_per_step

@@ -11,11 +11,11 @@ from rl_agents.planning.operators import greedy_policy, q_from_v
 from rl_agents.planning.policies import policy_table
 from rl_agents.planning.problem import PlanningError
 from rl_agents.planning.proving.greedy import Greedy
-from rl_agents.planning.proving.linear import SMALL_STATES
+from rl_agents.planning.proving.linear_system import SMALL_STATES
 from rl_agents.planning.request import DEFAULT_TOL, Request, check_kept, distance
 from rl_agents.planning.solution import Solution, Values
 from rl_agents.planning.textbook.policy_iteration import policy_iteration
-from rl_agents.planning.textbook.sweeping import error_against
+from rl_agents.planning.textbook.sweeps import error_against
 from rl_envs.model import MDP
 
 

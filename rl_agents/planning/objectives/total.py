@@ -13,14 +13,14 @@ from rl_agents.planning.operators import greedy_policy, q_from_v
 from rl_agents.planning.problem import PlanningError, Problem
 from rl_agents.planning.proving.graphs import ending_policy, paths_to
 from rl_agents.planning.proving.greedy import Greedy, masked, optimal_actions, proved_greedy, with_infinite
-from rl_agents.planning.proving.infinite import check_start, free_loops
-from rl_agents.planning.proving.linear import SMALL_STATES, PolicySystem
-from rl_agents.planning.proving.precise import Precise, backup
+from rl_agents.planning.proving.linear_system import SMALL_STATES, PolicySystem
+from rl_agents.planning.proving.loops import check_start, free_loops
+from rl_agents.planning.proving.residuals import Precise, backup
 from rl_agents.planning.proving.total import Search, ending_values, total_optimum, total_values
 from rl_agents.planning.request import DEFAULT_TOL, Request
 from rl_agents.planning.solution import Solution, Values
 from rl_agents.planning.textbook.soft import soft_policy_iteration
-from rl_agents.planning.textbook.sweeping import error_against, sweep
+from rl_agents.planning.textbook.sweeps import error_against, sweep
 from rl_agents.planning.textbook.value_iteration import iterative_evaluation, sweeps_of
 from rl_agents.planning.tuned.layout import LONG_EPISODE
 from rl_agents.planning.tuned.modified_policy_iteration import estimate, patient_guess, shape_of

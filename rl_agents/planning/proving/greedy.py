@@ -7,7 +7,7 @@ import numpy as np
 from rl_agents.jit.compiling import compiled, inlined
 from rl_agents.planning.problem import Problem
 from rl_agents.planning.proving.graphs import follow_the_informed
-from rl_agents.planning.proving.precise import EPS, SAFETY, Backup, Precise, backed_up, backup
+from rl_agents.planning.proving.residuals import EPS, SAFETY, Backup, Precise, backed_up, backup
 from rl_envs.model import MDP
 
 MODEL_ROUNDING = 16 * EPS  # 1/3 and (1 - 1/3) / 2 differ in float64; actions that differ by so little are tied

@@ -11,10 +11,10 @@ import numpy as np
 from rl_agents.planning.problem import Problem, read_only
 from rl_agents.planning.proving.graphs import end_components
 from rl_agents.planning.proving.greedy import MODEL_ROUNDING
-from rl_agents.planning.proving.infinite import Merging
-from rl_agents.planning.proving.linear import PolicySystem
+from rl_agents.planning.proving.linear_system import PolicySystem
+from rl_agents.planning.proving.loops import Merging
 from rl_agents.planning.proving.policy_iteration import best_rows, last_of
-from rl_agents.planning.proving.precise import EPS, SAFETY, Precise, backup
+from rl_agents.planning.proving.residuals import EPS, SAFETY, Precise, backup
 from rl_agents.planning.proving.total import Search, ending_values, total_optimum
 
 LEVELS = "gains", "bias", "earliness"

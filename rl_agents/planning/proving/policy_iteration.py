@@ -9,8 +9,8 @@ import numpy as np
 from rl_agents.jit.compiling import compiled
 from rl_agents.planning.problem import PlanningError, Problem, TooSlow
 from rl_agents.planning.proving.graphs import ends_from, paths_to
-from rl_agents.planning.proving.linear import PolicySystem
-from rl_agents.planning.proving.precise import Backup, Precise, backup
+from rl_agents.planning.proving.linear_system import PolicySystem
+from rl_agents.planning.proving.residuals import Backup, Precise, backup
 
 Each = TypeVar("Each")
 MAX_IMPROVEMENTS = 100_000

@@ -8,11 +8,11 @@ import numpy as np
 
 from rl_agents.planning.problem import PlanningError, Problem, TooSlow
 from rl_agents.planning.proving.graphs import ending_policy, paths_to, surely_reaching
-from rl_agents.planning.proving.infinite import Endless, Merging, endless, free_loops, infinite_values, levels
-from rl_agents.planning.proving.linear import SMALL_STATES, PolicySystem
-from rl_agents.planning.proving.patient import patient_optimum, patient_values
+from rl_agents.planning.proving.high_precision import patient_optimum, patient_values
+from rl_agents.planning.proving.linear_system import SMALL_STATES, PolicySystem
+from rl_agents.planning.proving.loops import Endless, Merging, endless, free_loops, infinite_values, levels
 from rl_agents.planning.proving.policy_iteration import Round, policy_iteration
-from rl_agents.planning.proving.precise import EPS, SAFETY, Precise
+from rl_agents.planning.proving.residuals import EPS, SAFETY, Precise
 
 ENOUGH_DIGITS = 1e-12  # of the values: a wider bound calls for the patient proof
 UNSEEN = 1e-18  # of the values: on a large model, smaller gains are not chased

@@ -8,7 +8,7 @@ import numpy as np
 from rl_agents.jit.compiling import compiled
 from rl_agents.planning.operators import optimality_operator, q_from_v, soft_maximum
 from rl_agents.planning.problem import PlanningError, Problem
-from rl_agents.planning.proving.precise import EPS
+from rl_agents.planning.proving.residuals import EPS
 from rl_envs.model import MDP
 
 MAX_HORIZON = 1_000_000

@@ -5,8 +5,8 @@ import numpy as np
 from rl_agents.planning.operators import average, soft_maximum, softmax_policy
 from rl_agents.planning.problem import PlanningError, Problem, TooSlow
 from rl_agents.planning.proving.greedy import Greedy, masked, optimal_actions
-from rl_agents.planning.proving.linear import PolicySystem
-from rl_agents.planning.proving.precise import EPS, SAFETY, Precise, backup
+from rl_agents.planning.proving.linear_system import PolicySystem
+from rl_agents.planning.proving.residuals import EPS, SAFETY, Precise, backup
 from rl_agents.planning.request import Request, largest
 from rl_envs.model import MDP
 

@@ -1,4 +1,4 @@
-"""The sweeping methods as textbooks state them. Each yields its iterates for ever; `sweeping` decides when to stop."""
+"""The sweeping methods as textbooks state them. Each yields its iterates for ever; `sweeps` decides when to stop."""
 
 from collections.abc import Iterator
 

@@ -5,7 +5,7 @@ import numpy as np
 from rl_agents.jit.compiling import cached, compiled, inlined
 from rl_agents.planning.problem import Problem
 from rl_agents.planning.proving.elimination import Chain, Factors, chain_of, factorise, summed
-from rl_agents.planning.proving.precise import EPS
+from rl_agents.planning.proving.residuals import EPS
 from rl_agents.planning.tuned.layout import BLOCK, LEAST_WIDTH, Blocks, Packed, Policy, as_it_is
 
 EVALUATIONS, MAX_EVALUATIONS = 10, 40  # cheap sweeps of the greedy policy after each full one: Gauss-Seidel, Jacobi

@@ -9,9 +9,9 @@ from enum import IntEnum
 import numpy as np
 
 from rl_agents.planning.problem import Problem
-from rl_agents.planning.proving.linear import SMALL_STATES
+from rl_agents.planning.proving.linear_system import SMALL_STATES
 from rl_agents.planning.proving.policy_iteration import best_rows, last_of, policy_iteration
-from rl_agents.planning.proving.precise import Precise, backup
+from rl_agents.planning.proving.residuals import Precise, backup
 from rl_agents.planning.tuned import kernels, layout
 
 OnRounds = Callable[[np.ndarray], None]  # gets their residuals

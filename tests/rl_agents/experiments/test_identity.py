@@ -36,7 +36,7 @@ def unused():
     "script.py": """
 import functools
 from lab.agent import Mine
-from rl_agents.experiments import preparing, spec
+from rl_agents.experiments import plan, spec
 from rl_envs import MDP
 
 SIZE, SEEDS = 1, 1
@@ -52,7 +52,7 @@ class Agent(Mine):
 
 mdp = MDP.from_function(lambda state, action: [(1, state, 0, True)], frozenset("abcdef"), 1)
 experiment = {"envs": mdp, "agents": {"name": Agent, "settings": {"data": {"files": ["table.txt"]}}}, "seeds": SEEDS}
-print(*preparing.prepare(spec.Experiment.checked(experiment), "").parcels)
+print(*plan.prepare(spec.Experiment.checked(experiment), "").parcels)
 """,
 }
 MINE = """

@@ -12,7 +12,7 @@ from hypothesis import given, strategies as st
 from rl_agents import PlanningError, diagnose, evaluate, policy_values, solve
 from rl_agents.planning import METHODS
 from rl_agents.planning.problem import TooSlow
-from rl_agents.planning.proving.linear import PolicySystem
+from rl_agents.planning.proving.linear_system import PolicySystem
 from rl_envs import MDP, get_mdp
 from rl_envs.strategies import mdps, policies
 from tests.oracles import assert_within, exact_candidates, exact_optimum, exact_values

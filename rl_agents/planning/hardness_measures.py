@@ -14,7 +14,7 @@ from rl_agents.planning.policies import presences, uniform_policy
 from rl_agents.planning.problem import Problem, read_only
 from rl_agents.planning.proving.graphs import components
 from rl_agents.planning.proving.policy_iteration import best_rows
-from rl_agents.planning.proving.precise import Precise, backup
+from rl_agents.planning.proving.residuals import Precise, backup
 from rl_agents.planning.proving.total import Search, total_optimum
 from rl_agents.planning.ranges import episode_range
 from rl_agents.planning.request import check_kept

@@ -11,7 +11,7 @@ import numpy as np
 from rl_agents.jit.compiling import compiled, inlined
 from rl_agents.planning.problem import Problem
 from rl_agents.planning.proving.elimination import Factors, gathered
-from rl_agents.planning.proving.precise import add, add_product
+from rl_agents.planning.proving.residuals import add, add_product
 
 LIMB_BITS, LOWEST_BIT = 48, -1_000
 ENOUGH = 2.0**115  # times a unit: the limbs from there on cannot change two floats

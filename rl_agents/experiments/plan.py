@@ -14,13 +14,13 @@ import numpy as np
 from rl_agents.algorithms.deep.base import NetworkAgent
 from rl_agents.evaluation import Scorer
 from rl_agents.evaluation.regret import gaps_by_steps_left
+from rl_agents.experiments.env_maker import EnvMaker, frozen, located
 from rl_agents.experiments.identity import identify
-from rl_agents.experiments.making import EnvMaker, frozen, located
+from rl_agents.experiments.payloads import pack
 from rl_agents.experiments.presets import preset
 from rl_agents.experiments.registry import find_agent, find_env
 from rl_agents.experiments.scores import score_ranges
 from rl_agents.experiments.setups import Setup
-from rl_agents.experiments.shipping import pack
 from rl_agents.experiments.spec import AgentChoice, EnvChoice, Experiment, shown
 from rl_agents.jit.functions import is_ours
 from rl_agents.planning import PlanningError, optimum, policy_values

@@ -12,10 +12,10 @@ import numpy as np
 from rl_agents.planning.problem import Problem, TooSlow
 from rl_agents.planning.proving.elimination import Factors, summed
 from rl_agents.planning.proving.graphs import components, end_components, ending_policy
-from rl_agents.planning.proving.linear import PolicySystem
+from rl_agents.planning.proving.limbs import Wide, add_solution, advantages
+from rl_agents.planning.proving.linear_system import PolicySystem
 from rl_agents.planning.proving.policy_iteration import NeverEnds, best_rows, check_ends
-from rl_agents.planning.proving.precise import EPS, SAFETY, UNDERFLOW, Precise
-from rl_agents.planning.proving.wide import Wide, add_solution, advantages
+from rl_agents.planning.proving.residuals import EPS, SAFETY, UNDERFLOW, Precise
 
 SOLVED, BETTER = 1e-24, 1e-20  # shares of a row's size: the residual that is left, and the least gain to switch for
 MARGIN = 1e-12  # the share by which rewards are raised, to make room for the changed model

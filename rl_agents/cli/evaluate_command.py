@@ -11,7 +11,7 @@ from rl_agents.cli.policy_files import read_table
 from rl_agents.cli.policy_tables import TableReader
 from rl_agents.cli.words import ActionWords, StateWords
 from rl_agents.evaluation import Score, diagnose, evaluate
-from rl_agents.experiments.making import located
+from rl_agents.experiments.env_maker import located
 from rl_envs import MDP, tabulate
 from rl_envs.rendering.text import printable
 

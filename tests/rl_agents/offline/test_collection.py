@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from rl_agents import QLearning, RandomAgent, collect, estimate_value, evaluate, solve
-from rl_agents.offline import recording
+from rl_agents.offline import rollouts
 from rl_envs import MDP, get_mdp
 from tests.helpers import forever
 
@@ -59,7 +59,7 @@ def test_time_limits_and_budgets(has_model):
 
 def test_an_episode_goes_on_from_one_compiled_call_to_the_next(monkeypatch):
     whole = collect(LEANING, LAKE, 500).to_frame()
-    monkeypatch.setattr(recording, "CHUNK", 7)
+    monkeypatch.setattr(rollouts, "CHUNK", 7)
     assert collect(LEANING, LAKE, 500).to_frame().equals(whole)
 
 

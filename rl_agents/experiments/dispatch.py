@@ -7,9 +7,9 @@ from typing import Any
 
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
-from rl_agents.experiments.preparing import Plan
+from rl_agents.experiments.plan import Plan
+from rl_agents.experiments.single_run import Failure, Run, train
 from rl_agents.experiments.store import Store
-from rl_agents.experiments.training import Failure, Run, train
 from rl_agents.training.reporting import progress_console
 from rl_envs.rendering.text import printable
 

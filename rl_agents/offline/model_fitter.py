@@ -11,7 +11,7 @@ from rl_agents.planning import Objective, PlanningError
 from rl_agents.planning.operators import average, q_from_v
 from rl_agents.planning.policies import carried_out
 from rl_agents.planning.problem import Problem
-from rl_agents.planning.proving.linear import PolicySystem
+from rl_agents.planning.proving.linear_system import PolicySystem
 from rl_agents.planning.request import Request
 from rl_envs import MDP
 

@@ -6,7 +6,7 @@ from itertools import islice
 import numpy as np
 
 from rl_agents.planning.problem import PlanningError
-from rl_agents.planning.proving.precise import SAFETY
+from rl_agents.planning.proving.residuals import SAFETY
 from rl_agents.planning.request import Request, distance
 
 

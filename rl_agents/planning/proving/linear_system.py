@@ -8,7 +8,7 @@ import scipy
 
 from rl_agents.planning.problem import Problem, TooSlow
 from rl_agents.planning.proving.elimination import Chain, Factors, chain_of, factorise, summed, visited
-from rl_agents.planning.proving.precise import SAFETY, Precise, policy_residual
+from rl_agents.planning.proving.residuals import SAFETY, Precise, policy_residual
 
 SMALL_STATES = 1_000
 QUICK_STATES, NARROW_BAND = 150, 32  # elimination is quick in any order

@@ -9,7 +9,7 @@ from typing import Any
 
 from rl_agents import planning
 from rl_agents.cli.envs import is_csv
-from rl_agents.planning.difficulty import hardness_of
+from rl_agents.planning.hardness_measures import hardness_of
 from rl_envs.extraction.env_model import EnvModel
 from rl_envs.rendering.text import printable
 

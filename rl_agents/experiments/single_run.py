@@ -24,8 +24,8 @@ from rl_agents.algorithms.deep.base import MAX_ENVS, NetworkAgent
 from rl_agents.evaluation import SampledScore, Score, Scorer
 from rl_agents.evaluation.regret import RecordRegret
 from rl_agents.experiments.inputs import recording_inputs
+from rl_agents.experiments.payloads import unpack
 from rl_agents.experiments.setups import Setup
-from rl_agents.experiments.shipping import unpack
 from rl_agents.planning import PlanningError
 from rl_agents.training.episodes import MeanReturn
 from rl_agents.training.observers import ReadOnlyPause

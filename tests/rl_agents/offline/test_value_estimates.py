@@ -9,11 +9,11 @@ import pytest
 from gymnasium.spaces import Discrete
 
 from rl_agents import Dataset, PoorEstimate, QLearning, RandomAgent, collect, estimate_value, evaluate, solve
-from rl_agents.offline.estimating import METHODS
+from rl_agents.offline.value_estimates import METHODS
 from rl_envs import MDP
 from tests.helpers import forever
 
-pytestmark = pytest.mark.filterwarnings("ignore::rl_agents.offline.estimating.PoorEstimate")
+pytestmark = pytest.mark.filterwarnings("ignore::rl_agents.offline.value_estimates.PoorEstimate")
 
 POLICY, BEHAVIOUR = np.array([[0.8, 0.2], [0.25, 0.75]]), np.full((2, 2), 0.5)
 # Two episodes. Their weights are 1.6 and then 2.4; and 0.4.

@@ -14,7 +14,7 @@ from rl_agents.evaluation.scored_env import ScoredEnv
 from rl_agents.evaluation.scoring import RANGE_LIMITS
 from rl_agents.offline.dataset import Dataset
 from rl_agents.offline.probabilities import chances_at
-from rl_agents.offline.recording import Budget, played, sampled
+from rl_agents.offline.rollouts import Budget, played, sampled
 from rl_agents.offline.steps import MAX_STEPS, check_spaces, parts_of, taken
 from rl_agents.planning.policies import redirected
 from rl_envs import NoExactModel

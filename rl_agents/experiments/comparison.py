@@ -14,14 +14,14 @@ import pandas as pd
 from rl_agents.core.extras import import_extra
 from rl_agents.core.search import SearchRange
 from rl_agents.experiments import spec, workers as pools
-from rl_agents.experiments.making import located
-from rl_agents.experiments.preparing import Plan, prepare
+from rl_agents.experiments.dispatch import do_runs, placed
+from rl_agents.experiments.env_maker import located
+from rl_agents.experiments.plan import Plan, prepare
 from rl_agents.experiments.results import Results
-from rl_agents.experiments.running import do_runs, placed
+from rl_agents.experiments.single_run import Failure
 from rl_agents.experiments.spec import DEFAULTS
 from rl_agents.experiments.store import Store
 from rl_agents.experiments.toml_files import read_file
-from rl_agents.experiments.training import Failure
 from rl_agents.experiments.tuning import tuned_plan
 from rl_agents.planning import Objective
 from rl_envs.utils.arguments import check_count

@@ -14,7 +14,7 @@ from rl_agents.adapters.timed import TimedPolicy
 from rl_agents.offline import coverage, estimators
 from rl_agents.offline.dataset import Dataset, check_is_data
 from rl_agents.offline.estimators import Weights
-from rl_agents.offline.fitting import ModelFitter
+from rl_agents.offline.model_fitter import ModelFitter
 from rl_agents.offline.probabilities import chances_at
 from rl_agents.offline.steps import parts_of, taken
 from rl_agents.planning import Objective

@@ -9,7 +9,7 @@ import loky
 
 from rl_agents.checking.trainers import Trainer
 from rl_agents.checking.trials import Job, Trial, run_trial
-from rl_agents.experiments.shipping import adopt, variables_to_send
+from rl_agents.experiments.payloads import adopt, variables_to_send
 from rl_agents.experiments.workers import LocalWorkers
 from rl_envs.extraction.fingerprint import Fingerprint
 

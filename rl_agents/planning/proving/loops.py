@@ -10,9 +10,9 @@ import numpy as np
 
 from rl_agents.planning.problem import PlanningError, Problem, Unbounded
 from rl_agents.planning.proving.graphs import end_components, paths_to, surely_reaching
-from rl_agents.planning.proving.linear import PolicySystem
+from rl_agents.planning.proving.linear_system import PolicySystem
 from rl_agents.planning.proving.policy_iteration import NeverEnds, Round, best_rows, last_of, policy_iteration
-from rl_agents.planning.proving.precise import EPS, backup
+from rl_agents.planning.proving.residuals import EPS, backup
 from rl_envs.model import MDP
 
 BALANCED = 1e-12  # a loop whose gains and losses agree to this share is taken to break even

@@ -97,7 +97,7 @@ class ModelFitter:
         if horizon is None:
             table = self.tables[0]
             system = PolicySystem(Problem.of(mdp, min(gamma, ALMOST_ONE)), carried_out(mdp, table).ravel())
-            states = np.where(mdp.reached_by(table), system.visits(mdp.start), 0.0)
+            states = np.where(mdp.reached_by(table), system.occupancy(mdp.start), 0.0)
             return states[:, None] * table, states * ~table.any(axis=1)
         pairs, silent, states = np.zeros(self.shape), np.zeros(mdp.n_states), mdp.start
         for table in map(self.table_at, range(horizon)):

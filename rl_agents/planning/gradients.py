@@ -19,11 +19,11 @@ LOWEST_LOGIT, FEWEST_VISITS = -1e300, 1e-280
 
 @dataclass(frozen=True, eq=False)
 class PolicyGradient:
-    """Of the value from the start, with respect to the logits. Both gradients are shaped like those."""
+    """The gradients of the start's value with respect to the logits. Both are shaped like the logits."""
 
     value: float
     gradient: np.ndarray  # the sum over the states that show an observation of d(s) pi(a | s) A(s, a)
-    natural: np.ndarray  # F^+ gradient, where F is the Fisher matrix weighted by the discounted visits d
+    natural: np.ndarray  # F^+ gradient, where F is the Fisher matrix weighted by the discounted occupancy d
     policy: np.ndarray  # (S, A)
 
 
@@ -77,7 +77,8 @@ def gradient_ascent(
     for left in range(check_count("steps", steps, 0, MAX_SWEEPS), -1, -1):
         found = gradient_at(mdp, logits, rows, gamma)
         values.append(found.value)
-        logits = logits + rate * (found.natural if natural else found.gradient) if left else logits
+        if left:
+            logits = logits + rate * (found.natural if natural else found.gradient)
     return Ascent(np.array(values), logits, found.policy)
 
 
@@ -91,17 +92,17 @@ def gradient_at(mdp: MDP, logits: np.ndarray, rows: np.ndarray, gamma: float) ->
         raise PlanningError(
             f"the policy's value is {values.value}, so it has no gradient. Use gamma < 1 or smaller steps"
         )
-    # A softmax goes everywhere, even where its visits are too few for float64.
+    # A softmax policy visits every reachable state, even where the occupancy underflows.
     is_visited = mdp.reachable if gamma else mdp.start > 0
     visits = np.where(is_visited, objective.occupancy(mdp, policy).clip(min=FEWEST_VISITS), 0.0)
-    counts = mdp.action_mask & is_visited[:, None] & np.isfinite(values.q) & np.isfinite(values.v)[:, None]
+    is_counted = mdp.action_mask & is_visited[:, None] & np.isfinite(values.q) & np.isfinite(values.v)[:, None]
     with np.errstate(invalid="ignore"):
-        advantages = np.where(counts, values.q - values.v[:, None], 0.0)
+        advantages = np.where(is_counted, values.q - values.v[:, None], 0.0)
     gradient, weighted, weights = np.zeros((3, *logits.shape))
     np.add.at(gradient, rows, visits[:, None] * policy * advantages)
     np.add.at(weighted, rows, visits[:, None] * advantages)
-    np.add.at(weights, rows, visits[:, None] * counts)
-    # The advantage, averaged over the states of a row. A constant in a row changes nothing, so its mean goes.
+    np.add.at(weights, rows, visits[:, None] * is_counted)
+    # The advantage, averaged over the states of a row. A softmax ignores a constant, so each row is centred.
     natural, is_free = np.divide(weighted, weights, out=np.zeros(logits.shape), where=weights > 0), weights > 0
     natural -= is_free * natural.sum(axis=1, keepdims=True) / np.maximum(is_free.sum(axis=1, keepdims=True), 1)
     return PolicyGradient(values.value, gradient, natural, policy)

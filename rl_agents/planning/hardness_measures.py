@@ -14,21 +14,21 @@ from rl_agents.planning.policies import presences, uniform_policy
 from rl_agents.planning.problem import Problem, read_only
 from rl_agents.planning.proving.graphs import components
 from rl_agents.planning.proving.policy_iteration import best_rows
-from rl_agents.planning.proving.residuals import Precise, backup
-from rl_agents.planning.proving.total import Search, total_optimum
+from rl_agents.planning.proving.residuals import DoubleDouble, backup
+from rl_agents.planning.proving.total import SolverOptions, total_optimum
 from rl_agents.planning.ranges import episode_range
-from rl_agents.planning.request import check_kept
+from rl_agents.planning.request import check_storage
 from rl_agents.planning.solution import Solution
 from rl_agents.planning.solving import optimum, policy_values
 from rl_agents.planning.textbook.horizon import backward_induction, policy_returns
-from rl_agents.planning.tuned.modified_policy_iteration import Shape, estimate
+from rl_agents.planning.tuned.modified_policy_iteration import Topology, propose_values
 from rl_envs import MDP
 from rl_envs.extraction.access import checked_model
 from rl_envs.rendering import markup
 
 EXACT_DIAMETER_STATES, SOME_TARGETS = 500, 4
 MAX_LOOKAHEAD, MAX_WORK = 1_000, 500_000_000  # steps, and outcomes looked at
-TIED = 1e-12  # share of a Q-value
+TIED = 1e-12  # Q-values within this relative difference tie
 
 
 class Measure(float):
@@ -56,8 +56,8 @@ class Hardness:
         diameter: The most steps that the best route from one state to another takes, on average.
         smallest_gap: The least that an action which is not optimal loses against the best one.
         value_span: The highest optimal value minus the lowest; under the average criterion, of the bias.
-        random_reward_chance: The chance that uniformly random play earns a positive reward in an episode.
-        random_best_reward_chance: The chance that it earns the largest reward in an episode.
+        random_reward_chance: The probability that uniformly random play earns a positive reward in an episode.
+        random_best_reward_chance: The probability that it earns the largest reward in an episode.
         effective_horizon: The steps of lookahead on the values of random play that give the optimum, plus the log of
             the samples needed to see it.
     """
@@ -105,10 +105,8 @@ def hardness(
 def hardness_of(mdp: MDP, objective: Objective, time_limit: int | None) -> Hardness:
     best, steps = optimum(mdp, objective), objective.horizon or time_limit
     possible = (mdp.probabilities > 0) & np.repeat(mdp.reachable, np.diff(mdp.offsets[:: mdp.n_actions]))
-    top, episode = (
-        mdp.rewards[possible].max(),
-        "an episode" if steps is None else f"an episode of up to {steps:,} steps",
-    )
+    top = mdp.rewards[possible].max()
+    episode = "an episode" if steps is None else f"an episode of up to {steps:,} steps"
     if top > 0:
         any_reward = f"The chance that random play earns a positive reward in {episode}. If the chance is p, "
         any_reward += "epsilon-greedy needs about 1 / p episodes to find its first reward."
@@ -120,45 +118,47 @@ def hardness_of(mdp: MDP, objective: Objective, time_limit: int | None) -> Hardn
         _diameter(mdp),
         _smallest_gap(best),
         _value_span(best),
-        Measure.of(_random_chance(mdp, mdp.rewards > 0, steps), any_reward),
-        Measure.of(_random_chance(mdp, mdp.rewards >= top, steps), best_reward),
+        Measure.of(_random_play_probability(mdp, mdp.rewards > 0, steps), any_reward),
+        Measure.of(_random_play_probability(mdp, mdp.rewards >= top, steps), best_reward),
         _effective_horizon(mdp, objective if objective.horizon or objective.gamma < 1 else Discounted()),
     )
 
 
 def _diameter(mdp: MDP) -> Measure:
+    """One stochastic shortest path problem for each target. A large model gets a few far targets, for a lower bound."""
     meaning = "The most steps that the best route from one state to another takes on average, where an ending leads to "
     meaning += "the start. The regret bound of UCRL2 grows with it. If infinite, some mistake can never be undone."
-    travel = _travel(mdp)
+    travel = _travel_problem(mdp)
     if components(travel, np.ones(len(travel.rewards), bool), "strong")[: np.count_nonzero(mdp.reachable)].any():
         return Measure.of(math.inf, meaning)
     count = np.count_nonzero(mdp.reachable)
     is_exact, longest, target = count <= EXACT_DIAMETER_STATES, 0.0, 0
     for turn in range(count if is_exact else SOME_TARGETS):
         arriving = travel._replace(terminated=read_only(travel.next_states == target, bool))
-        steps = -total_optimum(arriving, Search(1e-8, _shortest_ways, 1e-12)).values.high[:count]
+        steps = -total_optimum(arriving, SolverOptions(1e-8, _shortest_path_guess, 1e-12)).values.high[:count]
         steps[target] = 0.0
-        longest, target = max(longest, float(steps.max())), turn + 1 if is_exact else int(steps.argmax())
+        longest = max(longest, float(steps.max()))
+        target = turn + 1 if is_exact else int(steps.argmax())
     return Measure.of(longest, meaning, "exact" if is_exact else "at least")
 
 
-def _shortest_ways(problem: Problem) -> np.ndarray:
-    v = estimate(problem, Shape.PLANE, 1e-6, is_guess=True)
-    return best_rows(problem, backup(problem, Precise.of(v), is_rough=True).advantage)
+def _shortest_path_guess(problem: Problem) -> np.ndarray:
+    v = propose_values(problem, Topology.PLANE, 1e-6, is_guess=True)
+    return best_rows(problem, backup(problem, DoubleDouble.of(v), plain_floats=True).advantage)
 
 
-def _travel(mdp: MDP) -> Problem:
+def _travel_problem(mdp: MDP) -> Problem:
     """On the reachable states, where each step costs 1. An ending leads to a last state, and that to the start."""
-    problem = Problem.of(mdp, 1.0).among(np.flatnonzero(mdp.reachable), outside=0.0)[0]
+    problem = Problem.of(mdp, 1.0).restricted_to(np.flatnonzero(mdp.reachable), outside=0.0)[0]
     starts = np.flatnonzero(start := mdp.start[mdp.reachable])
-    following = np.where(problem.terminated, problem.n_states, problem.next_states)
+    next_states = np.where(problem.terminated, problem.n_states, problem.next_states)
     return Problem(
         read_only(np.append(problem.first_row, problem.n_rows + 1), np.int64),
-        read_only(np.append(problem.offsets, len(following) + len(starts)), np.int64),
+        read_only(np.append(problem.offsets, len(next_states) + len(starts)), np.int64),
         read_only(np.append(problem.probabilities, start[starts]), float),
-        read_only(np.append(following, starts), np.int32),
-        read_only(np.append(np.full(len(following), -1.0), np.zeros(len(starts))), float),
-        read_only(np.zeros(len(following) + len(starts)), bool),
+        read_only(np.append(next_states, starts), np.int32),
+        read_only(np.append(np.full(len(next_states), -1.0), np.zeros(len(starts))), float),
+        read_only(np.zeros(len(next_states) + len(starts)), bool),
         1.0,
     )
 
@@ -179,13 +179,13 @@ def _value_span(best: Solution) -> Measure:
     return Measure.of(span, meaning + "noisier each update is, and the more samples a learner needs.")
 
 
-def _random_chance(mdp: MDP, wanted: np.ndarray, steps: int | None) -> float:
-    """That uniform play meets one of the wanted outcomes."""
-    meeting = mdp.replace(rewards=1.0 * wanted, terminated=mdp.terminated | wanted)
+def _random_play_probability(mdp: MDP, wanted: np.ndarray, steps: int | None) -> float:
+    """The probability that uniformly random play meets one of the wanted outcomes."""
+    stopping_there = mdp.replace(rewards=1.0 * wanted, terminated=mdp.terminated | wanted)
     uniform = uniform_policy(mdp.action_mask)
     if steps is None:
-        return policy_values(meeting, uniform, Total()).value
-    return min(float(mdp.start @ policy_returns(meeting, uniform, 1.0, steps).mean), 1.0)
+        return policy_values(stopping_there, uniform, Total()).value
+    return min(float(mdp.start @ policy_returns(stopping_there, uniform, 1.0, steps).mean), 1.0)
 
 
 def _effective_horizon(mdp: MDP, objective: Objective) -> Measure:
@@ -198,20 +198,24 @@ def _effective_horizon(mdp: MDP, objective: Objective) -> Measure:
     meaning += "the samples needed. With A actions and h here, exploring at random takes about A^h episodes."
     q, is_optimal = _uniform_and_optimal(mdp, objective)
     low, high = episode_range(mdp, objective.gamma, objective.horizon)
-    most, found = min(max(MAX_WORK // (len(q) * len(mdp.rewards)), 1), MAX_LOOKAHEAD), math.inf
-    for lookahead in range(1, most + 1):
+    max_lookahead, found = min(max(MAX_WORK // (len(q) * len(mdp.rewards)), 1), MAX_LOOKAHEAD), math.inf
+    for lookahead in range(1, max_lookahead + 1):
         v = q.max(axis=2, keepdims=True)
         is_greedy = q >= v - TIED * np.abs(v)
-        is_met = _met(mdp, is_greedy, objective.horizon)[..., None]
-        if (is_optimal | ~(is_greedy & is_met)).all():
-            gap = (v - q)[is_met & ~is_greedy].min(initial=math.inf)
+        is_reached = _reached(mdp, is_greedy, objective.horizon)[..., None]
+        if (is_optimal | ~(is_greedy & is_reached)).all():
+            gap = (v - q)[is_reached & ~is_greedy].min(initial=math.inf)
             samples = 2 * math.log(max(high - low, gap) / gap, mdp.n_actions) if gap < math.inf else 0.0
             found = min(found, lookahead + samples)
         if found <= lookahead + 1:
             return Measure.of(found, meaning)
-        later = v[..., 0] if objective.horizon is None else np.append(v[1:, :, 0], np.zeros((1, mdp.n_states)), axis=0)
-        q = _backed_up(mdp, later, objective.gamma)
-    return Measure.of(found, meaning, "at most") if found < math.inf else Measure.of(most + 1, meaning, "at least")
+        next_v = v[..., 0] if objective.horizon is None else np.append(v[1:, :, 0], np.zeros((1, mdp.n_states)), axis=0)
+        q = _backed_up(mdp, next_v, objective.gamma)
+    return (
+        Measure.of(found, meaning, "at most")
+        if found < math.inf
+        else Measure.of(max_lookahead + 1, meaning, "at least")
+    )
 
 
 def _uniform_and_optimal(mdp: MDP, objective: Objective) -> tuple[np.ndarray, np.ndarray]:
@@ -219,7 +223,7 @@ def _uniform_and_optimal(mdp: MDP, objective: Objective) -> tuple[np.ndarray, np
     uniform, best = uniform_policy(mdp.action_mask), optimum(mdp, objective)
     if objective.horizon is None:
         return policy_values(mdp, uniform, objective).q[None], best.optimal_actions[None]
-    check_kept(objective.horizon * uniform.size, "Q-values at each time")
+    check_storage(objective.horizon * uniform.size, "Q-values at each time")
     stages = islice(backward_induction(mdp, np.zeros(mdp.n_states), objective.gamma), objective.horizon)
     is_optimal = np.array([q >= v[:, None] - 2 * best.error_bound for q, v in stages][::-1])
     q, later = np.empty(is_optimal.shape), np.zeros(mdp.n_states)
@@ -231,11 +235,12 @@ def _uniform_and_optimal(mdp: MDP, objective: Objective) -> tuple[np.ndarray, np
 
 def _backed_up(mdp: MDP, v: np.ndarray, gamma: float) -> np.ndarray:
     """`q_from_v` for each row of v."""
-    ahead = (mdp.continuation_matrix @ v.T).T.reshape(len(v), *mdp.action_mask.shape)
-    return np.where(mdp.action_mask, mdp.expected_rewards + gamma * ahead, -np.inf)
+    next_values = (mdp.continuation_matrix @ v.T).T.reshape(len(v), *mdp.action_mask.shape)
+    return np.where(mdp.action_mask, mdp.expected_rewards + gamma * next_values, -np.inf)
 
 
-def _met(mdp: MDP, choices: np.ndarray, horizon: int | None) -> np.ndarray:
+def _reached(mdp: MDP, choices: np.ndarray, horizon: int | None) -> np.ndarray:
+    """(times, S): the states that a policy can reach with these actions. With no horizon there is one time."""
     if horizon is None:
         return mdp.reached_by(choices[0])[None]
     return np.array(list(presences(mdp, choices)))[:-1]

@@ -18,8 +18,8 @@ def q_from_v(mdp: Any, v: Any, gamma: float) -> np.ndarray:
         gamma: The discount, from 0 to 1: a reward t steps ahead counts gamma^t times.
     """
     mdp = get_mdp(mdp)
-    ahead = mdp.continuation_matrix @ _shaped("v", v, (mdp.n_states,))
-    q = mdp.expected_rewards + check_number("gamma", gamma, 0, 1) * ahead.reshape(mdp.action_mask.shape)
+    next_values = mdp.continuation_matrix @ _shaped("v", v, (mdp.n_states,))
+    q = mdp.expected_rewards + check_number("gamma", gamma, 0, 1) * next_values.reshape(mdp.action_mask.shape)
     return np.where(mdp.action_mask, q, -np.inf) if mdp.has_masks else q
 
 
@@ -103,7 +103,7 @@ def average(table: np.ndarray, q: np.ndarray) -> np.ndarray:
 def _softmax_weights(mdp: MDP, q: np.ndarray, temperature: float) -> np.ndarray:
     with np.errstate(over="ignore"):
         weights = np.exp((q - q.max(axis=1, keepdims=True)) / temperature)
-    is_over = mdp.absorbing & ~mdp.reachable  # no one acts after the end, so there is no choice to be paid for
+    is_over = mdp.absorbing & ~mdp.reachable  # no one acts after the end, so there is no entropy to be paid for
     weights[is_over] = np.arange(mdp.n_actions) == q[is_over].argmax(axis=1, keepdims=True)
     return weights
 

@@ -16,7 +16,7 @@ def policy_table(mdp: MDP, policy: Any) -> np.ndarray:
     It is given as (S,) actions, (S, A) probabilities, or a dict or function from a state's number to either.
     """
     if callable(policy) or isinstance(policy, Mapping):
-        policy = _listed(mdp, policy)
+        policy = _tabulated(mdp, policy)
     table = probability_table(policy, mdp.n_states, mdp.n_actions)
     check_available(mdp, table)
     check_complete(mdp, table)
@@ -47,7 +47,7 @@ def policy_tables(mdp: MDP, policy: Any, horizon: int | None, has_times: bool = 
     if asks_the_time(policy):
         if horizon is None:
             raise ValueError("this policy depends on the time, so it needs a horizon")
-        policy = [_listed(mdp, lambda state, time=time: policy(state, time)) for time in range(horizon)]
+        policy = [_tabulated(mdp, lambda state, time=time: policy(state, time)) for time in range(horizon)]
     elif not has_times:
         check_is_unambiguous(policy, mdp.n_actions, horizon)
         if not is_timed(policy, mdp.n_states, mdp.n_actions):
@@ -67,7 +67,7 @@ def is_timed(policy: Any, n_states: int, n_actions: int) -> bool:
 
 
 def timed_tables(policy: Any, n_states: int, n_actions: int) -> np.ndarray:
-    """`probability_table` for each time. Certain choices take a byte each."""
+    """`probability_table` for each time. A deterministic policy is kept as bytes, to save memory."""
     policy = np.asarray(policy)
     if policy.ndim == 2 and policy.dtype.kind in "iu" and policy.min() >= -1 and policy.max() < n_actions:
         return (policy[..., None] == np.arange(n_actions)).view(np.uint8)
@@ -98,10 +98,10 @@ def presences(mdp: MDP, tables: np.ndarray) -> Iterator[np.ndarray]:
 
 
 def carried_out(mdp: MDP, table: np.ndarray) -> np.ndarray:
-    """What an env of ours does for these choices. A state for which there is none gets its first action."""
-    if (is_silent := ~table.any(axis=-1)).any():
+    """The policy as our envs execute it: a missing or unavailable action becomes the first available one."""
+    if (has_no_action := ~table.any(axis=-1)).any():
         table = table.copy()
-        table[is_silent, 0] = 1
+        table[has_no_action, 0] = 1
     return redirected(table, mdp.action_mask) if mdp.has_masks else table
 
 
@@ -115,9 +115,9 @@ def first_unavailable(mdp: MDP, table: np.ndarray) -> tuple[int, int] | None:
 
 def first_silent(mdp: MDP, table: np.ndarray) -> int | None:
     """A state that the policy reaches, and for which it has no action."""
-    if not (is_silent := ~table.any(axis=1) & ~mdp.absorbing).any():
+    if not (has_no_action := ~table.any(axis=1) & ~mdp.absorbing).any():
         return None
-    found = np.flatnonzero(is_silent & mdp.reached_by(table))
+    found = np.flatnonzero(has_no_action & mdp.reached_by(table))
     return int(found[0]) if len(found) else None
 
 
@@ -136,20 +136,20 @@ def check_complete(mdp: MDP, table: np.ndarray) -> None:
         raise ValueError(f"the policy has no action in {mdp.name_of(state)}, which it can reach")
 
 
-def redirected(chances: np.ndarray, masks: np.ndarray) -> np.ndarray:
-    """Move the chances of unavailable actions to the first available one, as an env does."""
+def redirected(probabilities: np.ndarray, masks: np.ndarray) -> np.ndarray:
+    """Move the probabilities of unavailable actions to the first available one, as an env does."""
     is_first = np.arange(masks.shape[-1]) == masks.argmax(axis=-1, keepdims=True)
-    return chances * masks + is_first * (chances * ~masks).sum(axis=-1, keepdims=True)
+    return probabilities * masks + is_first * (probabilities * ~masks).sum(axis=-1, keepdims=True)
 
 
-def draw_actions(chances: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def draw_actions(probabilities: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """One action for each row of (n, A) weights."""
-    passed = chances.cumsum(axis=1)
-    return (passed[:, :-1] <= rng.random((len(passed), 1)) * passed[:, -1:]).sum(axis=1)
+    cumulative = probabilities.cumsum(axis=1)
+    return (cumulative[:, :-1] <= rng.random((len(cumulative), 1)) * cumulative[:, -1:]).sum(axis=1)
 
 
 def uniform_policy(masks: np.ndarray) -> np.ndarray:
-    """Equal chances for the available actions."""
+    """Equal probabilities for the available actions."""
     return masks / masks.sum(axis=-1, keepdims=True)
 
 
@@ -186,7 +186,7 @@ def probability_table(policy: Any, n_states: int, n_actions: int) -> np.ndarray:
     return table
 
 
-def _listed(mdp: MDP, policy: Any) -> np.ndarray:
+def _tabulated(mdp: MDP, policy: Any) -> np.ndarray:
     table = np.zeros(mdp.action_mask.shape)
     for state in range(mdp.n_states):
         try:

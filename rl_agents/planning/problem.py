@@ -18,20 +18,21 @@ class Unbounded(PlanningError):
 
 
 class TooSlow(PlanningError):
-    """For the proof at hand. Only where the last proof fails too does a user see it."""
+    """Episodes are too long for the proof at hand. A user sees it only if the last proof fails too."""
 
     def __init__(self) -> None:
         super().__init__("a policy takes so many steps to end that float64 cannot count them. Use a gamma below 1")
 
 
 class Problem(NamedTuple):
-    """An `MDP`'s arrays and a discount. Unlike in an `MDP`, states may differ in how many rows (choices) they own.
+    """An `MDP`'s arrays and a discount. A row is a state-action pair; here states may differ in how many they own.
 
-    All arrays are read-only, so that numba compiles each kernel once.
+    So `rows`, one for each state, are a deterministic policy, and `weights`, a probability for each row, a stochastic
+    one. All arrays are read-only, so that numba compiles each kernel once.
     """
 
     first_row: np.ndarray  # state s owns rows first_row[s] to first_row[s + 1]
-    offsets: np.ndarray
+    offsets: np.ndarray  # row i has the outcomes offsets[i] to offsets[i + 1], which index the next four arrays
     probabilities: np.ndarray
     next_states: np.ndarray
     rewards: np.ndarray
@@ -77,9 +78,10 @@ class Problem(NamedTuple):
         return weights
 
     def paying(self, rewards: np.ndarray) -> "Problem":
+        """The same problem with other rewards, one for each outcome."""
         return self._replace(rewards=read_only(rewards, float))
 
-    def looping(self, outcomes: np.ndarray) -> "Problem":
+    def with_self_loops(self, outcomes: np.ndarray) -> "Problem":
         """With the marked outcomes changed to staying in place, for a cost."""
         return self._replace(
             next_states=read_only(np.where(outcomes, self.per_outcome(self.owners()), self.next_states), np.int32),
@@ -90,7 +92,7 @@ class Problem(NamedTuple):
     def regrouped(self, rows: np.ndarray, owners: np.ndarray, stops: np.ndarray) -> tuple["Problem", np.ndarray]:
         """A problem on the same states with just `rows`, now owned by `owners`, and the old number of each row.
 
-        The states marked in `stops`, and any left without a row, get the choice to stop for nothing (number -1).
+        The states marked in `stops`, and any left without a row, get a row that terminates for 0 (number -1).
         """
         stoppers = np.flatnonzero(stops | (np.bincount(owners, minlength=self.n_states) == 0))
         owners = np.concatenate((stoppers, owners))
@@ -104,19 +106,19 @@ class Problem(NamedTuple):
         first_row = read_only(np.searchsorted(owners[order], np.arange(self.n_states + 1)), np.int64)
         return Problem._make((first_row, read_only(offsets, np.int64), *new, self.gamma)), origin
 
-    def among(self, states: np.ndarray, outside: float) -> tuple["Problem", np.ndarray]:
+    def restricted_to(self, states: np.ndarray, outside: float) -> tuple["Problem", np.ndarray]:
         """The problem on just these states, renumbered, and the old number of each row. Leaving them pays `outside`."""
         first_row, rows = take_rows(self.first_row, states)
         offsets, taken = take_rows(self.offsets, rows)
         numbers = np.full(self.n_states, -1, np.int32)
         numbers[states] = np.arange(len(states))
-        following, ends = numbers[self.next_states[taken]], self.terminated[taken]
-        leaves = (following < 0) & ~ends
+        next_states, ends = numbers[self.next_states[taken]], self.terminated[taken]
+        leaves = (next_states < 0) & ~ends
         return Problem(
             read_only(first_row, np.int64),
             read_only(offsets, np.int64),
             read_only(self.probabilities[taken], float),
-            read_only(following.clip(min=0), np.int32),
+            read_only(next_states.clip(min=0), np.int32),
             read_only(self.rewards[taken] + outside * leaves, float),
             read_only(ends | leaves, bool),
             self.gamma,
@@ -129,21 +131,21 @@ class Problem(NamedTuple):
         return redirected.regrouped(rows, into[self.owners()[rows]], stops)
 
     def stopping_in(self, states: np.ndarray, weights: np.ndarray) -> tuple["Problem", np.ndarray]:
-        """The problem with just a policy's rows, where these states stop for nothing; and its weights there."""
+        """The problem with just a policy's rows, where these states terminate for 0; and the weights of those rows."""
         owners = self.owners()
         rows = np.flatnonzero((weights > 0) & ~states[owners])
         problem, origin = self.regrouped(rows, owners[rows], stops=states)
         return problem, np.where(origin < 0, 1.0, weights[origin])
 
-    def under(self, weights: np.ndarray) -> "Problem":
+    def markov_chain(self, weights: np.ndarray) -> "Problem":
         """A policy's Markov chain, as a problem with one row per state."""
         rows = np.flatnonzero(weights)
         offsets, taken = take_rows(self.offsets, rows)
-        chances = self.probabilities[taken] * np.repeat(weights[rows], np.diff(offsets))
+        probabilities = self.probabilities[taken] * np.repeat(weights[rows], np.diff(offsets))
         return Problem(
             read_only(np.arange(self.n_states + 1), np.int64),
             read_only(offsets[np.searchsorted(rows, self.first_row)], np.int64),
-            read_only(chances, float),
+            read_only(probabilities, float),
             read_only(self.next_states[taken], np.int32),
             read_only(self.rewards[taken], float),
             read_only(self.terminated[taken], bool),

@@ -23,10 +23,10 @@ class Range(NamedTuple):
 
 
 def policy_range(mdp: MDP, gamma: float, steps: int | None) -> Range:
-    """Of the expected sum of rewards, within so many steps, over all policies."""
+    """The range of the expected return over all policies, within `steps` if given."""
     if steps is None:
         return value_range(mdp, objective_of(gamma))
-    return Range(*(sign * _most(mdp, sign, gamma, steps, is_lucky=False) for sign in (-1, 1)))
+    return Range(*(sign * _highest_return(mdp, sign, gamma, steps, best_case=False) for sign in (-1, 1)))
 
 
 def value_range(mdp: MDP, objective: Objective) -> Range:
@@ -41,26 +41,30 @@ def value_range(mdp: MDP, objective: Objective) -> Range:
 
 
 def episode_range(mdp: MDP, gamma: float, steps: int | None) -> Range:
-    """Of the sum of rewards in a single episode."""
-    return Range(*(sign * _most(mdp, sign, gamma, steps or math.inf, is_lucky=True) + 0.0 for sign in (-1, 1)))
+    """The range of the return of a single episode."""
+    return Range(
+        *(sign * _highest_return(mdp, sign, gamma, steps or math.inf, best_case=True) + 0.0 for sign in (-1, 1))
+    )
 
 
-def _most(mdp: MDP, sign: int, gamma: float, steps: float, is_lucky: bool) -> float:
-    """Backward induction on `sign` times the rewards. One who `is_lucky` chooses the outcome as well as the action."""
+def _highest_return(mdp: MDP, sign: int, gamma: float, steps: float, best_case: bool) -> float:
+    """Backward induction on `sign` times the rewards. `best_case` takes the best outcome as well as the best action."""
     rewards, weights, v = sign * mdp.rewards, gamma * ~mdp.terminated, np.zeros(mdp.n_states)
     is_possible, rows = mdp.probabilities > 0, mdp.offsets[:-1]
     done, rise = 0, max(float(rewards.max()), 0.0)
     while done < min(steps, MAX_STEPS, max(MAX_WORK // len(rewards), 1)):
-        gains = rewards + weights * v[mdp.next_states]
-        if is_lucky:
-            following = np.maximum.reduceat(np.where(is_possible, gains, -np.inf), rows[:: mdp.n_actions])
+        returns = rewards + weights * v[mdp.next_states]
+        if best_case:
+            next_v = np.maximum.reduceat(np.where(is_possible, returns, -np.inf), rows[:: mdp.n_actions])
         else:
-            following = np.add.reduceat(mdp.probabilities * gains, rows).reshape(mdp.n_states, -1).max(axis=1)
-        change, v, done = (following - v)[mdp.reachable], following, done + 1
+            next_v = np.add.reduceat(mdp.probabilities * returns, rows).reshape(mdp.n_states, -1).max(axis=1)
+        change, v, done = (next_v - v)[mdp.reachable], next_v, done + 1
         rise = max(float(change.max()), 0.0)  # no later step can add more than the last one did
         if np.abs(change).max() <= 1e-16 * np.abs(v).max():
             rise = 0.0
             break
-    rest = rise and rise * (steps - done if gamma == 1 else gamma / (1 - gamma)) if done < steps else 0.0
+    rest = 0.0  # a bound on what the steps that were left out can add
+    if rise and done < steps:
+        rest = rise * (steps - done if gamma == 1 else gamma / (1 - gamma))
     starts = mdp.start > 0
-    return float(v[starts].max() if is_lucky else mdp.start @ v) + rest
+    return float(v[starts].max() if best_case else mdp.start @ v) + rest

@@ -51,7 +51,7 @@ class Request:
 
     def record(self, v: np.ndarray | None, residual: float | None) -> None:
         if self.keep_iterates and v is not None:
-            check_kept(len(self.iterates) * len(v), "iterates")
+            check_storage(len(self.iterates) * len(v), "iterates")
             self.iterates.append(v)
         if residual is not None:
             self.record_rounds(np.array([residual]))
@@ -62,6 +62,7 @@ class Request:
             self.progress(at + 1, self.residuals[at])  # type: ignore[misc]
 
     def check(self, v: np.ndarray, bound: float) -> None:
+        """Raise if the bound is above the tolerance, unless a fixed number of sweeps was asked for."""
         if self.sweeps is None and not bound <= (self.tol or DEFAULT_TOL) and not bound <= self.tolerance(v):
             raise PlanningError(
                 f"float64 cannot give these values, which reach {largest(v):.3g}, to within {self.tolerance(v):.3g}; "
@@ -74,7 +75,7 @@ class Request:
         return self.method, np.array(self.residuals), iterates, self.sweeps
 
 
-def check_kept(count: int, what: str) -> None:
+def check_storage(count: int, what: str) -> None:
     if count > MAX_KEPT_VALUES:
         raise PlanningError(f"the {what} would hold over {MAX_KEPT_VALUES:,} numbers; ask for fewer sweeps or steps")
 
@@ -86,5 +87,6 @@ def distance(a: np.ndarray, b: np.ndarray) -> float:
 
 
 def largest(v: np.ndarray) -> float:
+    """The sup norm, over the finite entries."""
     size = float(np.abs(v).max())
     return size if size < np.inf else float(np.abs(v[np.isfinite(v)]).max(initial=0))

@@ -71,7 +71,7 @@ class Values:
 
     @property
     def gain(self) -> float:
-        """That of the start distribution."""
+        """The gain of the start distribution."""
         return float(self.mdp.start @ self.gains)
 
     @property
@@ -81,7 +81,7 @@ class Values:
 
     @property
     def symbol(self) -> str:
-        """What to call that."""
+        """The label of `shown` in tables and plots."""
         return "bias" if self.bias is not None else "V" if self.sweeps is None else f"V after {self.sweeps:,} sweeps"
 
     def __repr__(self) -> str:

@@ -10,13 +10,13 @@ import numpy as np
 from rl_agents.planning.objectives.objective import Shortfall
 from rl_agents.planning.objectives.stationary import Stationary
 from rl_agents.planning.problem import PlanningError, Problem, TooSlow
-from rl_agents.planning.proving.greedy import Greedy, masked, optimal_actions
+from rl_agents.planning.proving.greedy import GreedyResult, masked, optimal_actions
 from rl_agents.planning.proving.long_run import TIED, LongRun, best_gains, gain_changes, multichain_policy_iteration
-from rl_agents.planning.proving.residuals import SAFETY, Backup, Precise, backup
-from rl_agents.planning.proving.total import Search, total_optimum
+from rl_agents.planning.proving.residuals import SAFETY, Backup, DoubleDouble, backup
+from rl_agents.planning.proving.total import SolverOptions, total_optimum
 from rl_agents.planning.request import DEFAULT_TOL, Request, largest
 from rl_agents.planning.solution import Solution, Values
-from rl_agents.planning.tuned.modified_policy_iteration import patient_guess
+from rl_agents.planning.tuned.modified_policy_iteration import discounted_guess
 from rl_envs.model import MDP
 
 
@@ -53,14 +53,14 @@ class Average(Stationary):
         if request.method == "policy_iteration":
             return self._by_policy_iteration(mdp, request)
         request.refuse('criterion="average" is solved by policy iteration', "sweeps", "initial", "method")
-        problem, search = Problem.of(mdp, 1.0), Search((request.tol or DEFAULT_TOL) / 2, patient_guess)
-        highest, rows = best_gains(problem, search)
-        rows, chain = _with_best_bias(problem, rows, highest, search)
+        problem, options = Problem.of(mdp, 1.0), SolverOptions((request.tol or DEFAULT_TOL) / 2, discounted_guess)
+        highest, rows = best_gains(problem, options)
+        rows, chain = _with_best_bias(problem, rows, highest, options)
         bound = max(chain.error_bound, float((highest - chain.gains).max())) * SAFETY
-        step = _relative(chain, backup(problem, Precise.of(chain.bias)))
+        step = _relative(chain, backup(problem, DoubleDouble.of(chain.bias)))
         request.record(chain.gains, largest(masked(mdp, step.advantage).max(axis=1)))
         ties = optimal_actions(mdp, step, bound + TIED * largest(chain.bias))
-        greedy = Greedy(masked(mdp, step.q), mdp.carried_out(rows % mdp.n_actions), ties, bound)
+        greedy = GreedyResult(masked(mdp, step.q), mdp.carried_out(rows % mdp.n_actions), ties, bound)
         return self._solution(mdp, chain.gains, greedy, request, bias=chain.bias)
 
     def values(self, mdp: MDP, table: np.ndarray, request: Request) -> Values:
@@ -68,16 +68,16 @@ class Average(Stationary):
             raise ValueError('criterion="average" needs method="direct"')
         chain = LongRun(Problem.of(mdp, 1.0), table.ravel())
         request.check(chain.gains, chain.error_bound)
-        q = masked(mdp, _relative(chain, backup(chain.problem, Precise.of(chain.bias))).q)
+        q = masked(mdp, _relative(chain, backup(chain.problem, DoubleDouble.of(chain.bias))).q)
         return Values(mdp, self, chain.gains, q, chain.error_bound, *request.trace(), bias=chain.bias)
 
     def shortfall(self, best: Solution, table: np.ndarray) -> Shortfall:
-        """Gain is lost on the way, by heading for a poorer class, and then at each step, by a worse choice in it."""
+        """Transient states lose gain by heading for a poorer recurrent class, and recurrent ones by worse actions."""
         assert best.bias is not None
         chain = LongRun(Problem.of(best.mdp, 1.0), table.ravel())
         on_the_way = -gain_changes(chain.problem, best.v, best.error_bound).reshape(table.shape)
         gaps = np.where(chain.is_recurrent[:, None], best.bias[:, None] - best.q, on_the_way)
-        return self._weighed(best, table, chain.occupancy(best.mdp.start), gaps)
+        return self._split_regret(best, table, chain.occupancy(best.mdp.start), gaps)
 
     def _has_stalled(self, best: Solution, policy: np.ndarray, values: Values) -> bool:
         """The textbook's method may stop at the best gain with a lower bias."""
@@ -85,17 +85,17 @@ class Average(Stationary):
 
 
 def _with_best_bias(
-    problem: Problem, rows: np.ndarray, highest: np.ndarray, search: Search
+    problem: Problem, rows: np.ndarray, highest: np.ndarray, options: SolverOptions
 ) -> tuple[np.ndarray, LongRun]:
-    """From a policy with the best gains. It is kept if rounding would let a higher bias cost some of them."""
+    """Improve the bias of a gain-optimal policy. It stops early if rounding would let that cost some gain."""
     if not highest.any():  # the bias is then the total reward, if that is defined
         with contextlib.suppress(PlanningError):
-            if not (total := total_optimum(problem, search)).infinite.any():
+            if not (total := total_optimum(problem, options)).infinite.any():
                 return total.rows, LongRun(problem, problem.weights_of(total.rows))
     kept = next(rounds := multichain_policy_iteration(problem, rows))
     with contextlib.suppress(TooSlow):
         for rows, chain in rounds:
-            if (kept[1].gains - chain.gains).max() + chain.error_bound > search.tol:
+            if (kept[1].gains - chain.gains).max() + chain.error_bound > options.tol:
                 break
             kept = rows, chain
     return kept

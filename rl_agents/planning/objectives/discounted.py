@@ -11,16 +11,16 @@ from rl_agents.planning.objectives.objective import NEGLIGIBLE, Shortfall
 from rl_agents.planning.objectives.stationary import Stationary
 from rl_agents.planning.operators import q_from_v
 from rl_agents.planning.problem import Problem
-from rl_agents.planning.proving.greedy import Greedy, discounted_error, masked, proved_greedy
+from rl_agents.planning.proving.greedy import GreedyResult, discounted_error, masked, proved_greedy
 from rl_agents.planning.proving.linear_system import SMALL_STATES, PolicySystem
 from rl_agents.planning.proving.policy_iteration import best_rows, policy_iteration
-from rl_agents.planning.proving.residuals import SAFETY, Precise, backup
+from rl_agents.planning.proving.residuals import SAFETY, DoubleDouble, backup
 from rl_agents.planning.request import DEFAULT_TOL, Request
 from rl_agents.planning.solution import Solution, Values
 from rl_agents.planning.textbook.soft import soft_policy_iteration
 from rl_agents.planning.textbook.sweeps import error_against, sweep
 from rl_agents.planning.textbook.value_iteration import iterative_evaluation, sweeps_of
-from rl_agents.planning.tuned.modified_policy_iteration import FEW_STATES, Shape, estimate, shape_of
+from rl_agents.planning.tuned.modified_policy_iteration import FEW_STATES, Topology, propose_values, topology_of
 from rl_envs.model import MDP
 from rl_envs.utils.arguments import check_number
 
@@ -72,12 +72,12 @@ class Discounted(Stationary):
             v = sweep(
                 sweeps_of(request, mdp, v, self.gamma), v, self.gamma, request, partial(discounted_error, problem)
             )
-            greedy = proved_greedy(mdp, problem, Precise.of(v), self._steps, request.tolerance(v))
+            greedy = proved_greedy(mdp, problem, DoubleDouble.of(v), self._effective_horizon, request.tolerance(v))
         return self._solution(mdp, v, greedy, request)
 
     def values(self, mdp: MDP, table: np.ndarray, request: Request) -> Values:
         problem = Problem.of(mdp, self.gamma)
-        known = PolicySystem(problem, table.ravel()).values(good_enough=self._good_enough(mdp, request))
+        known = PolicySystem(problem, table.ravel()).values(target_bound=self._target_bound(mdp, request))
         v, bound = known.high, known.rounded_bound()
         if request.method == "direct":
             request.check(v, bound)
@@ -88,35 +88,35 @@ class Discounted(Stationary):
 
     def shortfall(self, best: Solution, table: np.ndarray) -> Shortfall:
         """By the performance difference lemma."""
-        return self._weighed(best, table, self.occupancy(best.mdp, table))
+        return self._split_regret(best, table, self.occupancy(best.mdp, table))
 
     def occupancy(self, mdp: MDP, table: np.ndarray) -> np.ndarray:
-        """A policy's expected discounted visits to each state."""
-        return PolicySystem(Problem.of(mdp, self.gamma), table.ravel()).visits(mdp.start)
+        """A policy's expected discounted number of visits to each state."""
+        return PolicySystem(Problem.of(mdp, self.gamma), table.ravel()).occupancy(mdp.start)
 
     @property
-    def _steps(self) -> float:
+    def _effective_horizon(self) -> float:
         return SAFETY / (1 - self.gamma)
 
-    def _automatic(self, mdp: MDP, problem: Problem, request: Request) -> tuple[np.ndarray, Greedy]:
-        """Tuned sweeps. Policy iteration then sharpens a small model, or finishes one that mixes too slowly."""
-        shape, steps = shape_of(problem), self._steps
+    def _automatic(self, mdp: MDP, problem: Problem, request: Request) -> tuple[np.ndarray, GreedyResult]:
+        """The fast path, and then policy iteration if a small model wants all digits or the bound is still too wide."""
+        topology, horizon = topology_of(problem), self._effective_horizon
         wants_all_digits = request.tol is None and mdp.n_states <= SMALL_STATES
-        sweeps_give_them = wants_all_digits and shape == Shape.WELL_MIXED and mdp.n_states > FEW_STATES
-        target = 0.0 if sweeps_give_them else (request.tol or DEFAULT_TOL) / steps * 0.8
-        v = estimate(problem, shape, target, request.record_rounds)
-        values, tol = Precise.of(v), request.tolerance(v)
+        sweeps_give_them = wants_all_digits and topology == Topology.WELL_MIXED and mdp.n_states > FEW_STATES
+        target = 0.0 if sweeps_give_them else (request.tol or DEFAULT_TOL) / horizon * 0.8
+        v = propose_values(problem, topology, target, request.record_rounds)
+        values, tol = DoubleDouble.of(v), request.tolerance(v)
         if sweeps_give_them or not wants_all_digits:
-            greedy = proved_greedy(mdp, problem, values, steps, tol, may_be_rough=not wants_all_digits)
+            greedy = proved_greedy(mdp, problem, values, horizon, tol, allow_plain_floats=not wants_all_digits)
             if greedy.error_bound <= tol:
                 return v, greedy
         first = best_rows(problem, backup(problem, values).advantage)
-        for current in policy_iteration(problem, first, leaps=shape == Shape.LINE):
+        for current in policy_iteration(problem, first, propagate=topology == Topology.LINE):
             request.record(None, current.residual)
             values, tol = current.values, request.tolerance(current.values.high)
-            if not wants_all_digits and current.residual * steps < tol / 4:
+            if not wants_all_digits and current.residual * horizon < tol / 4:
                 break
-        return values.high, proved_greedy(mdp, problem, values, steps, tol)
+        return values.high, proved_greedy(mdp, problem, values, horizon, tol)
 
     def _has_stalled(self, best: Solution, policy: np.ndarray, values: Values) -> bool:
         """Very far from any reward all actions tie in float64, and the default method still heads for it."""

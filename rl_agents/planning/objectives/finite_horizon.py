@@ -9,10 +9,10 @@ import numpy as np
 from rl_agents.planning.objectives.objective import Objective, Shortfall
 from rl_agents.planning.operators import average, greedy_policy, q_from_v, softmax_policy
 from rl_agents.planning.proving.residuals import EPS
-from rl_agents.planning.request import Request, check_kept, distance, largest
+from rl_agents.planning.request import Request, check_storage, distance, largest
 from rl_agents.planning.solution import Solution, Values
 from rl_agents.planning.textbook.horizon import MAX_HORIZON, backward_induction, policy_returns, rounding_per_step
-from rl_agents.planning.textbook.soft import rounding_of_softness
+from rl_agents.planning.textbook.soft import softmax_roundoff
 from rl_envs.model import MDP
 from rl_envs.utils.arguments import check_count, check_number
 
@@ -59,7 +59,7 @@ class FiniteHorizon(Objective):
         return self.gamma**step if step < self.horizon else 0.0
 
     def solve(self, mdp: MDP, request: Request) -> Solution:
-        """Iterate k has k steps to go."""
+        """Backward induction, which sums each step's rounding into the bound. Iterate k has k steps to go."""
         request.refuse("a horizon is solved by backward induction", "initial_policy", "sweeps", "method")
         temperature, v, bound = request.temperature, request.first_values(mdp), 0.0
         shape = (mdp.n_states, mdp.n_actions) if temperature else (mdp.n_states,)
@@ -72,7 +72,7 @@ class FiniteHorizon(Objective):
             slack, greedy = rounding * (reward_sizes + largest(v)), greedy_policy(mdp, q)
             if temperature:
                 policy[time] = softmax_policy(mdp, q, temperature)
-                error = slack.max() + EPS * largest(earlier) + rounding_of_softness(mdp, temperature)
+                error = slack.max() + EPS * largest(earlier) + softmax_roundoff(mdp, temperature)
             else:
                 policy[time] = greedy
                 error = ((q + slack).max(axis=1) - (q - slack)[np.arange(len(v)), greedy]).max()
@@ -88,25 +88,25 @@ class FiniteHorizon(Objective):
         if request.method != "direct":
             raise ValueError('a horizon needs method="direct"')
         tables = self._tables(table)
-        later = policy_returns(mdp, table[1:] if table.ndim == 3 else table, self.gamma, self.horizon - 1).mean
-        q = q_from_v(mdp, later, self.gamma)
+        next_v = policy_returns(mdp, table[1:] if table.ndim == 3 else table, self.gamma, self.horizon - 1).mean
+        q = q_from_v(mdp, next_v, self.gamma)
         steps = min(self.horizon, 1 / (1 - self.gamma) if self.gamma < 1 else np.inf)
         used = table.reshape(-1, *mdp.action_mask.shape).any(axis=0)
-        size = float(_reward_sizes(mdp)[used].max()) * (steps + 1)  # of any value on the way
+        size = float(_reward_sizes(mdp)[used].max()) * (steps + 1)  # bounds the values at every time
         bound = rounding_per_step(mdp) * int(used.sum(axis=1).max()) * size * steps
         return Values(mdp, self, average(tables[0], q), q, bound, *request.trace())
 
     def shortfall(self, best: Solution, table: np.ndarray) -> Shortfall:
         """The performance difference lemma, summed over the time as well."""
-        mdp, tables, presence = best.mdp, self._tables(table), [best.mdp.start]
-        check_kept(self.horizon * mdp.n_states, "visits at each time")
+        mdp, tables, occupancy_at = best.mdp, self._tables(table), [best.mdp.start]
+        check_storage(self.horizon * mdp.n_states, "visits at each time")
         for each in tables[:-1]:
-            presence.append(self.gamma * ((presence[-1][:, None] * each).ravel() @ mdp.continuation_matrix))
+            occupancy_at.append(self.gamma * ((occupancy_at[-1][:, None] * each).ravel() @ mdp.continuation_matrix))
         losses, choices = np.zeros((2, *mdp.action_mask.shape))
         worst, times, best_actions = np.zeros(mdp.n_states), np.zeros(mdp.n_states, int), best.policy[0].copy()
         stages = islice(backward_induction(mdp, np.zeros(mdp.n_states), self.gamma), self.horizon)
         for time, (q, v) in zip(reversed(range(self.horizon)), stages, strict=True):
-            flow, gaps = presence[time][:, None] * tables[time], v[:, None] - q
+            flow, gaps = occupancy_at[time][:, None] * tables[time], v[:, None] - q
             lost = flow * np.where((flow > 0) & (gaps > 2 * best.error_bound), gaps, 0.0)
             losses, choices = losses + lost, choices + flow
             is_worst = lost.sum(axis=1) > worst

@@ -16,7 +16,7 @@ class Shortfall(NamedTuple):
     """Where a policy's regret comes from: it is the sum of occupancy(s) gaps(s, a)."""
 
     occupancy: np.ndarray
-    gaps: np.ndarray  # (S, A): what each action loses in a visit, weighted by its chance
+    gaps: np.ndarray  # (S, A): what each action loses in a visit, weighted by its probability
     policy: np.ndarray  # (S, A), over all visits
     best_actions: np.ndarray
     times: np.ndarray | None = None  # where time matters: when each state loses most
@@ -28,7 +28,7 @@ class Objective(ABC):
     criterion: ClassVar[str]
     measure: ClassVar[str] = "value"  # what a score under it is called
     meaning: ClassVar[str]
-    visits: ClassVar[str] = "visits"  # likewise its occupancy
+    visits: ClassVar[str] = "visits"  # what its occupancy is called
     has_plain_q: ClassVar[bool] = True  # whether its Q* is the table that a learner aims for
     stepwise_method: ClassVar[str] = "value_iteration"  # the default where `sweeps` or `iterates` are wanted
     gamma: float
@@ -40,7 +40,7 @@ class Objective(ABC):
 
     @abstractmethod
     def values(self, mdp: MDP, table: np.ndarray, request: Request) -> Values:
-        """Of a policy, given as (S, A) probabilities; under a horizon, also as such a table for each time."""
+        """The values of a policy: (S, A) probabilities or, under a horizon, such a table for each time."""
 
     @abstractmethod
     def shortfall(self, best: Solution, table: np.ndarray) -> Shortfall:
@@ -57,7 +57,7 @@ class Objective(ABC):
         """How many steps of an episode a sampled value needs."""
 
     def fitted(self, table: np.ndarray) -> np.ndarray:
-        """A policy, if this objective can score it."""
+        """The policy as this objective scores it. Raises if it cannot be scored."""
         if table.ndim == 3:
             raise ValueError(
                 f"this policy depends on the time, so it has no {self.measure} at {self}, only with horizon="
@@ -65,7 +65,7 @@ class Objective(ABC):
         return table
 
     def weight(self, step: int) -> float:
-        """Of a sampled episode's reward at this step."""
+        """The weight of a sampled episode's reward at this step."""
         return self.gamma**step
 
     @property

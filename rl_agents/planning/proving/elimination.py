@@ -1,7 +1,9 @@
 """Gaussian elimination for a Markov chain, with no subtraction (Grassmann, Taksar and Heyman, 1985).
 
-A pivot is usually 1 minus the chance of coming back, which is 0 in float64 if the chain takes 1e16 steps to end. Here
-it is the sum of the chances of going elsewhere, so it keeps its digits however small it is.
+To eliminate a state, the probability that flows into it is passed on to where it goes next. Doing so for each state in
+turn gives sparse LU factors of I - gamma P; the discount counts as a probability 1 - gamma of ending. A pivot is
+usually 1 minus the probability of coming back, which is 0 in float64 if the chain takes 1e16 steps to end. Here it is
+the sum of the probabilities of going elsewhere, so it keeps its digits however small it is.
 """
 
 import heapq
@@ -14,15 +16,15 @@ from rl_agents.planning.problem import Problem
 
 
 class Chain(NamedTuple):
-    """Each state's discounted chances of moving to other states, as CSR. Column S stands for the end."""
+    """Each state's discounted probabilities of moving to other states, as CSR. Column S stands for the end."""
 
     offsets: np.ndarray
     columns: np.ndarray
-    chances: np.ndarray
+    probabilities: np.ndarray
 
 
 class Factors(NamedTuple):
-    """With the states renumbered in the order of elimination.
+    """The LU factors as CSR, with the states renumbered in the order of elimination.
 
     `lower` has a state's flow through each earlier one, and `upper` where among the later ones it goes next.
     """
@@ -39,25 +41,32 @@ class Factors(NamedTuple):
 
 @compiled
 def chain_of(problem: Problem, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
-    """The fields of a policy's `Chain`, and how far apart two linked states can be in number."""
-    n_states = room = len(problem.first_row) - 1
+    """The fields of a policy's `Chain`, and its bandwidth: how far apart in number two linked states can be."""
+    n_states = capacity = len(problem.first_row) - 1
     for row in range(len(weights)):
-        room += (problem.offsets[row + 1] - problem.offsets[row]) * (weights[row] != 0)
-    offsets, columns, chances = np.zeros(n_states + 1, np.uint32), np.empty(room, np.uint32), np.empty(room)
+        capacity += (problem.offsets[row + 1] - problem.offsets[row]) * (weights[row] != 0)
+    offsets, columns, probabilities = (
+        np.zeros(n_states + 1, np.uint32),
+        np.empty(capacity, np.uint32),
+        np.empty(capacity),
+    )
     count = band = 0
     for state in range(n_states):
         ending = 1 - problem.gamma
         for row in range(problem.first_row[state], problem.first_row[state + 1]):
             for at in range(problem.offsets[row], problem.offsets[row + 1] if weights[row] else 0):
-                chance, following = problem.gamma * weights[row] * problem.probabilities[at], problem.next_states[at]
+                probability, next_state = (
+                    problem.gamma * weights[row] * problem.probabilities[at],
+                    problem.next_states[at],
+                )
                 if problem.terminated[at]:
-                    ending += chance
-                elif chance > 0 and following != state:
-                    columns[count], chances[count] = following, chance
-                    count, band = count + 1, max(band, abs(following - state))
-        columns[count], chances[count] = n_states, ending
+                    ending += probability
+                elif probability > 0 and next_state != state:
+                    columns[count], probabilities[count] = next_state, probability
+                    count, band = count + 1, max(band, abs(next_state - state))
+        columns[count], probabilities[count] = n_states, ending
         offsets[state + 1] = count = count + 1
-    return offsets, columns[:count], chances[:count], band
+    return offsets, columns[:count], probabilities[:count], band
 
 
 @compiled
@@ -74,16 +83,16 @@ def factorise(chain: Chain, order: np.ndarray) -> tuple[np.ndarray, ...]:
     upper_columns, upper = np.empty(size, np.uint32), np.empty(size)
     done = 0
     while done < size:
-        room = 2 * max(lower_offsets[done], upper_offsets[done]) + 2 * size + len(chain.columns)
-        lower_columns, lower = _grown(lower_columns, lower, lower_offsets[done], room)
-        upper_columns, upper = _grown(upper_columns, upper, upper_offsets[done], room)
+        capacity = 2 * max(lower_offsets[done], upper_offsets[done]) + 2 * size + len(chain.columns)
+        lower_columns, lower = _grown(lower_columns, lower, lower_offsets[done], capacity)
+        upper_columns, upper = _grown(upper_columns, upper, upper_offsets[done], capacity)
         factors = Factors(order, pivots, lower_offsets, lower_columns, lower, upper_offsets, upper_columns, upper)
         done = _eliminate(chain, position, factors, done, flow, later)
     return order, pivots, lower_offsets, lower_columns, lower, upper_offsets, upper_columns, upper
 
 
 @cached
-def gathered(factors: Factors, rewards: np.ndarray) -> np.ndarray:
+def forward_substitute(factors: Factors, rewards: np.ndarray) -> np.ndarray:
     """In the order of elimination, what each state collects until it reaches a later one."""
     collected = np.zeros(len(rewards) + 1)
     for index in range(len(rewards)):
@@ -95,9 +104,9 @@ def gathered(factors: Factors, rewards: np.ndarray) -> np.ndarray:
 
 
 @compiled
-def summed(factors: Factors, rewards: np.ndarray) -> np.ndarray:
+def solve_values(factors: Factors, rewards: np.ndarray) -> np.ndarray:
     """v = rewards + gamma P v"""
-    ordered, values = gathered(factors, rewards), np.empty(len(rewards))
+    ordered, values = forward_substitute(factors, rewards), np.empty(len(rewards))
     for index in range(len(rewards) - 1, -1, -1):
         total = ordered[index]
         for at in range(factors.upper_offsets[index], factors.upper_offsets[index + 1]):
@@ -107,7 +116,7 @@ def summed(factors: Factors, rewards: np.ndarray) -> np.ndarray:
 
 
 @compiled
-def visited(factors: Factors, start: np.ndarray) -> np.ndarray:
+def solve_occupancy(factors: Factors, start: np.ndarray) -> np.ndarray:
     """d = start + gamma P^T d"""
     size = len(start)
     ordered, visits = np.zeros(size + 1), np.empty(size)
@@ -126,9 +135,9 @@ def visited(factors: Factors, start: np.ndarray) -> np.ndarray:
 def _eliminate(
     chain: Chain, position: np.ndarray, factors: Factors, first: int, flow: np.ndarray, later: np.ndarray
 ) -> int:
-    """Pass each state's flow through all earlier states. Returns how many are done when the factors are full."""
+    """Eliminate the states from `first` on, until the arrays of `factors` are full. Returns how many are done."""
     _, pivots, lower_offsets, lower_columns, lower, upper_offsets, upper_columns, upper = factors
-    size, waiting = len(pivots), [position[0]][:0]
+    size, waiting = len(pivots), [position[0]][:0]  # an empty heap whose type numba can infer
     for index in range(first, size):
         n_lower, n_upper = np.int64(lower_offsets[index]), np.int64(upper_offsets[index])
         if max(n_lower, n_upper) + size + len(chain.columns) > len(lower):
@@ -136,7 +145,7 @@ def _eliminate(
         state, n_later = factors.order[index], 0
         begin = end = upper_offsets[index]
         for at in range(chain.offsets[state], chain.offsets[state + 1]):  # its own moves are the first flow
-            upper_columns[end], upper[end] = position[chain.columns[at]], chain.chances[at]
+            upper_columns[end], upper[end] = position[chain.columns[at]], chain.probabilities[at]
             end = np.uint32(end + 1)
         passing = 1.0
         while True:
@@ -155,7 +164,7 @@ def _eliminate(
             begin, end, passing = upper_offsets[earlier], upper_offsets[earlier + 1], flow[earlier]
             lower_columns[n_lower], lower[n_lower], flow[earlier] = earlier, passing, 0.0
             n_lower += 1
-        flow[index], pivot = 0.0, 0.0  # what comes back is left out
+        flow[index], pivot = 0.0, 0.0  # the pivot sums only the flow that does not come back
         for slot in range(n_later):
             pivot += flow[later[slot]]
         for slot in range(n_later):
@@ -167,8 +176,8 @@ def _eliminate(
 
 
 @cached
-def _grown(columns: np.ndarray, entries: np.ndarray, used: int, room: int) -> tuple[np.ndarray, np.ndarray]:
-    more_columns, more_entries = np.empty(room, np.uint32), np.empty(room)
+def _grown(columns: np.ndarray, entries: np.ndarray, used: int, capacity: int) -> tuple[np.ndarray, np.ndarray]:
+    more_columns, more_entries = np.empty(capacity, np.uint32), np.empty(capacity)
     for at in range(used):
         more_columns[at], more_entries[at] = columns[at], entries[at]
     return more_columns, more_entries

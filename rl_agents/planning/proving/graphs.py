@@ -1,4 +1,11 @@
-"""Which states can reach which: the questions that decide whether an undiscounted sum is finite."""
+"""Reachability and end components, which decide whether an undiscounted sum is finite.
+
+An end component is a set of states, with some of their actions, in which a policy can stay for ever and visit every
+member. With probability 1, an episode that never ends stays in one from some time on. The maximal ones are found in the
+usual way: drop each row that can leave its strongly connected component, and repeat. Almost-sure reachability likewise
+drops each row that risks a state with no path to the targets. These sets depend only on which probabilities are
+positive, so rounding cannot change them.
+"""
 
 from typing import NamedTuple
 
@@ -10,12 +17,12 @@ from rl_agents.planning.problem import Problem
 
 
 class Incoming(NamedTuple):
-    """For each state, the rows that can lead to it from elsewhere without ending the episode."""
+    """The reversed graph, as CSR: for each state, the rows of other states that can lead to it without terminating."""
 
     offsets: np.ndarray
     rows: np.ndarray
     owners: np.ndarray  # the state of each row of the problem
-    leaves: np.ndarray  # for each row, whether it is among those
+    leaves: np.ndarray  # for each row, whether it is in `rows`, and so can move to another state
 
     @classmethod
     def of(cls, problem: Problem, allowed: np.ndarray) -> "Incoming":
@@ -37,14 +44,14 @@ def ends_from(problem: Problem, rows: np.ndarray) -> np.ndarray:
     return paths_to(problem, problem.weights_of(rows) > 0, np.zeros(problem.n_states, bool), or_end=True)[0]
 
 
-def ending_policy(problem: Problem, rows: np.ndarray) -> np.ndarray:
-    """`rows`, except where the episode could not end with them. Some policy must end from every state."""
+def proper_policy(problem: Problem, rows: np.ndarray) -> np.ndarray:
+    """`rows`, changed where needed so that episodes end with probability 1. Some policy must end from every state."""
     if (ends := ends_from(problem, rows)).all():
         return rows
     return np.where(ends, rows, paths_to(problem, np.ones(problem.n_rows, bool), ends, or_end=True)[1])
 
 
-def surely_reaching(problem: Problem, allowed: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def almost_surely_reaching(problem: Problem, allowed: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The allowed rows with which a policy reaches `targets` or an ending with probability 1, and such a policy."""
     allowed, incoming = allowed.copy(), Incoming.of(problem, allowed)
     ways_out = incoming.leaves | problem.rows_with(problem.terminated)
@@ -58,7 +65,7 @@ def surely_reaching(problem: Problem, allowed: np.ndarray, targets: np.ndarray) 
 
 
 def end_components(problem: Problem, allowed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The largest sets in which allowed rows can go on for ever, visiting every member.
+    """The maximal end components of the allowed rows.
 
     Returns each state's component, named by its first state (-1 for none), and the rows that stay inside.
     """
@@ -86,13 +93,14 @@ def components(problem: Problem, links: np.ndarray, connection: str) -> np.ndarr
     return np.unique(labels, return_index=True)[1][labels]
 
 
-def follow_the_informed(problem: Problem, tied: np.ndarray, order: np.ndarray, rows: np.ndarray) -> None:
+def break_ties_towards(problem: Problem, tied: np.ndarray, order: np.ndarray, rows: np.ndarray) -> None:
     """Where `tied` rows leave a choice, set `rows` to head for the earliest state in `order` that they can reach."""
     _walk_back_in_turn(problem, Incoming.of(problem, tied), tied, order, rows)
 
 
 @compiled
 def _incoming(problem: Problem, allowed: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The fields of `Incoming`, by a counting sort: the first pass counts, and the second fills."""
     n_states = len(problem.first_row) - 1
     offsets, owners = np.zeros(n_states + 2, np.uint32), np.empty(len(allowed), np.uint32)
     rows, leaves = np.empty(0, np.uint32), np.zeros(len(allowed), np.bool_)
@@ -102,9 +110,9 @@ def _incoming(problem: Problem, allowed: np.ndarray) -> tuple[np.ndarray, ...]:
                 owners[row] = state
                 if allowed[row]:
                     for at in range(np.uint64(problem.offsets[row]), np.uint64(problem.offsets[row + 1])):
-                        following = problem.next_states[at]
-                        if problem.probabilities[at] > 0 and not problem.terminated[at] and following != state:
-                            slot = np.uint32(following + 2 - filling)
+                        next_state = problem.next_states[at]
+                        if problem.probabilities[at] > 0 and not problem.terminated[at] and next_state != state:
+                            slot = np.uint32(next_state + 2 - filling)
                             if filling:
                                 rows[offsets[slot]], leaves[row] = row, True
                             offsets[slot] += 1
@@ -117,7 +125,7 @@ def _incoming(problem: Problem, allowed: np.ndarray) -> tuple[np.ndarray, ...]:
 
 @compiled
 def _prune(incoming: Incoming, allowed: np.ndarray, ways_out: np.ndarray, exempt: np.ndarray) -> None:
-    """Forbid the rows that risk a state with no allowed way out, and so on, in one linear pass."""
+    """Forbid each row that can lead to a state with no allowed way out, until none is left. It takes linear time."""
     left = np.zeros(len(exempt), np.int64)
     for row in range(len(allowed)):
         left[incoming.owners[row]] += allowed[row] and ways_out[row]
@@ -150,7 +158,7 @@ def _walk_back(
         if queued[state]:
             queue[length], length = state, length + 1
     rows = np.full(len(targets), -1)
-    _spread(problem, incoming, allowed, 1.0 if or_end else 0.0, queue, length, queued, targets.copy(), rows)
+    _backward_search(problem, incoming, allowed, 1.0 if or_end else 0.0, queue, length, queued, targets.copy(), rows)
     return queued, rows
 
 
@@ -158,20 +166,21 @@ def _walk_back(
 def _walk_back_in_turn(
     problem: Problem, incoming: Incoming, allowed: np.ndarray, order: np.ndarray, rows: np.ndarray
 ) -> None:
+    """A backward search from each state of `order` that no earlier search has reached."""
     queued, settled, queue = np.zeros(len(rows), np.bool_), np.zeros(len(rows), np.bool_), np.empty(len(rows), np.int64)
     for seed in order:
         if not queued[seed]:
             queue[0], queued[seed] = seed, True
-            # An ending may be a hole, so it only wins where no row comes closer.
-            _spread(problem, incoming, allowed, 1e-9, queue, 1, queued, settled, rows)
+            # Terminating may be bad, as in a lake's hole, so it wins only where no row comes closer.
+            _backward_search(problem, incoming, allowed, 1e-9, queue, 1, queued, settled, rows)
 
 
 @cached
-def _spread(
+def _backward_search(
     problem: Problem,
     incoming: Incoming,
     allowed: np.ndarray,
-    worth_of_ending: float,
+    ending_score: float,
     queue: np.ndarray,
     length: int,
     queued: np.ndarray,
@@ -188,9 +197,9 @@ def _spread(
             if allowed[row] and not settled[state]:
                 closer = 0.0
                 for at in range(np.uint64(problem.offsets[row]), np.uint64(problem.offsets[row + 1])):
-                    following = np.uint32(problem.next_states[at])
-                    worth = worth_of_ending if problem.terminated[at] else 1.0 * settled[following]
-                    closer += problem.probabilities[at] * worth
+                    next_state = np.uint32(problem.next_states[at])
+                    score = ending_score if problem.terminated[at] else 1.0 * settled[next_state]
+                    closer += problem.probabilities[at] * score
                 if closer > best:
                     best, rows[state] = closer, row
         settled[state] = True

@@ -1,7 +1,10 @@
-"""At gamma 1: set aside the states whose sum of rewards is not finite, and the loops that pay nothing.
+"""At gamma 1: find the states whose sum of rewards is not finite, from the end components ("loops" for short).
 
-What is left is a problem in which every policy either ends or loses without bound, so that its Bellman equation
-has one solution and policy iteration finds it.
+A loop whose rewards are all 0 is merged into one state that may stop for a reward of 0. Each other loop is classed by
+the sign of the best mean reward per step in it; if its rewards have both signs, an optimal stopping problem tells
+which. Reachability then shows which states are worth +inf or -inf, or have no defined sum. `total` deals with the loops
+of mean zero. What is left is a stochastic shortest path problem: every policy either ends or loses without bound, so
+the Bellman equation has one solution and policy iteration finds it.
 """
 
 from typing import NamedTuple
@@ -9,17 +12,17 @@ from typing import NamedTuple
 import numpy as np
 
 from rl_agents.planning.problem import PlanningError, Problem, Unbounded
-from rl_agents.planning.proving.graphs import end_components, paths_to, surely_reaching
+from rl_agents.planning.proving.graphs import almost_surely_reaching, end_components, paths_to
 from rl_agents.planning.proving.linear_system import PolicySystem
 from rl_agents.planning.proving.policy_iteration import NeverEnds, Round, best_rows, last_of, policy_iteration
 from rl_agents.planning.proving.residuals import EPS, backup
 from rl_envs.model import MDP
 
-BALANCED = 1e-12  # a loop whose gains and losses agree to this share is taken to break even
-TIGHT = 1e-9  # a row of such a loop keeps its level to within this share
+ZERO_MEAN_TOL = 1e-12  # a loop whose rewards and costs agree to this relative error is taken to have mean 0
+TIGHT_TOL = 1e-9  # a row belongs to such a loop if its advantage is 0 to this relative error
 
 
-class Merging(NamedTuple):
+class MergedProblem(NamedTuple):
     """A problem in which each of some loops has become one state."""
 
     problem: Problem
@@ -28,7 +31,7 @@ class Merging(NamedTuple):
     inner_rows: np.ndarray  # the original rows that stay in such a loop
 
     @classmethod
-    def of(cls, original: Problem, loops: np.ndarray, inner_rows: np.ndarray, stops: np.ndarray) -> "Merging":
+    def of(cls, original: Problem, loops: np.ndarray, inner_rows: np.ndarray, stops: np.ndarray) -> "MergedProblem":
         """`loops` and `inner_rows` are as `end_components` gives them."""
         into = np.where(loops >= 0, loops, np.arange(original.n_states))
         if not inner_rows.any():
@@ -36,7 +39,10 @@ class Merging(NamedTuple):
         return cls(*original.merged(into, ~inner_rows, stops), into, inner_rows)
 
     def unmerged(self, original: Problem, rows: np.ndarray) -> np.ndarray:
-        """In a loop, walk to the member that owns the chosen way out. An argmax of Q* might never get there."""
+        """The original problem's policy for `rows` of the merged one.
+
+        In a loop, it walks to the member that owns the chosen way out. An argmax of Q* might never get there.
+        """
         chosen = self.origin[rows[rows >= 0]]
         chosen = chosen[chosen >= 0]
         owners = original.owners()[chosen]
@@ -48,67 +54,75 @@ class Merging(NamedTuple):
         return np.where(walk >= 0, walk, policy)
 
 
-class Endless(NamedTuple):
-    """The states of the end components in which a policy can gain, and of those where it can only break even."""
+class LoopSigns(NamedTuple):
+    """Masks of the states in loops whose best mean reward is positive, and in those where it is zero."""
 
-    gaining: np.ndarray
-    balanced: np.ndarray
-    inner_rows: np.ndarray  # that stay in any end component
-
-
-def free_loops(problem: Problem) -> Merging:
-    """Each loop that pays nothing becomes a state that may stop."""
-    loops, free_rows = end_components(problem, ~problem.rows_with(problem.rewards != 0))
-    return Merging.of(problem, loops, free_rows, stops=loops >= 0)
+    positive: np.ndarray
+    zero_mean: np.ndarray
+    inner_rows: np.ndarray  # the rows that stay inside a loop of any sign
 
 
-def endless(problem: Problem) -> Endless:
-    """Of a problem that has no free loop."""
+def merge_zero_reward_loops(problem: Problem) -> MergedProblem:
+    """Each loop whose rewards are all 0 becomes one state, with the choice to stop for a reward of 0."""
+    loops, zero_reward_rows = end_components(problem, ~problem.rows_with(problem.rewards != 0))
+    return MergedProblem.of(problem, loops, zero_reward_rows, stops=loops >= 0)
+
+
+def classify_loops(problem: Problem) -> LoopSigns:
+    """The sign of each loop's best mean reward. The zero-reward loops must have been merged."""
     components, inside = end_components(problem, np.ones(problem.n_rows, bool))
     if not inside.any():
-        return Endless(components >= 0, components >= 0, inside)
+        return LoopSigns(components >= 0, components >= 0, inside)
 
     def components_with(outcomes: np.ndarray) -> np.ndarray:
         return np.isin(components, components[problem.states_with(inside & problem.rows_with(outcomes))])
 
     pays, costs = components_with(problem.rewards > 0), components_with(problem.rewards < 0)
-    margin = BALANCED * np.abs(problem.rewards)
-    not_losing = _gaining(problem.paying(problem.rewards + margin), components, inside, pays & costs)
-    gaining = _gaining(problem.paying(problem.rewards - margin), components, inside, not_losing)
-    return Endless(gaining | (pays & ~costs), not_losing & ~gaining, inside)
+    margin = ZERO_MEAN_TOL * np.abs(problem.rewards)
+    not_losing = _positive_components(problem.paying(problem.rewards + margin), components, inside, pays & costs)
+    positive = _positive_components(problem.paying(problem.rewards - margin), components, inside, not_losing)
+    return LoopSigns(positive | (pays & ~costs), not_losing & ~positive, inside)
 
 
-def infinite_values(problem: Problem, loops: Endless) -> tuple[np.ndarray, np.ndarray]:
-    """Per state 0 if it can end, else +inf, -inf, or NaN for an undefined sum; and the rows that keep it so."""
+def infinite_values(problem: Problem, loops: LoopSigns) -> tuple[np.ndarray, np.ndarray]:
+    """For each state, 0 if its optimal value is finite, or else +inf, -inf, or NaN for an undefined sum.
+
+    Also the safe rows, with which a policy terminates or reaches a positive loop with probability 1.
+    """
     everything = np.ones(problem.n_rows, bool)
     if not loops.inner_rows.any():
         return np.zeros(problem.n_states), everything
-    safe, _ = surely_reaching(problem, everything, loops.gaining)
+    safe, _ = almost_surely_reaching(problem, everything, loops.positive)
     infinite = np.where(problem.states_with(safe), 0.0, -np.inf)
-    if loops.balanced.any():
-        infinite[paths_to(problem, everything, loops.balanced)[0] & (infinite != 0)] = np.nan
-    if loops.gaining.any():
-        infinite[paths_to(problem, everything, loops.gaining)[0]] = np.nan
-        infinite[paths_to(problem, safe, loops.gaining)[0]] = np.inf
+    if loops.zero_mean.any():
+        infinite[paths_to(problem, everything, loops.zero_mean)[0] & (infinite != 0)] = np.nan
+    if loops.positive.any():
+        infinite[paths_to(problem, everything, loops.positive)[0]] = np.nan
+        infinite[paths_to(problem, safe, loops.positive)[0]] = np.inf
     return infinite, safe
 
 
-def levels(problem: Problem, loops: Endless) -> tuple[np.ndarray, float, np.ndarray, np.ndarray]:
-    """In the loops that break even, r = level - next level on average, and the lowest level of a loop is 0.
+def potentials(problem: Problem, loops: LoopSigns) -> tuple[np.ndarray, float, np.ndarray, np.ndarray]:
+    """A potential phi with E[r + phi(s') - phi(s)] = 0 in the loops of mean zero. Its least value in each is 0.
 
-    Returns the levels, 0 elsewhere; the bound of their error; and those loops and their rows, as `end_components` does.
+    Returns phi, which is 0 elsewhere; a bound on its error; and those loops and their rows, as `end_components` does.
     """
-    rows = np.flatnonzero(loops.inner_rows & loops.balanced[problem.owners()])
+    rows = np.flatnonzero(loops.inner_rows & loops.zero_mean[problem.owners()])
     stopping, origin = problem.regrouped(rows, problem.owners()[rows], stops=np.ones(problem.n_states, bool))
-    best = _best_stop(stopping.paying(stopping.rewards - BALANCED * np.abs(stopping.rewards)))
+    best = _optimal_stopping(stopping.paying(stopping.rewards - ZERO_MEAN_TOL * np.abs(stopping.rewards)))
     values = PolicySystem(stopping, stopping.weights_of(best.rows)).values()
     step, tight = backup(stopping, values), np.zeros(problem.n_rows, bool)
-    tight[origin[(origin >= 0) & (step.advantage >= -TIGHT * step.size)]] = True
-    even, even_rows = end_components(problem, tight)
+    tight[origin[(origin >= 0) & (step.advantage >= -TIGHT_TOL * step.size)]] = True
+    zero_mean_loops, zero_mean_rows = end_components(problem, tight)
     lowest = np.full(problem.n_states + 1, np.inf)
-    np.minimum.at(lowest, even, values.high)
+    np.minimum.at(lowest, zero_mean_loops, values.high)
     error = 2 * values.rounded_bound() + EPS * float(np.abs(values.high).max())
-    return np.where(even >= 0, values.high - lowest[even], 0.0), error, even, even_rows
+    return (
+        np.where(zero_mean_loops >= 0, values.high - lowest[zero_mean_loops], 0.0),
+        error,
+        zero_mean_loops,
+        zero_mean_rows,
+    )
 
 
 def check_start(mdp: MDP, infinite: np.ndarray, *, is_optimum: bool) -> None:
@@ -129,18 +143,20 @@ def check_start(mdp: MDP, infinite: np.ndarray, *, is_optimum: bool) -> None:
         )
 
 
-def _gaining(problem: Problem, components: np.ndarray, inside: np.ndarray, suspects: np.ndarray) -> np.ndarray:
-    """Let every state stop for nothing. If going on for ever is better than that, the component gains."""
+def _positive_components(
+    problem: Problem, components: np.ndarray, inside: np.ndarray, suspects: np.ndarray
+) -> np.ndarray:
+    """Let every state stop for 0. If policy iteration would rather go on for ever, the mean reward is positive."""
     owners, found = problem.owners(), np.zeros(problem.n_states, bool)
     while (suspects & ~found).any():  # each round finds a component, or is the last
         rows = np.flatnonzero(inside & (suspects & ~found)[owners])
         try:
-            _best_stop(problem.regrouped(rows, owners[rows], stops=np.ones(problem.n_states, bool))[0])
+            _optimal_stopping(problem.regrouped(rows, owners[rows], stops=np.ones(problem.n_states, bool))[0])
             break
         except NeverEnds as loop:
             found |= np.isin(components, components[loop.states])
     return found
 
 
-def _best_stop(stopping: Problem) -> Round:
+def _optimal_stopping(stopping: Problem) -> Round:
     return last_of(policy_iteration(stopping, stopping.first_row[:-1]))

@@ -1,4 +1,9 @@
-"""Policy iteration: evaluate the policy exactly, make it greedy, and repeat."""
+"""Policy iteration that stays correct under rounding: evaluate the policy with a bound, improve it, and repeat.
+
+By the policy improvement theorem, switching to an action with a positive advantage raises that state's value and lowers
+none. Here a switch needs an advantage above all that rounding and the evaluation's error could explain. So every switch
+is a true improvement, and the iteration cannot cycle among tied actions.
+"""
 
 from collections import deque
 from collections.abc import Iterator
@@ -10,7 +15,7 @@ from rl_agents.jit.compiling import compiled
 from rl_agents.planning.problem import PlanningError, Problem, TooSlow
 from rl_agents.planning.proving.graphs import ends_from, paths_to
 from rl_agents.planning.proving.linear_system import PolicySystem
-from rl_agents.planning.proving.residuals import Backup, Precise, backup
+from rl_agents.planning.proving.residuals import Backup, DoubleDouble, backup
 
 Each = TypeVar("Each")
 MAX_IMPROVEMENTS = 100_000
@@ -21,7 +26,7 @@ class Round(NamedTuple):
     """A policy (one row per state), its values, and one backup of them."""
 
     rows: np.ndarray
-    values: Precise
+    values: DoubleDouble
     backup: Backup
 
     @property
@@ -30,7 +35,7 @@ class Round(NamedTuple):
 
 
 class NeverEnds(PlanningError):
-    """At gamma 1, an improvement led into a loop. From a policy that ends, only a loop that gains can do that."""
+    """At gamma 1, an improvement made a proper policy improper. Only a loop of positive mean reward can do that."""
 
     def __init__(self, states: np.ndarray) -> None:
         super().__init__(f"from state {states.argmax()}, a loop loses too little to tell whether its sum is finite")
@@ -38,20 +43,19 @@ class NeverEnds(PlanningError):
 
 
 def policy_iteration(
-    problem: Problem, rows: np.ndarray, leaps: bool = False, good_enough: float = 0.0
+    problem: Problem, rows: np.ndarray, propagate: bool = False, target_bound: float = 0.0
 ) -> Iterator[Round]:
     """Each policy in turn, until no action is better. At gamma 1 the first must end from every state."""
     for _ in range(MAX_IMPROVEMENTS):
-        values = _values(problem, rows, good_enough)
+        values = _values(problem, rows, target_bound)
         yield (current := Round(rows, values, backup(problem, values)))
-        # Switch only for a gain that rounding cannot explain. Each switch is then real, so ties never cycle.
-        sure_gain = current.backup.advantage - current.backup.noise - 2 * values.bound
-        greedy = best_rows(problem, sure_gain)
-        if not (improves := sure_gain[greedy] > 0).any():
+        sure_advantage = current.backup.advantage - current.backup.roundoff - 2 * values.bound
+        greedy = best_rows(problem, sure_advantage)
+        if not (improves := sure_advantage[greedy] > 0).any():
             return
         rows = np.where(improves, greedy, rows)
-        if leaps:
-            rows = _leap(problem, rows, improves, values.high < current.backup.q[rows[improves]].max())
+        if propagate:
+            rows = _propagated(problem, rows, improves, values.high < current.backup.q[rows[improves]].max())
     raise PlanningError(NOT_CONVERGED)
 
 
@@ -75,23 +79,23 @@ def best_rows(problem: Problem, scores: np.ndarray) -> np.ndarray:
     return rows
 
 
-def _values(problem: Problem, rows: np.ndarray, good_enough: float = 0.0) -> Precise:
+def _values(problem: Problem, rows: np.ndarray, target_bound: float = 0.0) -> DoubleDouble:
     """Elimination itself shows if the policy never ends, by a pivot of exactly 0."""
     system = PolicySystem(problem, problem.weights_of(rows))
-    if system.iterates:
+    if system.is_iterative:
         check_ends(problem, rows)
     try:
-        return system.values(good_enough=good_enough)
+        return system.values(target_bound=target_bound)
     except TooSlow:
         check_ends(problem, rows)
         raise
 
 
-def _leap(problem: Problem, rows: np.ndarray, improved: np.ndarray, is_worse: np.ndarray) -> np.ndarray:
-    """On a long chain, good news travels one state a round. So let all worse states try to head for it at once.
+def _propagated(problem: Problem, rows: np.ndarray, improved: np.ndarray, is_worse: np.ndarray) -> np.ndarray:
+    """On a long chain an improvement travels one state a round, so let all worse states try to head for it at once.
 
-    A policy that follows in each state whichever of two is worth more there is as good as both.
+    Each state then follows whichever of the two policies is worth more there, which is at least as good as both.
     """
     heading = paths_to(problem, is_worse[problem.owners()], improved)[1]
-    daring = np.where(heading >= 0, heading, rows)
-    return np.where(_values(problem, daring).high > _values(problem, rows).high, daring, rows)
+    candidate = np.where(heading >= 0, heading, rows)
+    return np.where(_values(problem, candidate).high > _values(problem, rows).high, candidate, rows)

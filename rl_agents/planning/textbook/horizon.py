@@ -17,7 +17,7 @@ TOO_LONG = "an episode can outlast {:,} steps, the most that is summed; shorten 
 
 
 class Returns(NamedTuple):
-    """Of the sum of rewards from each state."""
+    """The mean and the variance of the return from each state."""
 
     mean: np.ndarray
     variance: np.ndarray
@@ -44,7 +44,7 @@ def best_return(mdp: MDP, steps: int) -> float:
 
 
 def policy_returns(mdp: MDP, tables: np.ndarray, gamma: float, steps: int, with_variance: bool = False) -> Returns:
-    """Within so many steps, for (S, A) probabilities or for such a table for each time."""
+    """A policy's returns within `steps`. It is (S, A) probabilities, or such a table for each time."""
     problem, returns = Problem.of(mdp, gamma), Returns(np.zeros(mdp.n_states), np.zeros(mdp.n_states))
     stride, is_timed = max(WORK_PER_CALL // len(mdp.rewards), 1), tables.ndim == 3
     for left in range(steps, max(steps - 10 * MAX_HORIZON, 0), -stride):
@@ -66,7 +66,7 @@ def rounding_per_step(mdp: MDP) -> float:
 def _step_back(
     problem: Problem, weights: np.ndarray, steps: int, mean: np.ndarray, variance: np.ndarray, with_variance: bool
 ) -> bool:
-    """Put so many steps in front of the returns, in place. Says whether the last one changed nothing."""
+    """Backward induction for `steps` more steps, in place. Returns whether the last one changed nothing."""
     earlier_mean, earlier_variance = np.empty(len(mean)), np.zeros(len(mean))
     for left in range(steps - 1, -1, -1):
         time = min(left, len(weights) - 1)
@@ -76,13 +76,16 @@ def _step_back(
                 for row in range(np.uint64(problem.first_row[state]), np.uint64(problem.first_row[state + 1])):
                     last = problem.offsets[row + 1] if weights[time, row] else 0
                     for at in range(np.uint64(problem.offsets[row]), np.uint64(last)):
-                        chance, following = weights[time, row] * problem.probabilities[at], problem.next_states[at]
+                        probability, next_state = (
+                            weights[time, row] * problem.probabilities[at],
+                            problem.next_states[at],
+                        )
                         discount = 0.0 if problem.terminated[at] else problem.gamma
-                        outcome = problem.rewards[at] + discount * mean[following]
+                        outcome = problem.rewards[at] + discount * mean[next_state]
                         if is_second_pass:
-                            spread += chance * ((outcome - total) ** 2 + discount**2 * variance[following])
+                            spread += probability * ((outcome - total) ** 2 + discount**2 * variance[next_state])
                         else:
-                            total += chance * outcome
+                            total += probability * outcome
             earlier_mean[state], earlier_variance[state] = total, spread
         is_settled = True
         for state in range(len(mean)):

@@ -16,15 +16,15 @@ def policy_iteration(
 ) -> Iterator[tuple[np.ndarray, Values]]:
     """Evaluate the policy, make it greedy, and repeat. Yields each policy with its values."""
     tried = set()
-    while (key := hash(policy.tobytes())) not in tried:  # one can come back only past a sum that is undefined
+    while (key := hash(policy.tobytes())) not in tried:  # a policy can recur only if some sum is undefined
         tried.add(key)
         table = policy_table(mdp, policy)
         yield policy, (values := values_of(table))
         q = np.where(np.isnan(values.q), -np.inf, values.q)
         own = average(table, q)
-        # Switch only for a gain that rounding cannot explain, so that ties never cycle.
-        noise = 2 * values.error_bound + MODEL_ROUNDING * np.abs(np.where(np.isfinite(own), own, 0.0)).max()
-        switches = (q.max(axis=1) > own + noise) | (table.max(axis=1) < 1)
+        # Switch only for an advantage that rounding cannot explain, so that ties never cycle.
+        roundoff = 2 * values.error_bound + MODEL_ROUNDING * np.abs(np.where(np.isfinite(own), own, 0.0)).max()
+        switches = (q.max(axis=1) > own + roundoff) | (table.max(axis=1) < 1)
         if not switches.any():
             return
         policy = np.where(switches, greedy_policy(mdp, q), table.argmax(axis=1))

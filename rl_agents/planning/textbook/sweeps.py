@@ -20,8 +20,8 @@ def sweep(
     """The iterate after `request.sweeps` sweeps or else the first whose proved error is within the tolerance."""
     request.record(v, None)
     ratio = gamma / (1 - gamma) if gamma < 1 else 0.0  # of error to residual; a proof is tried once it might succeed
-    for following in islice(iterates, request.max_sweeps if request.sweeps is None else request.sweeps):
-        residual, v = distance(following, v), following
+    for next_v in islice(iterates, request.max_sweeps if request.sweeps is None else request.sweeps):
+        residual, v = distance(next_v, v), next_v
         request.record(v, residual)
         if request.sweeps is None and residual * ratio <= request.tolerance(v):
             error = error_of(v)

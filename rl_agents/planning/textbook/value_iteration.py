@@ -69,8 +69,8 @@ def _update_in_turn(problem: Problem, v: np.ndarray, states: np.ndarray) -> np.n
             q = 0.0
             for at in range(problem.offsets[row], problem.offsets[row + 1]):
                 if problem.probabilities[at] > 0:
-                    ahead = 0.0 if problem.terminated[at] else v[problem.next_states[at]]
-                    q += problem.probabilities[at] * (problem.rewards[at] + problem.gamma * ahead)
+                    next_value = 0.0 if problem.terminated[at] else v[problem.next_states[at]]
+                    q += problem.probabilities[at] * (problem.rewards[at] + problem.gamma * next_value)
             best = q if q > best or np.isnan(q) else best
         v[state] = best
     return v

@@ -1,28 +1,33 @@
-"""The tuned method's loops. Each round makes the policy greedy, and then evaluates it."""
+"""The compiled loops of modified policy iteration. Each round makes the policy greedy, and then evaluates it.
+
+Evaluating reads one row per state where the greedy sweep reads them all, so most sweeps are cheap. `by_elimination`
+evaluates exactly, `jacobi_rounds` by sweeps into a second array, and `gauss_seidel_rounds` by sweeps in place, with
+successive over-relaxation. None has to converge: the caller bounds the error of whatever they return.
+"""
 
 import numpy as np
 
 from rl_agents.jit.compiling import cached, compiled, inlined
 from rl_agents.planning.problem import Problem
-from rl_agents.planning.proving.elimination import Chain, Factors, chain_of, factorise, summed
+from rl_agents.planning.proving.elimination import Chain, Factors, chain_of, factorise, solve_values
 from rl_agents.planning.proving.residuals import EPS
-from rl_agents.planning.tuned.layout import BLOCK, LEAST_WIDTH, Blocks, Packed, Policy, as_it_is
+from rl_agents.planning.tuned.layout import BLOCK, LEAST_WIDTH, Blocks, PackedModel, PackedPolicy, pack_in_order
 
 EVALUATIONS, MAX_EVALUATIONS = 10, 40  # cheap sweeps of the greedy policy after each full one: Gauss-Seidel, Jacobi
 MAX_ROUNDS = 200  # in one call
-PATIENCE = 12  # rounds
-MAX_ECHO = 0.35  # a larger boost overshoots
+STALLED_ROUNDS = 12  # without a new least residual, after which over-relaxation is given up
+MAX_FEEDBACK = 0.35  # over-relaxing for more than this overshoots
 
 
 @compiled
 def by_elimination(problem: Problem) -> tuple[np.ndarray, np.ndarray]:
     """For a few states, where evaluating exactly costs no more than some sweeps. Returns the values and residuals."""
-    fields, buffer = as_it_is(problem)
-    model, policy, n_states = Packed(*fields), Policy(*buffer), len(problem.first_row) - 1
+    fields, buffer = pack_in_order(problem)
+    model, policy, n_states = PackedModel(*fields), PackedPolicy(*buffer), len(problem.first_row) - 1
     values, residuals, order = np.zeros(n_states), np.zeros(MAX_ROUNDS), np.arange(n_states).astype(np.uint32)
     for count in range(MAX_ROUNDS):
         size = 0.0
-        for turn in range(2 * n_states):  # there and back, so that news travels far
+        for turn in range(2 * n_states):  # there and back, so that values spread in both directions
             state = min(turn, 2 * n_states - 1 - turn)
             better = _greedy_backup(model, policy, state, values)
             residuals[count], size = max(residuals[count], abs(better - values[state])), max(size, abs(better))
@@ -32,46 +37,48 @@ def by_elimination(problem: Problem) -> tuple[np.ndarray, np.ndarray]:
         weights = np.zeros(len(model.rewards))
         for row in policy.rows:
             weights[row] = 1.0
-        offsets, columns, chances, _ = chain_of(problem, weights)
-        values = summed(Factors(*factorise(Chain(offsets, columns, chances), order)), policy.rewards)
+        offsets, columns, probabilities, _ = chain_of(problem, weights)
+        values = solve_values(Factors(*factorise(Chain(offsets, columns, probabilities), order)), policy.rewards)
     return values, residuals[: count + 1]
 
 
 @compiled
 def jacobi_rounds(
-    model: Packed, policy: Policy, values: np.ndarray, shift: float, target: float, sweeps: int
+    model: PackedModel, policy: PackedPolicy, values: np.ndarray, shift: float, target: float, sweeps: int
 ) -> tuple[np.ndarray, int, bool]:
-    """Where states mix fast, the error soon becomes one constant. If nothing ends, it is `shift` times the change.
+    """For models that mix fast. Returns the residuals, the sweeps spent, and whether it is done.
 
-    Returns the residuals, the sweeps spent, and whether it is done.
+    There the error soon becomes the same in all states. If nothing terminates, `shift` is gamma / (1 - gamma), and
+    MacQueen's bounds put that error between `shift` times the least and the largest change. So the residual is half the
+    span of the changes, and the midpoint is added at the end. Otherwise `shift` is 0.
     """
-    spare, residuals, count, spent = np.empty(len(values)), np.empty(MAX_ROUNDS), 0, 0
+    next_values, residuals, count, spent = np.empty(len(values)), np.empty(MAX_ROUNDS), 0, 0
     while spent < sweeps and count < MAX_ROUNDS:
         low, high, size = np.inf, -np.inf, 0.0
         for state in range(np.uint32(len(values))):
-            spare[state] = _greedy_backup(model, policy, state, values)
-            change, size = spare[state] - values[state], max(size, abs(spare[state]))
+            next_values[state] = _greedy_backup(model, policy, state, values)
+            change, size = next_values[state] - values[state], max(size, abs(next_values[state]))
             low, high = min(low, change), max(high, change)
         residuals[count] = residual = (high - low) / 2 if shift else max(high, -low)
         count += 1
         if residual <= max(target, 4 * EPS * size):
             for state in range(len(values)):
-                values[state] = spare[state] + shift * (low + high) / 2
+                values[state] = next_values[state] + shift * (low + high) / 2
             return residuals[:count], spent, True
-        # While the policy still changes much, which a slow fall shows, it is not worth evaluating well.
-        fall = residual / residuals[count - 2] if count > 1 else 1.0
-        enough = max(residual * min(max(0.3 * fall, 0.003), 0.2), target)
-        _jacobi_sweep(policy, spare, values, shift)
+        # A residual that falls slowly means that the policy still changes, so it is not worth evaluating well.
+        contraction = residual / residuals[count - 2] if count > 1 else 1.0
+        enough = max(residual * min(max(0.3 * contraction, 0.003), 0.2), target)
+        _jacobi_sweep(policy, next_values, values, shift)
         for _ in range(MAX_EVALUATIONS // 2):
             spent += 2
-            _jacobi_sweep(policy, values, spare, shift)
-            if _jacobi_sweep(policy, spare, values, shift) <= enough:
+            _jacobi_sweep(policy, values, next_values, shift)
+            if _jacobi_sweep(policy, next_values, values, shift) <= enough:
                 break
     return residuals[:count], spent, False
 
 
 @cached
-def _jacobi_sweep(policy: Policy, values: np.ndarray, result: np.ndarray, shift: float) -> float:
+def _jacobi_sweep(policy: PackedPolicy, values: np.ndarray, result: np.ndarray, shift: float) -> float:
     """result = T_policy values. Returns the residual."""
     low, high = np.inf, -np.inf
     for state in range(np.uint32(len(values))):
@@ -82,20 +89,20 @@ def _jacobi_sweep(policy: Policy, values: np.ndarray, result: np.ndarray, shift:
 
 @compiled
 def gauss_seidel_rounds(
-    model: Packed,
-    policy: Policy,
+    model: PackedModel,
+    policy: PackedPolicy,
     blocks: Blocks,
     values: np.ndarray,
-    boosts: np.ndarray,
-    pace: np.ndarray,
-    first: float,
+    relaxation: np.ndarray,
+    progress: np.ndarray,
+    initial_value: float,
     target: float,
     sweeps: int,
 ) -> tuple[np.ndarray, int]:
     """Returns the residuals, and the sweeps spent, or 0 if it is done.
 
-    Boosted sweeps need not converge, so plain ones take over if they stall. To see that, `pace` holds the daring, the
-    least residual, and the rounds since.
+    Over-relaxed sweeps need not converge, so plain ones take over if they stall or blow up. `progress` lasts between
+    calls, and holds the strength of the over-relaxation, the least residual so far, and the rounds since that one.
     """
     residuals, work = np.empty(MAX_ROUNDS), sweeps * len(blocks.stale)
     for count in range(MAX_ROUNDS):
@@ -103,16 +110,18 @@ def gauss_seidel_rounds(
         for value in values:
             size = max(size, abs(value))
         residual, spent = _gauss_seidel_round(
-            model, policy, blocks, values, boosts, pace[0], max(target, 8 * EPS * size)
+            model, policy, blocks, values, relaxation, progress[0], max(target, 8 * EPS * size)
         )
         if not spent:
             return residuals[:count], 0
         residuals[count], work = residual, work - spent
-        pace[1], pace[2] = (residual, 0.0) if residual < pace[1] else (pace[1], pace[2] + 1)
-        if pace[0] and (pace[2] >= PATIENCE or not residual <= 1e3 * max(pace[1], abs(first))):
+        progress[1], progress[2] = (residual, 0.0) if residual < progress[1] else (progress[1], progress[2] + 1)
+        if progress[0] and (
+            progress[2] >= STALLED_ROUNDS or not residual <= 1e3 * max(progress[1], abs(initial_value))
+        ):
             for state in range(len(values)):
-                values[state] = values[state] if pace[2] >= PATIENCE else first
-            pace[0], boosts[:], blocks.stale[:] = 0.0, 1.0, np.inf
+                values[state] = values[state] if progress[2] >= STALLED_ROUNDS else initial_value
+            progress[0], relaxation[:], blocks.stale[:] = 0.0, 1.0, np.inf
         if work <= 0:
             break
     return residuals[: count + 1], max(sweeps - work // len(blocks.stale), 1)
@@ -120,18 +129,19 @@ def gauss_seidel_rounds(
 
 @cached
 def _gauss_seidel_round(
-    model: Packed,
-    policy: Policy,
+    model: PackedModel,
+    policy: PackedPolicy,
     blocks: Blocks,
     values: np.ndarray,
-    boosts: np.ndarray,
-    daring: float,
+    relaxation: np.ndarray,
+    over_relaxation: float,
     threshold: float,
 ) -> tuple[float, int]:
-    """One full sweep and several of the policy, of the blocks whose inputs have changed by more than `threshold`.
+    """One greedy sweep and several of the policy, over the blocks whose inputs have changed by more than `threshold`.
 
-    A state that reads later states would have to wait for further sweeps to hear its own change come back from them.
-    So its change is boosted at once by the share `daring` of that echo. Returns the residual and the work.
+    A state's change partly comes back to it through the later states that it reads, but only in further sweeps. To
+    anticipate that, the change is multiplied by 1 / (1 - over_relaxation x its weight on later states). Returns the
+    residual and the number of blocks swept.
     """
     stale, moving, work, residual = blocks.stale, np.zeros(len(blocks.stale)), 0, 0.0
     for sweep in range(1 + EVALUATIONS):
@@ -142,15 +152,20 @@ def _gauss_seidel_round(
             states = range(np.uint32(block * BLOCK), np.uint32(min(block * BLOCK + BLOCK, len(values))))
             if sweep:
                 for state in states:
-                    step = (_policy_backup(policy, state, values) - values[state]) * boosts[state]
+                    step = (_policy_backup(policy, state, values) - values[state]) * relaxation[state]
                     change, values[state] = max(change, abs(step)), values[state] + step
             else:
                 for state in states:
                     row = policy.rows[state]
                     step = _greedy_backup(model, policy, state, values) - values[state]
                     if policy.rows[state] != row:
-                        boosts[state] = 1 / (1 - daring * min(_weight_on_later(policy, state), MAX_ECHO))
-                    change, values[state] = max(change, abs(step * boosts[state])), values[state] + step * boosts[state]
+                        relaxation[state] = 1 / (
+                            1 - over_relaxation * min(_weight_on_later(policy, state), MAX_FEEDBACK)
+                        )
+                    change, values[state] = (
+                        max(change, abs(step * relaxation[state])),
+                        values[state] + step * relaxation[state],
+                    )
                 stale[block], residual = 0.0, max(residual, change)
             moving[block] = 0.0
             work += 1
@@ -161,7 +176,7 @@ def _gauss_seidel_round(
 
 
 @inlined
-def _policy_backup(policy: Policy, state: int, values: np.ndarray) -> float:
+def _policy_backup(policy: PackedPolicy, state: int, values: np.ndarray) -> float:
     """The first terms are written out, since a loop of three spends most of its time on starting and stopping."""
     first, weights, columns = policy.offsets[state], policy.weights, policy.columns
     value = weights[first] * values[columns[first]] + weights[first + 1] * values[columns[first + 1]]
@@ -172,7 +187,7 @@ def _policy_backup(policy: Policy, state: int, values: np.ndarray) -> float:
 
 
 @inlined
-def _weight_on_later(policy: Policy, state: int) -> float:
+def _weight_on_later(policy: PackedPolicy, state: int) -> float:
     total = 0.0
     for at in range(policy.offsets[state], policy.offsets[state + 1]):
         total += policy.weights[at] * (policy.columns[at] > state)
@@ -180,7 +195,8 @@ def _weight_on_later(policy: Policy, state: int) -> float:
 
 
 @inlined
-def _greedy_backup(model: Packed, policy: Policy, state: int, values: np.ndarray) -> float:
+def _greedy_backup(model: PackedModel, policy: PackedPolicy, state: int, values: np.ndarray) -> float:
+    """max_a Q(state, a). The best row is copied into `policy`."""
     best, best_row = -np.inf, model.first_row[state]
     for row in range(model.first_row[state], model.first_row[state + 1]):
         value = model.rewards[row]

@@ -1,4 +1,10 @@
-"""A model laid out for quick sweeps. Indices are unsigned, which spares numba a test for negative ones at each read."""
+"""A model packed for quick sweeps.
+
+A Gauss-Seidel sweep carries a value along a whole path if it visits the states from the goal backwards. So
+`pack_from_goals` renumbers them in the order of a backward breadth-first search, solves each self-loop in closed form,
+and groups the states in blocks that are skipped while their inputs stand still. Indices are unsigned, which spares
+numba a test for negative ones at each read.
+"""
 
 from typing import Any, NamedTuple
 
@@ -8,12 +14,12 @@ from rl_agents.jit.compiling import cached, compiled, inlined
 from rl_agents.planning.problem import Problem
 
 BLOCK = 128  # states that are swept, or skipped, together
-LEAST_WIDTH = 3  # of a policy's row
+LEAST_WIDTH = 3  # of a policy's row, since its backup unrolls this many terms
 PROBES, SAMPLES = 5, 101
-LONG_EPISODE = 1_000  # steps; at gamma 1, what a state is taken to need until it hears of a goal
+LONG_EPISODE = 1_000  # steps; at gamma 1, the length that is assumed for an episode that finds no goal
 
 
-class Packed(NamedTuple):
+class PackedModel(NamedTuple):
     """Rows as `value = reward + sum(weight * values[column])`, with the discount and endings folded in."""
 
     first_row: np.ndarray
@@ -23,7 +29,7 @@ class Packed(NamedTuple):
     weights: np.ndarray
 
 
-class Policy(NamedTuple):
+class PackedPolicy(NamedTuple):
     """A copy of each state's greedy row, so that evaluation sweeps read memory in order."""
 
     rows: np.ndarray
@@ -63,20 +69,21 @@ def neighbourhood(problem: Problem, depth: int, enough: int) -> int:
 
 
 @compiled
-def as_it_is(problem: Problem) -> tuple[Any, Any]:
-    """The fields of `Packed` and of `Policy`."""
+def pack_in_order(problem: Problem) -> tuple[Any, Any]:
+    """The fields of `PackedModel` and of `PackedPolicy`, with the states in their own order."""
     model = _pack(problem, np.arange(len(problem.first_row) - 1).astype(np.uint32), False)
-    return model, _policy_buffer(Packed(*model))
+    return model, _policy_buffer(PackedModel(*model))
 
 
 @compiled
-def from_the_goals(problem: Problem) -> tuple[np.ndarray, float, Any, Any, Any]:
-    """The order in which news of the goals spreads, a first value, and the fields of `Packed`, `Policy`, `Blocks`."""
+def pack_from_goals(problem: Problem) -> tuple[np.ndarray, float, Any, Any, Any]:
+    """The new order of the states, a value to start from, and the fields of `PackedModel`, `PackedPolicy`, `Blocks`."""
     typical = _typical_reward(problem)
-    first = typical / (1 - problem.gamma) if problem.gamma < 1 else typical * LONG_EPISODE  # of never finding anything
-    order = _backward_order(problem, first, 1e-9 * abs(typical))
+    # The value of never finding a goal.
+    initial_value = typical / (1 - problem.gamma) if problem.gamma < 1 else typical * LONG_EPISODE
+    order = _backward_order(problem, initial_value, 1e-9 * abs(typical))
     model = _pack(problem, order, True)
-    return order, first, model, _policy_buffer(Packed(*model)), _blocks(Packed(*model))
+    return order, initial_value, model, _policy_buffer(PackedModel(*model)), _blocks(PackedModel(*model))
 
 
 @inlined
@@ -94,7 +101,7 @@ def _typical_reward(problem: Problem) -> float:
 
 @cached
 def _median(numbers: np.ndarray) -> float:
-    """Of a few. numba takes seconds to compile its own."""
+    """Quadratic, for a few numbers: numba takes seconds to compile `np.median`."""
     for number in numbers:
         below = above = 0
         for other in numbers:
@@ -105,8 +112,8 @@ def _median(numbers: np.ndarray) -> float:
 
 
 @cached
-def _backward_order(problem: Problem, first: float, margin: float) -> np.ndarray:
-    """States by distance to the goals, which are those that one backup lifts above the value `first`."""
+def _backward_order(problem: Problem, initial_value: float, margin: float) -> np.ndarray:
+    """States by distance to the goals, which are those that one backup lifts above the value `initial_value`."""
     n_states = len(problem.first_row) - 1
     offsets, sources = _predecessors(problem)
     order, queued = np.empty(n_states, np.uint32), np.zeros(n_states, np.bool_)
@@ -116,7 +123,7 @@ def _backward_order(problem: Problem, first: float, margin: float) -> np.ndarray
             if (
                 not queued[state]
                 and not _is_final(problem, state)
-                and _flat_backup(problem, row, first) > first + margin
+                and _flat_backup(problem, row, initial_value) > initial_value + margin
             ):
                 order[length], queued[state] = state, True
                 length += 1
@@ -134,7 +141,7 @@ def _backward_order(problem: Problem, first: float, margin: float) -> np.ndarray
 
 @cached
 def _pack(problem: Problem, order: np.ndarray, solve_self_loops: bool) -> tuple[np.ndarray, ...]:
-    """The fields of `Packed`, with state `order[i]` renumbered as i.
+    """The fields of `PackedModel`, with state `order[i]` renumbered as i.
 
     It reads the model in its own order, which is three times as fast. For that, outcomes that lead nowhere keep their
     place, with weight 0.
@@ -152,13 +159,13 @@ def _pack(problem: Problem, order: np.ndarray, solve_self_loops: bool) -> tuple[
         for row in range(np.uint64(problem.first_row[state]), np.uint64(problem.first_row[state + 1])):
             reward, leaving, begin = 0.0, 0.0, slot
             for at in range(np.uint64(problem.offsets[row]), np.uint64(problem.offsets[row + 1])):
-                chance, following = problem.probabilities[at], np.uint32(problem.next_states[at])
-                stays = solve_self_loops and following == state and not problem.terminated[at]
-                reward, leaving = reward + chance * problem.rewards[at], leaving + (0.0 if stays else chance)
+                probability, next_state = problem.probabilities[at], np.uint32(problem.next_states[at])
+                stays = solve_self_loops and next_state == state and not problem.terminated[at]
+                reward, leaving = reward + probability * problem.rewards[at], leaving + (0.0 if stays else probability)
                 columns[slot] = (
-                    position[state if problem.terminated[at] else following] if solve_self_loops else following
+                    position[state if problem.terminated[at] else next_state] if solve_self_loops else next_state
                 )
-                weights[slot] = 0.0 if stays or problem.terminated[at] else problem.gamma * chance
+                weights[slot] = 0.0 if stays or problem.terminated[at] else problem.gamma * probability
                 slot += np.uint64(1)
             if solve_self_loops and leaving < 1:  # v = r + gamma p v + rest, solved for v
                 scale = 1 / max(1 - problem.gamma + problem.gamma * leaving, 1e-100)
@@ -171,7 +178,7 @@ def _pack(problem: Problem, order: np.ndarray, solve_self_loops: bool) -> tuple[
 
 
 @cached
-def _blocks(model: Packed) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _blocks(model: PackedModel) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     n_states = len(model.first_row) - 1
     n_blocks = (n_states + BLOCK - 1) // BLOCK
     last_reader, offsets, pairs = np.full(n_blocks, -1), np.zeros(n_blocks + 2, np.int64), [(0, 0)][:0]
@@ -205,6 +212,7 @@ def _flat_backup(problem: Problem, row: int, value: float) -> float:
 
 @inlined
 def _is_final(problem: Problem, state: int) -> bool:
+    """Whether every action terminates with no reward."""
     at, end = problem.offsets[problem.first_row[state]], problem.offsets[problem.first_row[state + 1]]
     while at < end and problem.terminated[at] and problem.rewards[at] == 0:
         at += 1
@@ -215,22 +223,22 @@ def _is_final(problem: Problem, state: int) -> bool:
 def _predecessors(problem: Problem) -> tuple[np.ndarray, np.ndarray]:
     n_states = len(problem.first_row) - 1
     offsets = np.zeros(n_states + 2, np.int64)
-    for following in problem.next_states:
-        offsets[following + 2] += 1
+    for next_state in problem.next_states:
+        offsets[next_state + 2] += 1
     for state in range(n_states):
         offsets[state + 2] += offsets[state + 1]
     sources = np.empty(offsets[-1], np.uint32)
     for state in range(n_states):
         for at in range(problem.offsets[problem.first_row[state]], problem.offsets[problem.first_row[state + 1]]):
-            following = problem.next_states[at]
+            next_state = problem.next_states[at]
             is_link = problem.probabilities[at] > 0 and not problem.terminated[at]
-            sources[offsets[following + 1]] = state if is_link else following
-            offsets[following + 1] += 1
+            sources[offsets[next_state + 1]] = state if is_link else next_state
+            offsets[next_state + 1] += 1
     return offsets[:-1], sources
 
 
 @cached
-def _policy_buffer(model: Packed) -> tuple[np.ndarray, ...]:
+def _policy_buffer(model: PackedModel) -> tuple[np.ndarray, ...]:
     """Each state gets room for its longest row."""
     offsets = np.zeros(len(model.first_row), np.uint32)
     for state in range(len(offsets) - 1):

@@ -211,11 +211,9 @@ def _effective_horizon(mdp: MDP, objective: Objective) -> Measure:
             return Measure.of(found, meaning)
         next_v = v[..., 0] if objective.horizon is None else np.append(v[1:, :, 0], np.zeros((1, mdp.n_states)), axis=0)
         q = _backed_up(mdp, next_v, objective.gamma)
-    return (
-        Measure.of(found, meaning, "at most")
-        if found < math.inf
-        else Measure.of(max_lookahead + 1, meaning, "at least")
-    )
+    if found < math.inf:
+        return Measure.of(found, meaning, "at most")
+    return Measure.of(max_lookahead + 1, meaning, "at least")
 
 
 def _uniform_and_optimal(mdp: MDP, objective: Objective) -> tuple[np.ndarray, np.ndarray]:

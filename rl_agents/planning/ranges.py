@@ -42,9 +42,8 @@ def value_range(mdp: MDP, objective: Objective) -> Range:
 
 def episode_range(mdp: MDP, gamma: float, steps: int | None) -> Range:
     """The range of the return of a single episode."""
-    return Range(
-        *(sign * _highest_return(mdp, sign, gamma, steps or math.inf, best_case=True) + 0.0 for sign in (-1, 1))
-    )
+    limit = steps or math.inf
+    return Range(*(sign * _highest_return(mdp, sign, gamma, limit, best_case=True) + 0.0 for sign in (-1, 1)))
 
 
 def _highest_return(mdp: MDP, sign: int, gamma: float, steps: float, best_case: bool) -> float:

@@ -48,9 +48,8 @@ class Stationary(Objective):
             request.record(v, distance(last.q.max(axis=1), last.shown))
         if request.sweeps is not None:
             q = q_from_v(mdp, v, self.gamma) if last is None else last.q
-            greedy = GreedyResult(
-                q, greedy_policy(mdp, np.nan_to_num(q, nan=-np.inf)), best.optimal_actions, error_of(v)
-            )
+            actions = greedy_policy(mdp, np.nan_to_num(q, nan=-np.inf))
+            greedy = GreedyResult(q, actions, best.optimal_actions, error_of(v))
             return self._solution(mdp, v, greedy, request, bias=bias, policies=tuple(policies))
         if next(rounds, None) is not None:
             raise PlanningError(f"not converged after {request.max_sweeps:,} policies; raise max_sweeps")

@@ -45,20 +45,15 @@ def chain_of(problem: Problem, weights: np.ndarray) -> tuple[np.ndarray, np.ndar
     n_states = capacity = len(problem.first_row) - 1
     for row in range(len(weights)):
         capacity += (problem.offsets[row + 1] - problem.offsets[row]) * (weights[row] != 0)
-    offsets, columns, probabilities = (
-        np.zeros(n_states + 1, np.uint32),
-        np.empty(capacity, np.uint32),
-        np.empty(capacity),
-    )
+    offsets = np.zeros(n_states + 1, np.uint32)
+    columns, probabilities = np.empty(capacity, np.uint32), np.empty(capacity)
     count = band = 0
     for state in range(n_states):
         ending = 1 - problem.gamma
         for row in range(problem.first_row[state], problem.first_row[state + 1]):
             for at in range(problem.offsets[row], problem.offsets[row + 1] if weights[row] else 0):
-                probability, next_state = (
-                    problem.gamma * weights[row] * problem.probabilities[at],
-                    problem.next_states[at],
-                )
+                probability = problem.gamma * weights[row] * problem.probabilities[at]
+                next_state = problem.next_states[at]
                 if problem.terminated[at]:
                     ending += probability
                 elif probability > 0 and next_state != state:

@@ -48,9 +48,8 @@ def proved_greedy(
         step, rows = backup(problem, values, plain_floats), problem.first_row[:-1] + policy
         close, has_worse_row = _ties(problem, available, step, rows, 0.0, max(tol - bound, 0.0) / horizon / 2)
         order = np.argsort(-step.q[rows])
-        break_ties_towards(
-            problem, close, np.concatenate((order[has_worse_row[order]], order[~has_worse_row[order]])), rows
-        )
+        targets = np.concatenate((order[has_worse_row[order]], order[~has_worse_row[order]]))
+        break_ties_towards(problem, close, targets, rows)
         policy, bound = rows % mdp.n_actions, _bound(step, rows, values.low, horizon)
         tied = _ties(problem, available, step, best_available(problem, available, step), 2 * bound, np.inf)[0]
     return GreedyResult(q.reshape(shape), policy, tied.reshape(shape), bound)

@@ -105,15 +105,13 @@ def _policy_iteration(problem: Problem, rows: np.ndarray, flat: np.ndarray) -> _
         advantage, size, largest = advantages(problem, limb_values, everything, allowance)
         is_flat = largest <= flat[owners]
         relative_advantage = np.divide(advantage, size, out=np.zeros(problem.n_rows), where=size > 0)
-        improvements = np.where(
-            is_flat | (relative_advantage < MIN_IMPROVEMENT) | (advantage <= 2 * error), 0.0, advantage
-        )
+        is_ignored = is_flat | (relative_advantage < MIN_IMPROVEMENT) | (advantage <= 2 * error)
+        improvements = np.where(is_ignored, 0.0, advantage)
         greedy = best_rows(problem, improvements)
         improves = (improvements[greedy] > 0) & (greedy != rows)
         if not improves.any() or _perturbation(problem, relative_advantage * ~is_flat) < MARGIN / 2:
-            return _NearOptimum(
-                rows, limb_values, advantage, is_flat, _perturbation(problem, relative_advantage) < MARGIN
-            )
+            is_optimal = _perturbation(problem, relative_advantage) < MARGIN
+            return _NearOptimum(rows, limb_values, advantage, is_flat, is_optimal)
         rows = np.where(improves, greedy, rows)
     raise TooSlow
 

@@ -1,4 +1,4 @@
-"""Fixed-point values with a thousand binary places, so that tiny differences between states survive.
+"""Values with a thousand binary places, so that tiny differences between states survive.
 
 Where a policy can wait for 1e40 steps, neighbouring states differ by 1e-40 of their value, and those differences decide
 what is optimal. So a value is a row of limbs, as in multiple-precision arithmetic: floats that are whole multiples of

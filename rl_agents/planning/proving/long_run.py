@@ -67,9 +67,8 @@ class LongRun:
         cycle_rewards, anchors = proper_values(self._cut, rewards * self.is_recurrent[self._state_of]), self._anchor
         lengths = np.where(self.is_recurrent, self._cycle.high[anchors], np.inf)
         means, slack = cycle_rewards.high[anchors] / lengths, self._cycle.rounded_bound()
-        errors = (cycle_rewards.rounded_bound() + np.abs(means) * slack) / np.maximum(
-            lengths - slack, 1
-        ) + EPS * np.abs(means)
+        errors = (cycle_rewards.rounded_bound() + np.abs(means) * slack) / np.maximum(lengths - slack, 1)
+        errors += EPS * np.abs(means)
         if self.is_recurrent.all():
             return means, float(errors.max()) * SAFETY
         reached = proper_values(self._cut, self._enters * means[self.problem.next_states])
@@ -94,9 +93,8 @@ def multichain_policy_iteration(
         for name in term_names:
             term = getattr(chain, name)
             step = backup(problem if name == "bias" else without_rewards, DoubleDouble.of(term))
-            roundoff = MODEL_ROUNDING * step.size + (
-                2 * chain.error_bound if name == "gains" else TIED * abs(term).max()
-            )
+            term_error = 2 * chain.error_bound if name == "gains" else TIED * abs(term).max()
+            roundoff = MODEL_ROUNDING * step.size + term_error
             change = np.where(tied, step.advantage - step.advantage[rows][owners], -np.inf)
             greedy = best_rows(problem, change - roundoff)
             if (improves := (change > roundoff)[greedy]).any():
@@ -126,9 +124,8 @@ def best_gains(problem: Problem, options: SolverOptions) -> tuple[np.ndarray, np
         chosen, h = inside.first_row[:-1], np.zeros(problem.n_states)
         if inside.rewards.any():
             guess = options.guess(inside)
-            chosen, chain = last_of(
-                multichain_policy_iteration(inside, chosen if guess is None else guess, LAURENT_TERMS[:2])
-            )
+            first = chosen if guess is None else guess
+            chosen, chain = last_of(multichain_policy_iteration(inside, first, LAURENT_TERMS[:2]))
             h = chain.bias
         step, staying, gain_bounds[loops >= 0] = backup(inside, DoubleDouble.of(h)), origin[chosen], -np.inf
         highest = step.advantage + np.where(step.size > 0, step.roundoff, 0.0)

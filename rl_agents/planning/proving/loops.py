@@ -117,12 +117,8 @@ def potentials(problem: Problem, loops: LoopSigns) -> tuple[np.ndarray, float, n
     lowest = np.full(problem.n_states + 1, np.inf)
     np.minimum.at(lowest, zero_mean_loops, values.high)
     error = 2 * values.rounded_bound() + EPS * float(np.abs(values.high).max())
-    return (
-        np.where(zero_mean_loops >= 0, values.high - lowest[zero_mean_loops], 0.0),
-        error,
-        zero_mean_loops,
-        zero_mean_rows,
-    )
+    phi = np.where(zero_mean_loops >= 0, values.high - lowest[zero_mean_loops], 0.0)
+    return phi, error, zero_mean_loops, zero_mean_rows
 
 
 def check_start(mdp: MDP, infinite: np.ndarray, *, is_optimum: bool) -> None:

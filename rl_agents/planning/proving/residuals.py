@@ -140,10 +140,8 @@ def backup_arrays(problem: Problem, high: np.ndarray, low: np.ndarray, plain_flo
         for row in range(np.uint64(problem.first_row[state]), np.uint64(problem.first_row[state + 1])):
             if plain_floats:
                 q[row], relative_error, size[row] = _plain_row_backup(problem, row, high)
-                gap, gap_roundoff = (
-                    q[row] - high[state],
-                    (relative_error + EPS) * size[row] + abs(low[state]) + UNDERFLOW,
-                )
+                gap = q[row] - high[state]
+                gap_roundoff = (relative_error + EPS) * size[row] + abs(low[state]) + UNDERFLOW
             else:
                 q[row], gap, gap_low, gap_roundoff, size[row] = _row_backup(problem, row, state, high, low)
                 gap += gap_low

@@ -84,9 +84,8 @@ def _with_loops_merged(original: Problem, options: SolverOptions) -> Optimum:
     loops = classify_loops(merging.problem)
     best = (_with_zero_mean_loops if loops.zero_mean.any() else _on_finite_states)(merging.problem, loops, options)
     into, (high, low, bound) = merging.merged_into, best.values
-    return Optimum(
-        DoubleDouble(high[into], low[into], bound), best.infinite[into], merging.unmerged(original, best.rows)
-    )
+    values = DoubleDouble(high[into], low[into], bound)
+    return Optimum(values, best.infinite[into], merging.unmerged(original, best.rows))
 
 
 def _with_zero_mean_loops(problem: Problem, loops: LoopSigns, options: SolverOptions) -> Optimum:

@@ -76,10 +76,8 @@ def _step_back(
                 for row in range(np.uint64(problem.first_row[state]), np.uint64(problem.first_row[state + 1])):
                     last = problem.offsets[row + 1] if weights[time, row] else 0
                     for at in range(np.uint64(problem.offsets[row]), np.uint64(last)):
-                        probability, next_state = (
-                            weights[time, row] * problem.probabilities[at],
-                            problem.next_states[at],
-                        )
+                        probability = weights[time, row] * problem.probabilities[at]
+                        next_state = problem.next_states[at]
                         discount = 0.0 if problem.terminated[at] else problem.gamma
                         outcome = problem.rewards[at] + discount * mean[next_state]
                         if is_second_pass:

@@ -159,13 +159,10 @@ def _gauss_seidel_round(
                     row = policy.rows[state]
                     step = _greedy_backup(model, policy, state, values) - values[state]
                     if policy.rows[state] != row:
-                        relaxation[state] = 1 / (
-                            1 - over_relaxation * min(_weight_on_later(policy, state), MAX_FEEDBACK)
-                        )
-                    change, values[state] = (
-                        max(change, abs(step * relaxation[state])),
-                        values[state] + step * relaxation[state],
-                    )
+                        feedback = min(_weight_on_later(policy, state), MAX_FEEDBACK)
+                        relaxation[state] = 1 / (1 - over_relaxation * feedback)
+                    step *= relaxation[state]
+                    change, values[state] = max(change, abs(step)), values[state] + step
                 stale[block], residual = 0.0, max(residual, change)
             moving[block] = 0.0
             work += 1

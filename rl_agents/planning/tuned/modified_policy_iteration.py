@@ -1,9 +1,9 @@
 """Modified policy iteration, arranged to suit the model's topology.
 
 The topology is guessed from how many states lie within a few steps of a typical one. A well-mixed model gets Jacobi
-sweeps, which converge fast there in any order. In a line or a plane values have far to travel, so those get
-Gauss-Seidel sweeps outward from the goals. A tiny one is solved by elimination. The caller proves the accuracy of the
-result, so nothing here can make an answer wrong.
+sweeps, which converge fast there. In a line or a plane values have far to travel, so those get Gauss-Seidel sweeps
+outward from the goals. A tiny discounted one is solved by elimination. The caller proves the accuracy of the result, so
+nothing here can make an answer wrong.
 """
 
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""A probe as an env, which notes how it is used."""
+"""A probe as an env, which logs how the code under test uses it."""
 
 from collections import deque
 from dataclasses import dataclass, field
@@ -19,7 +19,7 @@ class Runaway(BaseException):
 
 
 @dataclass
-class Use:
+class EnvUsage:
     """What was done with one env."""
 
     steps: int = 0
@@ -27,12 +27,12 @@ class Use:
 
 
 @dataclass
-class Record:
+class UsageLog:
     """What was done with an env and with all that were made from it. Those in other processes leave no trace."""
 
     budget: int = 0  # 0 outside of a check
     moves: list[tuple[int, int]] = field(default_factory=list)  # state and action
-    uses: list[Use] = field(default_factory=list)
+    uses: list[EnvUsage] = field(default_factory=list)
     after_termination: int = 0  # steps without a reset
     after_truncation: int = 0
     cut_short: int = 0  # resets in the middle of an episode
@@ -46,10 +46,10 @@ class Record:
 class ProbeEnv(gym.Wrapper[Any, Any, Any, Any]):
     """It is also a factory: calling it makes another like it."""
 
-    def __init__(self, probe: Probe, observation: str, record: Record) -> None:
+    def __init__(self, probe: Probe, observation: str, record: UsageLog) -> None:
         plain = TabularEnv(mdp=probe.mdp, observation=OBSERVATIONS[observation])
         super().__init__(gym.wrappers.TimeLimit(plain, probe.time_limit))
-        self._probe, self._observation, self._record, self._use = probe, observation, record, Use()
+        self._probe, self._observation, self._record, self._use = probe, observation, record, EnvUsage()
         record.uses.append(self._use)
         self._plain, self._late = plain, {probe.numbers[state] for state in probe.late}
         self._hidden: deque[float] = deque()
@@ -88,9 +88,9 @@ class ProbeEnv(gym.Wrapper[Any, Any, Any, Any]):
         self._has_truncated |= truncated
 
         reward = float(reward) + (self._hidden.popleft() if self._hidden else 0.0)
-        if (move := self._probe.certain_moves.get(taken)) is not None:
-            self._hidden += move.hidden
-            self._next_start = move.next_start
+        if (edge := self._probe.certain_edges.get(taken)) is not None:
+            self._hidden += edge.hidden
+            self._next_start = edge.next_start
         return observation, reward, terminated, truncated, info
 
 
@@ -103,4 +103,4 @@ def probe_env(name: str, observation: str = "discrete") -> gym.Env[Any, Any]:
     """
     check_name("probe", name, PROBES)
     check_name("observation", observation, OBSERVATIONS)
-    return ProbeEnv(PROBES[name], observation, Record())
+    return ProbeEnv(PROBES[name], observation, UsageLog())

@@ -1,9 +1,9 @@
-"""The tiny problems. Each holds several questions, so that one training run answers them all.
+"""The probes: tiny MDPs with known answers. Each holds several questions, so that one training run answers them all.
 
-A question is a state in which one of two actions is right. It is asked again with the actions swapped, so a taste for
-one action gets it neither all right nor all wrong. Its ways are equally long and have no chance in them, so caution,
-optimism and a bonus for entropy do not change the answer. Where it can be, the right way is worth more than 0 and the
-wrong one less, so that a learner which starts from 0 does not settle on the one that it happened to try first.
+A question is a state in which one of two actions is right. It is asked again with the actions swapped, so a bias
+towards one action gets it neither all right nor all wrong. Its two paths are equally long and deterministic, so
+caution, optimism and an entropy bonus do not change the answer. Where possible, the right path is worth more than 0 and
+the wrong one less, so that a learner which starts from 0 does not settle on the one that it happened to try first.
 """
 
 import functools
@@ -20,7 +20,7 @@ FLAT_REWARDS = (-1.0, -0.4, 0.4, 1.0, 2.0)  # each is paid in one state, whateve
 COINS = ("coin 0", "coin 1", "coin 2")
 
 
-class Move(NamedTuple):
+class Edge(NamedTuple):
     reward: float
     to: str = "end"
     ends: bool = False  # even though `to` is a state in which episodes also go on
@@ -28,7 +28,7 @@ class Move(NamedTuple):
     next_start: str | None = None
 
 
-Action = Move | tuple[Move, ...]  # of several moves, each is equally likely
+Action = Edge | tuple[Edge, ...]  # of several edges, each is equally likely
 
 
 @dataclass(eq=False)
@@ -45,7 +45,7 @@ class Probe:
         self.states[state] = [actions[0], actions[-1]]
         self.starts[state] = start
 
-    def ask(self, question: str, right: Move, wrong: Move, start: float = 1) -> list[str]:
+    def ask(self, question: str, right: Edge, wrong: Edge, start: float = 1) -> list[str]:
         """Add a state in which action 0 is right and one in which action 1 is, and return their names."""
         names = []
         for place, actions in enumerate([(right, wrong), (wrong, right)]):
@@ -60,38 +60,38 @@ class Probe:
 
     @functools.cached_property
     def mdp(self) -> MDP:
-        end: list[Action] = [Move(0), Move(0)]
+        end: list[Action] = [Edge(0), Edge(0)]
         table = [list(map(self._outcomes, actions)) for actions in [*self.states.values(), end]]
         weights = np.array([*self.starts.values(), 0])
         return MDP.from_table(table, weights / weights.sum()).replace(state_labels=tuple(self.numbers))
 
     @functools.cached_property
-    def certain_moves(self) -> dict[tuple[int, int], Move]:
+    def certain_edges(self) -> dict[tuple[int, int], Edge]:
         return {
-            (state, action): move
+            (state, action): edge
             for state, actions in enumerate(self.states.values())
-            for action, move in enumerate(actions)
-            if isinstance(move, Move)
+            for action, edge in enumerate(actions)
+            if isinstance(edge, Edge)
         }
 
     def _outcomes(self, action: Action) -> list[Any]:
-        moves = [action] if isinstance(action, Move) else action
-        return [(1 / len(moves), self.numbers[each.to], each.reward, each.ends or each.to == "end") for each in moves]
+        edges = [action] if isinstance(action, Edge) else action
+        return [(1 / len(edges), self.numbers[each.to], each.reward, each.ends or each.to == "end") for each in edges]
 
 
 def _rewards() -> Probe:
     """Episodes of one step."""
     probe = Probe("rewards")
     for _ in range(4):
-        probe.ask("plain", Move(1), Move(-1))
+        probe.ask("plain", Edge(1), Edge(-1))
     for _ in range(5):  # whichever action is tried first looks best, until the other is tried
-        probe.ask("positive", Move(1), Move(0.3))
+        probe.ask("positive", Edge(1), Edge(0.3))
     for _ in range(2):
-        probe.ask("negative", Move(-0.2), Move(-0.9))
+        probe.ask("negative", Edge(-0.2), Edge(-0.9))
     for reward in FLAT_REWARDS:
-        probe.add(f"pays {reward:g}", Move(reward), start=1)
+        probe.add(f"pays {reward:g}", Edge(reward), start=1)
     for coin in COINS:
-        probe.add(coin, (Move(1), Move(-1)), start=0.5)
+        probe.add(coin, (Edge(1), Edge(-1)), start=0.5)
     return probe
 
 
@@ -99,64 +99,64 @@ def _future() -> Probe:
     """Episodes of two or three steps."""
     probe = Probe("future")
     for name, reward in (("good", 1), ("bad", -1)):
-        probe.add(name, Move(reward))
-        probe.add(f"{name} later", Move(0, name))
-    probe.add("nothing", Move(0))
-    probe.ask("now", Move(0.5, "nothing"), Move(-0.5, "nothing"))
-    probe.ask("large", Move(0, "bad"), Move(-3, "good"))
-    probe.ask("one ahead", Move(-0.2, "good"), Move(0.2, "bad"))
-    probe.ask("two ahead", Move(-0.1, "good later"), Move(0.1, "bad later"))
-    probe.ask("patient", Move(-0.34, "good later"), Move(0.34, "bad later"))
-    probe.ask("impatient", Move(0.65, "bad later"), Move(-0.65, "good later"))
+        probe.add(name, Edge(reward))
+        probe.add(f"{name} later", Edge(0, name))
+    probe.add("nothing", Edge(0))
+    probe.ask("now", Edge(0.5, "nothing"), Edge(-0.5, "nothing"))
+    probe.ask("large", Edge(0, "bad"), Edge(-3, "good"))
+    probe.ask("one ahead", Edge(-0.2, "good"), Edge(0.2, "bad"))
+    probe.ask("two ahead", Edge(-0.1, "good later"), Edge(0.1, "bad later"))
+    probe.ask("patient", Edge(-0.34, "good later"), Edge(0.34, "bad later"))
+    probe.ask("impatient", Edge(0.65, "bad later"), Edge(-0.65, "good later"))
     for copy in range(2):
-        forks = probe.ask("second step", Move(1), Move(-1), start=0)
-        probe.add(f"door {copy}", (Move(0, forks[0]), Move(0, forks[1])), start=1)
+        forks = probe.ask("second step", Edge(1), Edge(-1), start=0)
+        probe.add(f"door {copy}", (Edge(0, forks[0]), Edge(0, forks[1])), start=1)
         for place in range(2):  # the action that leads to a fork is the wrong one there
             probe.questions["best next"].append((len(probe.states), place))
-            ways = [Move(-0.25, forks[1 - place]), Move(0, "nothing")]
-            probe.add(f"before {forks[1 - place]}", *ways[:: 1 - 2 * place], start=1)
-    probe.add("gift", Move(1, "after the gift"), start=1)
-    probe.add("after the gift", Move(0))
-    probe.add("toss", (Move(0, "heads"), Move(0, "tails")), start=2)
-    probe.add("heads", Move(1, "nothing"))
-    probe.add("tails", Move(-1, "nothing"))
-    probe.late += probe.ask("late", Move(1), Move(-1))
+            edges = [Edge(-0.25, forks[1 - place]), Edge(0, "nothing")]
+            probe.add(f"before {forks[1 - place]}", *edges[:: 1 - 2 * place], start=1)
+    probe.add("gift", Edge(1, "after the gift"), start=1)
+    probe.add("after the gift", Edge(0))
+    probe.add("toss", (Edge(0, "heads"), Edge(0, "tails")), start=2)
+    probe.add("heads", Edge(1, "nothing"))
+    probe.add("tails", Edge(-1, "nothing"))
+    probe.late += probe.ask("late", Edge(1), Edge(-1))
     return probe
 
 
 def _endings() -> Probe:
     """The time limit comes at the second step, and an episode's last observation is also that of a live state."""
     probe = Probe("endings", time_limit=2)
-    probe.add("good", Move(1), start=3)
-    probe.add("bad", Move(-1), start=1)
-    goes_on = Move(-0.2, "good"), Move(0.2, "bad")
-    ends = Move(0.2, "bad", ends=True), Move(-0.2, "good", ends=True)
+    probe.add("good", Edge(1), start=3)
+    probe.add("bad", Edge(-1), start=1)
+    goes_on = Edge(-0.2, "good"), Edge(0.2, "bad")
+    ends = Edge(0.2, "bad", ends=True), Edge(-0.2, "good", ends=True)
     probe.ask("goes on", *goes_on)
     probe.ask("ends", *ends)
     for state in probe.ask("cut off", *goes_on, start=0) + probe.ask("ends at the limit", *ends, start=0):
-        probe.add(f"before {state}", Move(0.5, state), start=1)
+        probe.add(f"before {state}", Edge(0.5, state), start=1)
     return probe
 
 
 def _next_episode() -> Probe:
     """An episode's last action decides what the next episode pays, which must not count."""
     probe = Probe("next episode")
-    probe.add("good", Move(1), start=0.1)
-    probe.add("bad", Move(-1), start=0.1)
-    last = probe.ask("next reward", Move(0.2, hidden=(-1,)), Move(-0.2, hidden=(1,)), start=0)
-    last += probe.ask("next start", Move(0.2, next_start="bad"), Move(-0.2, next_start="good"), start=0)
+    probe.add("good", Edge(1), start=0.1)
+    probe.add("bad", Edge(-1), start=0.1)
+    last = probe.ask("next reward", Edge(0.2, hidden=(-1,)), Edge(-0.2, hidden=(1,)), start=0)
+    last += probe.ask("next start", Edge(0.2, next_start="bad"), Edge(-0.2, next_start="good"), start=0)
     for state in last:
-        probe.add(f"before {state}", Move(0, state), start=1)
+        probe.add(f"before {state}", Edge(0, state), start=1)
     return probe
 
 
 def _bootstrapping() -> Probe:
     """Two states pay nothing after a choice, and much otherwise. Only an agent that bootstraps is misled by that."""
     probe = Probe("bootstrapping")
-    probe.add("good", Move(1), start=8)
-    probe.add("bad", Move(-1), start=8)
+    probe.add("good", Edge(1), start=8)
+    probe.add("bad", Edge(-1), start=8)
     for _ in range(4):
-        probe.ask("trusts values", Move(-0.002, "good", hidden=(-1,)), Move(0.002, "bad", hidden=(1,)))
+        probe.ask("trusts values", Edge(-0.002, "good", hidden=(-1,)), Edge(0.002, "bad", hidden=(1,)))
     return probe
 
 

@@ -1,4 +1,4 @@
-"""`check_agent` itself."""
+"""`check_agent`: check the arguments, run the rounds, and word the report."""
 
 from collections.abc import Callable, Iterable
 from typing import Any

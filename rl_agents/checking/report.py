@@ -6,7 +6,7 @@ import tomllib
 from dataclasses import dataclass
 from importlib import resources
 
-from rl_agents.checking.rounds import DEFAULT_STEPS, Outcome
+from rl_agents.checking.rounds import DEFAULT_STEPS, Examination
 from rl_agents.checking.symptoms import Symptom, notes_on
 from rl_envs.rendering.text import printable
 
@@ -76,16 +76,16 @@ class AgentCheck:
         return "\n\n".join((parts or ["The agent passed every check."]) + notes)
 
 
-def report_of(outcome: Outcome, steps: int) -> AgentCheck:
+def report_of(examination: Examination, steps: int) -> AgentCheck:
     def finding(symptom: Symptom) -> Finding:
         hints = {name: causes()[name] for name in symptom.causes}
-        return Finding(symptom.evidence, hints, symptom.probe.name, outcome.trials[symptom.probe].steps)
+        return Finding(symptom.evidence, hints, symptom.probe.name, examination.trials[symptom.probe].steps)
 
-    undecided = tuple(map(finding, outcome.open))
-    longest = max(trial.job.steps for trial in outcome.trials)
+    undecided = tuple(map(finding, examination.undecided))
+    longest = max(trial.job.steps for trial in examination.trials)
     steps_to_try = None if not undecided else DEFAULT_STEPS if steps < DEFAULT_STEPS else 4 * longest
-    notes = () if outcome.bugs else tuple(notes_on(outcome.trials))
-    return AgentCheck(tuple(map(finding, outcome.bugs)), undecided, steps_to_try, notes)
+    notes = () if examination.bugs else tuple(notes_on(examination.trials))
+    return AgentCheck(tuple(map(finding, examination.bugs)), undecided, steps_to_try, notes)
 
 
 def _bug(finding: Finding) -> str:

@@ -1,4 +1,4 @@
-"""Where trials are run: here while they are quick, and side by side in workers once they are not."""
+"""Run trials in this process while they are quick, and in parallel workers once they are not."""
 
 import contextlib
 import pickle
@@ -9,11 +9,11 @@ import loky
 
 from rl_agents.checking.trainers import Trainer
 from rl_agents.checking.trials import Job, Trial, run_trial
-from rl_agents.experiments.payloads import adopt, variables_to_send
+from rl_agents.experiments.payloads import sync_variable, variables_to_send
 from rl_agents.experiments.workers import LocalWorkers
 from rl_envs.extraction.fingerprint import Fingerprint
 
-WORTH_WORKERS = 4.0  # seconds of work in sight. A worker takes about as long to start, if it has to import torch
+WORTH_WORKERS = 4.0  # seconds of work left. A worker takes about as long to start, if it has to import torch
 
 
 class TrialRunner(contextlib.ExitStack):
@@ -24,7 +24,7 @@ class TrialRunner(contextlib.ExitStack):
         self._trainer, self._count = trainer, workers or loky.cpu_count()
         self._is_asked_for, self._seconds_per_step, self._runs_here = workers is not None, 0.0, 0
         self._pool: LocalWorkers | None = None
-        self._parcel = b""
+        self._payload = b""
 
     def __call__(self, jobs: list[Job]) -> list[Trial]:
         done: list[Trial] = []
@@ -32,7 +32,7 @@ class TrialRunner(contextlib.ExitStack):
             if self._pool is None and self._is_worth_workers(jobs[at:]):
                 self._start_workers()
             if self._pool is not None and len(jobs) - at > 1:
-                futures = [self._pool.submit(_run_packed, self._parcel, each) for each in jobs[at:]]
+                futures = [self._pool.submit(_run_packed, self._payload, each) for each in jobs[at:]]
                 results = [future.result() for future in futures]
                 if all(results):
                     return done + results
@@ -44,32 +44,32 @@ class TrialRunner(contextlib.ExitStack):
 
     def _is_worth_workers(self, jobs: list[Job]) -> bool:
         """The first trial is always here, so that an error in the code has its plain traceback."""
-        in_sight = self._seconds_per_step * sum(job.steps for job in jobs)
+        seconds_left = self._seconds_per_step * sum(job.steps for job in jobs)
         return (
             self._count > 1
             and len(jobs) > 1
             and self._runs_here > 0
-            and (self._is_asked_for or in_sight > WORTH_WORKERS)
+            and (self._is_asked_for or seconds_left > WORTH_WORKERS)
         )
 
     def _start_workers(self) -> None:
-        """They get the code's variables as those are here, and not as they are in its file."""
-        walk = Fingerprint()
+        """Workers get the user's variables as they are in this process, and not as they are in the files."""
+        fingerprint = Fingerprint()
         try:
-            walk.of(self._trainer)
-            self._parcel = cloudpickle.dumps((self._trainer, variables_to_send(walk)))
+            fingerprint.of(self._trainer)
+            self._payload = cloudpickle.dumps((self._trainer, variables_to_send(fingerprint)))
         except Exception:  # code that holds an open file, say, cannot be sent, and runs here
             self._count = 1
         else:
             self._pool = self.enter_context(LocalWorkers(self._count))
 
 
-def _run_packed(parcel: bytes, job: Job) -> Trial | None:
+def _run_packed(payload: bytes, job: Job) -> Trial | None:
     """None if the code cannot be rebuilt here, as when it is from a test file that only pytest can import."""
     try:
-        trainer, variables = pickle.loads(parcel)
+        trainer, variables = pickle.loads(payload)
         for each in variables:
-            adopt(each)
+            sync_variable(each)
     except Exception:
         return None
     return run_trial(trainer, job)

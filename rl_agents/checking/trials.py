@@ -14,7 +14,7 @@ from rl_agents.adapters import Greedy, Policy, objective_for
 from rl_agents.adapters.critics import read_critic, split_critic
 from rl_agents.adapters.greedy import is_module
 from rl_agents.adapters.policy import NoAction, WrongAnswer
-from rl_agents.checking.probe_envs import ProbeEnv, Record, Runaway
+from rl_agents.checking.probe_envs import ProbeEnv, Runaway, UsageLog
 from rl_agents.checking.probes import GAMMA, PROBES, Probe
 from rl_agents.checking.trainers import Trainer
 from rl_agents.evaluation.scored_env import ScoredEnv
@@ -26,7 +26,7 @@ from rl_envs.extraction.variables import is_users
 
 STARTED = 50  # steps. An error before this is no bug in the learning: the code does not fit the probe
 UNUSED = "The env that the check gave it was never stepped in this process. Does the code make an env of its own?"
-FEW_ASKS, MANY_ASKS = 6, 200  # of a policy that returns an action, and of one that turns out to draw it
+FEW_ASKS, MANY_ASKS = 6, 200  # calls of a policy per state: if its answers agree, and if it turns out to sample
 
 
 class Job(NamedTuple):
@@ -40,8 +40,8 @@ class Job(NamedTuple):
 @dataclass
 class Trial:
     job: Job
-    record: Record
-    choices: np.ndarray  # (S, A) chances, with zeros where it has no action
+    record: UsageLog
+    choices: np.ndarray  # (S, A) probabilities, with zeros where it has no action
     q: np.ndarray | None = None
     critic: np.ndarray | None = None
     discounts: bool = True  # or it says that it has another objective
@@ -78,8 +78,8 @@ class Trial:
     def is_wrong(self, *questions: str) -> bool:
         return bool((self.answers(*questions) < 0).all())
 
-    def share_wrong(self, *questions: str) -> float:
-        """With no question named, of all."""
+    def fraction_wrong(self, *questions: str) -> float:
+        """The fraction of these questions' states that it does not get right. By default, of all questions."""
         return float((self.answers(*questions or self.probe.questions) <= 0).mean())
 
     def value(self, state: str) -> float:
@@ -91,15 +91,15 @@ class Trial:
         """Half the difference of two values, which is free of any bonus or penalty that both have."""
         return (self.value(good) - self.value(bad)) / 2
 
-    def shares_learnt(self) -> np.ndarray:
-        """How far its values, and the chances of a policy that draws, have come from nothing to the exact answer."""
+    def fractions_learnt(self) -> np.ndarray:
+        """How far its values, and its policy if that is stochastic, have come from nothing to the exact answer."""
         states, right = self._asked(tuple(self.probe.questions))
-        by_chances = 2 * self.choices[states, right].mean() - 1 if self.draws_actions else np.nan
+        by_policy = 2 * self.choices[states, right].mean() - 1 if self.draws_actions else np.nan
         by_values = self.spread("pays 2", "pays -1") / 1.5 if "pays 2" in self.probe.numbers else self.spread()
-        return np.array([by_values, by_chances])
+        return np.array([by_values, by_policy])
 
     def mean_q(self) -> float:
-        """The exact ones average about 0, so far more or less is what is left of its starting values."""
+        """The exact Q-values average about 0, so a mean far from that is left over from the initial values."""
         return np.nan if self.q is None else float(self.q[:-1].mean())
 
     def visits(self, start: float = 0, stop: float = 1) -> np.ndarray:
@@ -120,7 +120,7 @@ class Trial:
 
 def run_trial(trainer: Trainer, job: Job) -> Trial:
     probe = PROBES[job.probe]
-    record = Record(job.steps)
+    record = UsageLog(job.steps)
     env, nothing = ProbeEnv(probe, job.observation, record), np.zeros(probe.mdp.action_mask.shape)
     with global_generators(job.global_seed), one_thread(), _silence():
         try:
@@ -141,11 +141,11 @@ def run_trial(trainer: Trainer, job: Job) -> Trial:
             raise
 
 
-def _read(trained: Any, job: Job, record: Record) -> Trial:
+def _read(trained: Any, job: Job, record: UsageLog) -> Trial:
     if trained is None:
         raise ValueError("train returned None. Return what it has learnt: an agent, a function, a table or Greedy(q)")
     agent, critic = split_critic(trained)
-    scored_env = ScoredEnv(ProbeEnv(PROBES[job.probe], job.observation, Record()).env)
+    scored_env = ScoredEnv(ProbeEnv(PROBES[job.probe], job.observation, UsageLog()).env)
     mdp = scored_env.model.mdp
     policy = scored_env.policy(
         Greedy(agent) if is_module(agent) and not hasattr(agent, "predict") else agent, True, mdp
@@ -153,7 +153,7 @@ def _read(trained: Any, job: Job, record: Record) -> Trial:
     choices, observations = np.zeros(mdp.action_mask.shape), mdp.observations(np.arange(mdp.n_states))
     for pairs in PROBES[job.probe].questions.values():
         for state, _ in pairs:
-            choices[state] = _chances(policy, mdp.observations[state])
+            choices[state] = _action_probabilities(policy, mdp.observations[state])
     return Trial(
         job,
         record,
@@ -173,7 +173,7 @@ def _q_values(policy: Policy, mdp: MDP) -> np.ndarray | None:
     return np.where(np.isnan(q) | np.isneginf(q), 0, q) if policy.lookups else np.asarray(q, float)
 
 
-def _chances(policy: Policy, observation: Any) -> np.ndarray:
+def _action_probabilities(policy: Policy, observation: Any) -> np.ndarray:
     """Unlike a score, this has to put up with a policy that is broken in some states."""
     counts = np.zeros(policy.n_actions)
     for asked in range(1, MANY_ASKS + 1):

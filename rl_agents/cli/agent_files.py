@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from rl_agents.adapters import is_sb3_class
-from rl_agents.experiments.env_maker import located
+from rl_agents.experiments.errors import error_prefix
 from rl_agents.experiments.registry import find_agent, known_agents
 from rl_envs.utils.archive import read_archive
 
 # An SB3 file does not name its algorithm. The first of these to fit its policy's module, or a setting, tells it.
-SB3_SIGNS = {
+SB3_MARKERS = {
     "sb3_contrib.common.maskable.policies": "maskable-ppo",
     "sb3_contrib.common.recurrent.policies": "recurrent-ppo",
     "n_quantiles": "qrdqn",
@@ -30,9 +30,9 @@ def load_agent(path: Path, name: str | None, env: Any) -> Any:
     if not hasattr(kind, "load"):
         raise ValueError(f"--agent {name} is no class with a load method")
     if is_sb3_class(kind):
-        if _sb3_signs(path) is None:
+        if _sb3_markers(path) is None:
             raise ValueError(f"{path} is not a file of SB3's, so it holds no {kind.__name__}; leave out --agent")
-        with located(f"{path} as {kind.__name__}"):
+        with error_prefix(f"{path} as {kind.__name__}"):
             return kind.load(path, device="cpu")
     try:
         return kind.load(path, env=env)
@@ -42,8 +42,8 @@ def load_agent(path: Path, name: str | None, env: Any) -> Any:
 
 
 def _agent_name(path: Path) -> str:
-    if (signs := _sb3_signs(path)) is not None:
-        if name := next((name for sign, name in SB3_SIGNS.items() if sign in signs), None):
+    if (markers := _sb3_markers(path)) is not None:
+        if name := next((name for marker, name in SB3_MARKERS.items() if marker in markers), None):
             return name
         raise ValueError(f"{path} is SB3's, but does not show its algorithm; {ASK_FOR_CLASS}")
     saved = read_archive(path, "agent")[0].get("agent")
@@ -53,7 +53,7 @@ def _agent_name(path: Path) -> str:
     raise ValueError(f"{path} holds an agent of the class {saved!r}, which is not one of ours; {ASK_FOR_CLASS}")
 
 
-def _sb3_signs(path: Path) -> set[str] | None:
+def _sb3_markers(path: Path) -> set[str] | None:
     """None unless the file is SB3's. Only its JSON is read, in which the pickles stay text."""
     try:
         with zipfile.ZipFile(path) as archive:

@@ -15,7 +15,7 @@ from rl_envs.rendering.text import printable
 PASSED, HAS_BUGS, NOT_CHECKED, UNDECIDED = range(4)
 
 
-def run_check(name: str, settings: list[str], how: dict[str, Any]) -> int:
+def run_check(name: str, settings: list[str], options: dict[str, Any]) -> int:
     try:
         module, _, function = name.partition(":")
         if module.endswith(".py") or (not function and Path(f"{module}.py").is_file()):
@@ -23,7 +23,7 @@ def run_check(name: str, settings: list[str], how: dict[str, Any]) -> int:
             raise ValueError(f"give a module below this folder and a name in it, as in {dotted}:{function or 'train'}")
         sys.argv[1:] = []  # a script that reads its flags on import is to see its defaults
         found, keywords = find_agent(name), assigned("--set", settings, [name])[name]
-        check = check_agent(functools.partial(found, **keywords) if keywords else found, **how)
+        check = check_agent(functools.partial(found, **keywords) if keywords else found, **options)
     except (Exception, SystemExit) as error:  # the user's code may raise anything, and status 1 is taken
         print(*map(printable, _explanation(error).splitlines()), sep="\n", file=sys.stderr)
         return NOT_CHECKED

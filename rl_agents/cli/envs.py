@@ -3,7 +3,8 @@
 from typing import Any
 
 from rl_agents.cli.assignments import assigned
-from rl_agents.experiments.env_maker import EnvMaker, located
+from rl_agents.experiments.env_maker import EnvMaker
+from rl_agents.experiments.errors import error_prefix
 from rl_agents.experiments.registry import find_env
 from rl_envs import MDP
 from rl_envs.utils.arguments import check_name
@@ -16,7 +17,7 @@ def named_env(name: str, option_texts: list[str]) -> Any:
         for option in options:
             check_name("option of a CSV file", option, ["start"])
         return MDP.from_frame(name, **options)
-    with located(name):
+    with error_prefix(name):
         return EnvMaker(find_env(name), options).make()
 
 

@@ -11,7 +11,7 @@ from rl_agents.cli.policy_files import read_table
 from rl_agents.cli.policy_tables import TableReader
 from rl_agents.cli.words import ActionWords, StateWords
 from rl_agents.evaluation import Score, diagnose, evaluate
-from rl_agents.experiments.env_maker import located
+from rl_agents.experiments.errors import error_prefix
 from rl_envs import MDP, tabulate
 from rl_envs.rendering.text import printable
 
@@ -35,10 +35,10 @@ def saved_agent(path: Path, name: str | None, env: Any, exploring: dict[str, Any
 
 
 def saved_table(path: Path, env: Any, exploring: dict[str, Any], holds_q: bool, by_number: bool | None) -> Any:
-    """(The policy, the env to score it on). That is a twin, so that a simulator is explored only once."""
+    """(The policy, the env to score it on). That is a tabulated copy, so that a simulator is explored only once."""
     table, twin = read_table(path), tabulate(env, **exploring)
     mdp = twin.unwrapped.mdp  # type: ignore[attr-defined]
-    with located(str(path)):
+    with error_prefix(str(path)):
         array = TableReader(StateWords(mdp, by_number), ActionWords(mdp, by_number), holds_q).read(table)
     return Greedy(array) if holds_q else array, twin
 
@@ -50,7 +50,7 @@ def show_score(
     what = "Q-values, acting greedily" if isinstance(agent, Greedy) else "a policy table"
     if hasattr(agent, "predict"):
         what = f"{type(agent).__name__}, {'deterministic' if deterministic else 'stochastic'}"
-    with located(str(path)):
+    with error_prefix(str(path)):
         score = evaluate(agent, env, objective, deterministic=deterministic)
     print(printable(f"{path} ({what}) on {name} at {objective}"), end="\n\n")
     print(*map(printable, _lines(score) if score.exact else [score]), sep="\n")

@@ -20,7 +20,7 @@ QUIT = ("q", "quit")
 SHOWN_TIES = 8
 
 
-class Move(NamedTuple):
+class PlayedMove(NamedTuple):
     reward: float
     cost: float  # V*(s) - Q*(s, a)
 
@@ -33,7 +33,7 @@ class Game:
         self.env, self.twin, self.mdp = env, twin, twin.unwrapped.mdp
         self.actions, self.best = ActionWords(self.mdp, by_number=False), optimum(self.mdp, objective)
         self.costs = gaps_by_steps_left(self.mdp, None, objective.gamma).reshape(self.best.q.shape)
-        self.time_limit, self.moves = time_limit(twin), list[Move]()
+        self.time_limit, self.moves = time_limit(twin), list[PlayedMove]()
         self.has_terminated = self.is_truncated = False
         twin.reset(seed=self.seed)
         self.start = self.state
@@ -65,7 +65,7 @@ class Game:
     def step(self, action: int) -> None:
         cost = float(self.costs[self.state, action])
         _, reward, self.has_terminated, self.is_truncated, _ = self.twin.step(action + self.mdp.first_action)
-        self.moves.append(Move(reward + 0.0, cost))  # some models pay -0.0
+        self.moves.append(PlayedMove(reward + 0.0, cost))  # some models pay -0.0
 
 
 def play(name: str, game: Game) -> None:

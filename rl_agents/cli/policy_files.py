@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rl_agents.experiments.env_maker import located
+from rl_agents.experiments.errors import error_prefix
 from rl_envs.utils.files import read_text
 
 MAX_BYTES = 100_000_000
@@ -25,11 +25,11 @@ class Row(NamedTuple):
 
 def read_table(path: Path) -> np.ndarray | list[Row]:
     if path.suffix.lower() == ".npy":
-        with path.open("rb") as file, located(f"{path} is no .npy array of numbers or names"):
+        with path.open("rb") as file, error_prefix(f"{path} is no .npy array of numbers or names"):
             array = np.lib.format.read_array(file, allow_pickle=False)
         return array if array.dtype.kind in "biuf" else _json_rows(array.astype(str).tolist())
     text = read_text(path, MAX_BYTES)
-    with located(str(path)):
+    with error_prefix(str(path)):
         if path.suffix.lower() == ".json":
             return _json_rows(json.loads(text, object_pairs_hook=_without_repeats))
         return _text_rows(text)

@@ -7,7 +7,7 @@ import numpy as np
 
 from rl_agents.cli.policy_files import Row
 from rl_agents.cli.words import ActionWords, StateWords, spelling
-from rl_agents.experiments.env_maker import located
+from rl_agents.experiments.errors import error_prefix
 from rl_envs.model.frames import numbers_in
 
 NO_ACTION = {"", "-", "-1", ".", "·", "_", "#", "*", "x", "g", "h", "t", "none", "nan", "na", "n/a", "goal", "hole"}
@@ -18,7 +18,7 @@ COLUMNS = {
 }
 NUMBER = re.compile(r"[-+\N{MINUS SIGN}]?(\.?\d[\d.,/]*(e[-+]?\d+)?%?|inf|infinity)", re.IGNORECASE)
 ROUNDING = 0.0201  # how far from 1 a sum may be, as that of 0.33, 0.33 and 0.33 is
-Entry = tuple[str, list[int], list[str]]  # a place, the states that it is about, and its cells
+TableEntry = tuple[str, list[int], list[str]]  # a place, the states that it is about, and its cells
 
 
 class TableReader:
@@ -55,7 +55,7 @@ class TableReader:
         if not self.holds_q and array.shape == (self.n_states, self.n_actions):
             sums = np.where(array.any(axis=1), array.sum(axis=1, dtype=float), 1.0)
             for state in np.flatnonzero((np.abs(sums - 1) > ROUNDING) | (array < 0).any(axis=1))[:1]:
-                _check_chances(f"row {state}", array[state])
+                _check_probabilities(f"row {state}", array[state])
             array = np.where(np.isnan(sums)[:, None], array, array / sums[:, None])
         return array
 
@@ -143,10 +143,10 @@ class TableReader:
         number = [*map(spelling, header)].index("value") if number is None and has_value else number
         if number is None or (not self.holds_q and spelling(header[number]).startswith("q")):
             return self._from_choices(self._keyed(rows, header, keys, [action]))
-        merged: dict[tuple[int, ...], Entry] = {}
+        merged: dict[tuple[int, ...], TableEntry] = {}
         for place, states, (word, figure) in self._keyed(rows, header, keys, [action, number]):
             cells = merged.setdefault(tuple(states), (place, states, [""] * self.n_actions))[2]
-            with located(place):
+            with error_prefix(place):
                 if self.actions.knows(word) or spelling(word) not in NO_ACTION:
                     if cells[chosen := self.actions.one(word)]:
                         raise ValueError(f"this state has had the action {word!r} already; keep one of the two")
@@ -155,18 +155,18 @@ class TableReader:
 
     def _by_shape(self, rows: list[Row]) -> np.ndarray:
         """With no header, each layout that has this shape is tried. They must agree."""
-        readings, errors = {}, []
+        candidates, errors = {}, []
         for name, read in self._layouts(rows):
             try:
-                readings[name] = read()
+                candidates[name] = read()
             except ValueError as error:
                 errors.append(error)
-        if not readings:
+        if not candidates:
             raise errors[0] if errors else self._shape_error(rows)
-        first, *others = readings.values()
+        first, *others = candidates.values()
         if any(not np.array_equal(first, other, equal_nan=True) for other in others):
             raise ValueError(
-                f"{rows[0].place}: {', '.join(rows[0].cells)} could be {' or '.join(readings)}. "
+                f"{rows[0].place}: {', '.join(rows[0].cells)} could be {' or '.join(candidates)}. "
                 f"Add a header: state,action or else {','.join(self.actions.labels[:10])}"
             )
         return first
@@ -175,12 +175,12 @@ class TableReader:
         """The likeliest first, since its error is the one that is shown."""
         width, n = max(len(row.cells) for row in rows), self.n_actions
         has_numbers = any(NUMBER.fullmatch(cell) for row in rows for cell in row.cells[-n:][width == 2 :])
-        has_chances = has_numbers and any(re.search(r"[.,]\d*[1-9]|[/%]", row.cells[-1]) for row in rows)
+        has_probabilities = has_numbers and any(re.search(r"[.,]\d*[1-9]|[/%]", row.cells[-1]) for row in rows)
         is_grid = self.grid and len(rows) == self.grid.shape[0] and 1 < width == self.grid.shape[1]
         flat = [Row(row.place, [cell]) for row in rows for cell in (_padded(row, width) if is_grid else row.cells)]
         if not self.holds_q and (is_grid or 1 in (width, len(rows))) and len(flat) in self.lengths:
             yield "an action for each state", lambda: self._from_choices(self._keyed(flat, [], [], [0]))
-        if not self.holds_q and width == 2 and not has_chances:
+        if not self.holds_q and width == 2 and not has_probabilities:
             yield "a state and its action", lambda: self._from_choices(self._keyed(rows, [], [0], [1]))
         if has_numbers and width == n and len(rows) in self.lengths:
             yield "a number for each action", lambda: self._from_numbers(self._keyed(rows, [], [], range(n)))
@@ -202,13 +202,15 @@ class TableReader:
             f"{', or '.join(forms)}. Write - where a state needs no action"
         )
 
-    def _keyed(self, rows: list[Row], header: list[str], keys: list[int], columns: list[int] | range) -> list[Entry]:
+    def _keyed(
+        self, rows: list[Row], header: list[str], keys: list[int], columns: list[int] | range
+    ) -> list[TableEntry]:
         """Each row's states, and its cells in `columns`. With no `keys`, the rows are in the order of the states."""
         if not keys and len(rows) not in self.lengths:
             raise self._shape_error(rows)
         entries, width = [], max(len(header), max(columns) + 1)
         for at, row in enumerate(rows):
-            with located(row.place):
+            with error_prefix(row.place):
                 if any(row.cells[width:]):
                     raise ValueError(f"{row.cells[-1]!r} is beyond the {width} columns; quote a cell that has a comma")
                 cells = [*row.cells, *[""] * width]
@@ -218,20 +220,20 @@ class TableReader:
             entries.append((row.place, states, [cells[column] for column in columns]))
         return entries
 
-    def _from_choices(self, entries: list[Entry]) -> np.ndarray:
+    def _from_choices(self, entries: list[TableEntry]) -> np.ndarray:
         if self.holds_q:
             raise ValueError("this table gives actions, not Q-values; leave out --q-values")
-        chances: dict[str, np.ndarray] = {}
+        probabilities: dict[str, np.ndarray] = {}
         for place, _, (cell,) in entries:
-            if cell not in chances:
+            if cell not in probabilities:
                 is_plain = self.actions.knows(cell) or not self._is_choice(cell)
                 words = [cell] if is_plain else list(cell) if self._is_tie(cell) else []
-                with located(place):
+                with error_prefix(place):
                     chosen = np.array([self.actions.one(word) for word in words], int)
-                chances[cell] = np.bincount(chosen, minlength=self.n_actions) / max(len(chosen), 1)
-        return self._table(entries, np.array([chances[cell] for _, _, (cell,) in entries]))
+                probabilities[cell] = np.bincount(chosen, minlength=self.n_actions) / max(len(chosen), 1)
+        return self._table(entries, np.array([probabilities[cell] for _, _, (cell,) in entries]))
 
-    def _from_numbers(self, entries: list[Entry]) -> np.ndarray:
+    def _from_numbers(self, entries: list[TableEntry]) -> np.ndarray:
         import pandas
 
         blank = "-inf" if self.holds_q else "0"
@@ -241,11 +243,11 @@ class TableReader:
         rows = numbers.reshape(-1, self.n_actions)
         for (place, *_), row in zip(entries, rows, strict=True):
             if row.any() and not self.holds_q and not np.isnan(row).all():
-                _check_chances(place, row)
+                _check_probabilities(place, row)
                 row /= row.sum()
         return self._table(entries, rows)
 
-    def _table(self, entries: list[Entry], rows: np.ndarray) -> np.ndarray:
+    def _table(self, entries: list[TableEntry], rows: np.ndarray) -> np.ndarray:
         table, places = np.full((self.n_states, self.n_actions), self.missing), dict[int, str]()
         for (place, states, _), row in zip(entries, rows, strict=True):
             for state in states:
@@ -256,7 +258,7 @@ class TableReader:
         return table
 
 
-def _check_chances(place: str, row: np.ndarray) -> None:
+def _check_probabilities(place: str, row: np.ndarray) -> None:
     if row.min() < 0 or not abs(row.sum() - 1) <= ROUNDING:
         fault = (
             f"{row.min():g} is not a probability" if row.min() < 0 else f"the probabilities sum to {row.sum():g}, not 1"

@@ -17,10 +17,14 @@ QUICK_OUTCOMES = 100_000  # such a model is solved before a progress display cou
 ANIMATED_METHODS = ("auto", "value_iteration", "policy_iteration")
 
 
-def show_solution(env: str, model: EnvModel, objective: planning.Objective, with_hardness: bool, **how: Any) -> None:
+def show_solution(
+    env: str, model: EnvModel, objective: planning.Objective, with_hardness: bool, **options: Any
+) -> None:
     mdp = model.mdp
-    with _progress(sys.stderr.isatty() and (len(mdp.rewards) > QUICK_OUTCOMES or how["method"] != "auto")) as on_sweep:
-        best = planning.solve(mdp, objective, progress=on_sweep, **how)
+    with _progress(
+        sys.stderr.isatty() and (len(mdp.rewards) > QUICK_OUTCOMES or options["method"] != "auto")
+    ) as on_sweep:
+        best = planning.solve(mdp, objective, progress=on_sweep, **options)
     terms = f"{objective}, at time 0" if objective.horizon else f"{objective}, no time limit"
     terms += f", temperature {best.temperature:g}" * bool(best.temperature)
     what = "bias" if best.bias is not None else "soft values" if best.temperature else "values"

@@ -14,8 +14,8 @@ import pandas as pd
 from rl_agents.core.extras import import_extra
 from rl_agents.core.search import SearchRange
 from rl_agents.experiments import spec, workers as pools
-from rl_agents.experiments.dispatch import do_runs, placed
-from rl_agents.experiments.env_maker import located
+from rl_agents.experiments.dispatch import do_runs, with_folders
+from rl_agents.experiments.errors import error_prefix
 from rl_agents.experiments.plan import Plan, prepare
 from rl_agents.experiments.results import Results
 from rl_agents.experiments.single_run import Failure
@@ -29,8 +29,9 @@ from rl_envs.utils.files import PathLike
 from rl_envs.utils.signatures import show_keywords
 
 SHOWN_FAILURES = 10
-WHERE = ("out", "workers", "executor", "scheduler", "progress_bar")
-HOW = ("total_timesteps", "gamma", "horizon", "criterion", "checkpoints", "episodes", "deterministic", "wrappers")
+EXECUTION_OPTIONS = ("out", "workers", "executor", "scheduler", "progress_bar")
+RUN_OPTIONS: tuple[str, ...] = ("total_timesteps", "gamma", "horizon", "criterion", "checkpoints", "episodes")
+RUN_OPTIONS += ("deterministic", "wrappers")
 
 
 class RunsFailed(RuntimeError):
@@ -100,7 +101,7 @@ def compare(
     data |= {"horizon": horizon, "criterion": criterion}
     data |= {"wrappers": wrappers or None, "tune": tune or None}
     data = {name: value for name, value in data.items() if value is not None}
-    command = f"compare({', '.join(f'{name}={_source(value)}' for name, value in data.items())})"
+    command = f"compare({', '.join(f'{name}={_as_source(value)}' for name, value in data.items())})"
     return run(
         data, command, out=out, workers=workers, executor=executor, scheduler=scheduler, progress_bar=progress_bar
     )
@@ -152,14 +153,14 @@ def tune(
         seeds: A number or a list of seeds, on which the choice is then reported. The search has never seen them.
         ranges: By setting, a `Between`, `OneOf` or `Parts`, besides or in place of those in the agent's `Config`.
     """
-    where = {name: options.pop(name) for name in WHERE if name in options}
+    where = {name: options.pop(name) for name in EXECUTION_OPTIONS if name in options}
     entry = dict(agent) if isinstance(agent, Mapping) else {"name": agent}
     if entry.get("sweep"):
         raise ValueError("tune takes one agent, with no sweep; give ranges instead")
     agents = [entry | {"label": "tuned"}, entry | {"label": "untuned", "tune": False}]
     data = options | {"envs": [env], "agents": agents, "seeds": seeds, "tune": check_count("trials", trials)}
-    given_options = (f"{name}={_source(value)}" for name, value in (options | {"seeds": seeds}).items())
-    command = f"tune({', '.join([*map(_source, (env, agent, trials)), *given_options])})"
+    given_options = (f"{name}={_as_source(value)}" for name, value in (options | {"seeds": seeds}).items())
+    command = f"tune({', '.join([*map(_as_source, (env, agent, trials)), *given_options])})"
     results = run(data, command, ranges=ranges or {}, **where)
     study = results.manifest["envs"][results.envs[0]]["agents"]["tuned"]["tuning"]
     given = entry.get("settings", {}) | entry.get("per_env", {}).get(results.envs[0], {})
@@ -167,8 +168,8 @@ def tune(
     return Tuning(study["settings"] | given, pd.json_normalize(rows), results)
 
 
-show_keywords(compare_file, compare, WHERE)
-show_keywords(tune, compare, HOW + WHERE)
+show_keywords(compare_file, compare, EXECUTION_OPTIONS)
+show_keywords(tune, compare, RUN_OPTIONS + EXECUTION_OPTIONS)
 
 
 def run(
@@ -185,7 +186,7 @@ def run(
     progress_bar: bool = True,
 ) -> Results:
     pools.check_workers(workers, executor, scheduler)
-    with located(str(source)) if source else contextlib.nullcontext():
+    with error_prefix(str(source)) if source else contextlib.nullcontext():
         agents = data["agents"] if "agents" in data else spec.default_agents(data.get("seeds"))
         experiment = spec.Experiment.checked(data | {"agents": agents})
         plan = prepare(experiment, command)
@@ -196,7 +197,7 @@ def run(
     with pools.opened(workers, executor, scheduler) as pool, store.locked():
         if experiment.tune:
             plan = tuned_plan(experiment, plan, ranges, store, pool, progress_bar)
-        plan, missing = placed(plan, store)
+        plan, missing = with_folders(plan, store)
         store.begin(plan.manifest, plan.models)
         failures = do_runs(plan, missing, store, pool, progress_bar)
         results = Results(store, plan.manifest, scratch)
@@ -215,10 +216,10 @@ def _title(plan: Plan, folder: str, seed: int) -> str:
     return next(f"{agent} on {env}, seed {seed}" for env, agent, entry in pairs if entry["folder"] == folder)
 
 
-def _source(value: Any) -> str:
+def _as_source(value: Any) -> str:
     """A value as it would be typed in the call."""
     if isinstance(value, dict):
-        return "{" + ", ".join(f"{key!r}: {_source(each)}" for key, each in value.items()) + "}"
+        return "{" + ", ".join(f"{key!r}: {_as_source(each)}" for key, each in value.items()) + "}"
     if isinstance(value, list | tuple):
-        return f"[{', '.join(map(_source, value))}]"
+        return f"[{', '.join(map(_as_source, value))}]"
     return getattr(value, "__name__", None) or repr(value)

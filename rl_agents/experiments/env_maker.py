@@ -1,11 +1,10 @@
-"""Make an experiment's env again and again: from an id, a class, a factory or an instance, under any wrappers."""
+"""`EnvMaker` makes a fresh env for each run: from an id, a class, a factory or an instance, under any wrappers."""
 
-import contextlib
 import copyreg
 import inspect
 import io
 import pickle
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -36,14 +35,14 @@ class EnvMaker:
 
     def make(self, seed: int | None = None) -> gym.Env[Any, Any]:
         """`seed` fixes the generators that a simulator has of its own, which `reset(seed=)` would not reach."""
-        env = self._unwrapped()
+        env = self._base_env()
         for wrapper, options in self.wrappers:
             env = _checked(wrapper(env, **options), wrapper)
         if seed is not None and known_model(env) is None:
             seed_generators(Borrowed(env).snapshot(), seed)
         return env
 
-    def _unwrapped(self) -> gym.Env[Any, Any]:
+    def _base_env(self) -> gym.Env[Any, Any]:
         options = dict(self.options)
         parameters = {} if isinstance(self.source, bytes) else inspect.signature(self.creator).parameters
         for name, value in options.items():  # other people's envs would take "no" as true
@@ -62,27 +61,15 @@ class EnvMaker:
         return env if limit is None else gym.wrappers.TimeLimit(env, check_count("max_episode_steps", limit))
 
 
-@contextlib.contextmanager
-def located(place: str) -> Iterator[None]:
-    """Put `place` before the message of whatever a user's input makes go wrong."""
-    try:
-        yield
-    except ImportError as error:
-        raise ImportError(f"{place}: {error}") from error
-    except Exception as error:  # other people's envs and agents raise anything
-        message = str(error).partition(" was raised from the environment creator")[0]
-        is_clear = message and isinstance(error, ValueError | TypeError | AssertionError | OSError | gym.error.Error)
-        raise ValueError(f"{place}: {message if is_clear else f'{type(error).__name__}: {message}'}") from error
-
-
-def frozen(env: gym.Env[Any, Any]) -> bytes:
+def pickled_env(env: gym.Env[Any, Any]) -> bytes:
     """The env as it is now, with its closures, and without the wrappers that record it."""
     buffer = io.BytesIO()
     try:
         with Snapshot([env]).restoring():
-            env.unwrapped.render_mode = None if env.unwrapped.render_mode == "human" else env.unwrapped.render_mode
+            mode = env.unwrapped.render_mode
+            env.unwrapped.render_mode = None if mode == "human" else mode
             _EnvPickler(buffer).dump(env)
-    except Exception as error:  # compiled classes refuse in their own ways
+    except Exception as error:  # extension types raise all kinds of errors
         raise ValueError(
             f"each run needs a copy of this env, which cannot be made ({error}); pass a function that makes it"
         ) from None

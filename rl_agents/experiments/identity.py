@@ -1,4 +1,11 @@
-"""What decides a run's result: its setup, the users' code that this reaches, the files that it names, and our code."""
+"""Run identity: a hash of all that decides a run's result, so that a stored run is reused only while it is valid.
+
+A setup's runs are kept in a folder that is named by this hash, as in a content-addressed cache. It covers the env, the
+agent and their settings, the user's code that these can reach, the contents of the files that they name, our own code
+that trains and scores, and the versions of the main libraries. After a change to any of those the folder is another,
+and the old runs stay where they are. Seeds, labels, comments and docstrings are left out, so more seeds or a new label
+repeat no work. Which other files a run reads is known only afterwards; `inputs` tracks those.
+"""
 
 import ast
 import functools
@@ -28,30 +35,32 @@ OWN_CODE = (
     *(f"rl_agents/experiments/{name}.py" for name in ("env_maker", "setups", "single_run")),
     "rl_envs/rendering/pixels.py",  # for image observations
 )
+# Files in those folders that only explain or show a result.
 ONLY_EXPLAINS = ("checking.py", "diagnosis.py", "display.py", "notebooks.py")
 LIBRARIES = ("gymnasium", "numpy", "scipy", "numba")
 
 
 def identify(setup: Setup, env: Any, name: str) -> tuple[str, Fingerprint]:
-    """The runs' folder, named by the env, the agent and a hash; and the walk that has met the users' code."""
-    maker, walk = setup.env, Fingerprint()
-    given = [sorted(each.items()) for each in (setup.settings, maker.options, getattr(maker.source, "kwargs", {}))]
+    """The name of the runs' folder, and the fingerprint, which lists the user's variables that it reached."""
+    maker, fingerprint = setup.env, Fingerprint()
+    options = [sorted(each.items()) for each in (setup.settings, maker.options, getattr(maker.source, "kwargs", {}))]
     # A pickle's bytes differ from one process to the next, and hold all that the env's last episode left behind.
-    made = env_fingerprint(env, walk) if isinstance(maker.source, bytes) else (maker.source, maker.creator)
-    rest = {name: value for name, value in vars(setup).items() if name not in ("env", "settings")}
+    is_pickled = isinstance(maker.source, bytes)
+    env_identity = env_fingerprint(env, fingerprint) if is_pickled else (maker.source, maker.creator)
+    other_fields = {name: value for name, value in vars(setup).items() if name not in ("env", "settings")}
     files = Fingerprint(lambda path: content_hash(path) if os.path.isfile(path) else None).shallow(
-        [given, maker.wrappers]
+        [options, maker.wrappers]
     )
     libraries = library_versions(is_sb3_class(setup.kind))
-    key = walk.of(
-        [made, [type(layer) for layer in layers_of(env)], maker.wrappers, given, rest, files, own_code(), libraries]
-    )
+    layers = [type(layer) for layer in layers_of(env)]
+    parts = [env_identity, layers, maker.wrappers, options, other_fields, files, own_code_hash(), libraries]
+    key = fingerprint.of(parts)
     title = f"{name}-{getattr(setup.kind, '__name__', 'agent')}"
-    return f"{re.sub(r'[^A-Za-z0-9-]+', '_', title)[:80]}-{key}", walk
+    return f"{re.sub(r'[^A-Za-z0-9-]+', '_', title)[:80]}-{key}", fingerprint
 
 
 @functools.cache
-def own_code() -> str:
+def own_code_hash() -> str:
     """A hash of our code that trains and scores, without its comments, docstrings and layout."""
     hashed = hashlib.sha256()
     for path in _own_files():
@@ -65,7 +74,10 @@ def own_code() -> str:
 
 @functools.cache
 def own_files_hash() -> str:
-    """Quicker than `own_code`, to see whether a worker has the same. A process keeps the code that it imported."""
+    """A hash of the same files' text, to check that a worker has the same code. It is quicker, as it parses nothing.
+
+    It is cached because a process keeps the code that it imported, whatever happens to the files later.
+    """
     return hashlib.sha256(
         b"\n".join(line for path in _own_files() for line in path.read_bytes().splitlines())
     ).hexdigest()

@@ -1,4 +1,10 @@
-"""The files that a run reads, whoever names them. A stored run is reused only while they are unchanged."""
+"""The files that a run reads. A stored run is reused only while they are unchanged.
+
+An agent or an env may open a file that no setting names. So an audit hook (`sys.addaudithook`) notes each path that the
+run's thread opens or lists, and the run's record keeps a hash of each, which `Store.folder_for` checks before reuse.
+Installed packages, system files and paths that the run itself writes are left out. A file that compiled code opens
+without going through Python is not seen.
+"""
 
 import contextlib
 import functools
@@ -21,7 +27,7 @@ _run = threading.local()
 @contextlib.contextmanager
 def recording_inputs() -> Iterator[dict[str, str]]:
     """After the block, the dict has a hash for each path that this thread has tried to read, and not written to."""
-    _listen()
+    _install_audit_hook()
     inputs: dict[str, str] = {}
     read: dict[str, Any] = {}
     written, loaded = set[str](), set(sys.modules)
@@ -30,24 +36,22 @@ def recording_inputs() -> Iterator[dict[str, str]]:
         yield inputs
     finally:
         _run.files = None
-    for name in sys.modules.keys() - loaded:  # imported by a name that no code spells out
+    for name in sys.modules.keys() - loaded:  # modules imported during the run, which the fingerprint may have missed
         if (path := getattr(sys.modules[name], "__file__", None)) and is_users(name):
-            read[path] = _stamp(path)
-    for path, stamp in read.items():
-        inside = os.path.join(os.path.abspath(path), "")
-        if not any(
-            os.path.join(each, "").startswith(inside) or inside.startswith(os.path.join(each, "")) for each in written
-        ):
-            inputs[path] = content_hash(path) if _stamp(path) == stamp else "changed during the run"
+            read[path] = _stat_key(path)
+    for path, stat_key in read.items():
+        if not any(_overlap(os.path.abspath(path), each) for each in written):
+            inputs[path] = content_hash(path) if _stat_key(path) == stat_key else "changed during the run"
 
 
 def content_hash(path: Any) -> str:
-    """Of a file's bytes, or of the names in a folder."""
-    return _content_hash(os.path.abspath(path), _stamp(path))
+    """A hash of a file's bytes, or of the names in a folder."""
+    return _content_hash(os.path.abspath(path), _stat_key(path))
 
 
 @functools.lru_cache(maxsize=4_096)
-def _content_hash(path: str, stamp: Any) -> str:
+def _content_hash(path: str, stat_key: Any) -> str:
+    """`stat_key` is there only to invalidate the cache."""
     try:
         if not os.path.isfile(path):
             return hashlib.sha256(repr(sorted(os.listdir(path))).encode()).hexdigest()[:16]
@@ -57,7 +61,13 @@ def _content_hash(path: str, stamp: Any) -> str:
         return MISSING
 
 
-def _stamp(path: Any) -> tuple[int, ...] | None:
+def _overlap(one: str, other: str) -> bool:
+    """Whether two absolute paths are the same, or one lies inside the other."""
+    one, other = os.path.join(one, ""), os.path.join(other, "")
+    return one.startswith(other) or other.startswith(one)
+
+
+def _stat_key(path: Any) -> tuple[int, ...] | None:
     with contextlib.suppress(OSError, ValueError):
         found = os.stat(path)
         return found.st_size, found.st_mtime_ns, found.st_ctime_ns
@@ -65,17 +75,18 @@ def _stamp(path: Any) -> tuple[int, ...] | None:
 
 
 @functools.cache
-def _listen() -> None:
-    sys.addaudithook(_note)
+def _install_audit_hook() -> None:
+    """Once for each process, since a hook cannot be removed."""
+    sys.addaudithook(_on_audit_event)
 
 
-def _note(event: str, arguments: tuple[Any, ...]) -> None:
+def _on_audit_event(event: str, arguments: tuple[Any, ...]) -> None:
     if event in ("open", "os.listdir", "os.scandir", "os.mkdir") and getattr(_run, "files", None):
         if isinstance(arguments[0], int) or str(sys._getframe(1).f_globals.get("__name__")).startswith(CODE_READERS):
             return
         path = os.fsdecode(arguments[0] or ".")
-        (read, written), whole = _run.files, os.path.abspath(path)
+        (read, written), absolute = _run.files, os.path.abspath(path)
         if event == "os.mkdir" or (event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR)):
-            written.add(whole)
-        elif not whole.startswith(SYSTEM) and "-info" + os.sep not in whole:
-            read.setdefault(path, _stamp(path))
+            written.add(absolute)
+        elif not absolute.startswith(SYSTEM) and "-info" + os.sep not in absolute:
+            read.setdefault(path, _stat_key(path))

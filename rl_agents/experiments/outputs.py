@@ -24,11 +24,8 @@ from rl_envs import MDP
 from rl_envs.utils.files import atomic_write
 
 DPI = 110
-FORMATS = {
-    "png": ["Software"],
-    "pdf": ["Creator", "CreationDate"],
-    "svg": ["Creator", "Date"],
-}  # with what to leave out
+# Each format, with the metadata to leave out so that the same results give the same bytes.
+FORMATS = {"png": ["Software"], "pdf": ["Creator", "CreationDate"], "svg": ["Creator", "Date"]}
 PANEL = (5.2, 3.8)
 MAX_PANELS = 60
 _templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True, trim_blocks=True)
@@ -78,9 +75,8 @@ def _curves(results: Scores, envs: list[str], statistic: str, others: Sequence[s
     if lines:
         shown = list(lines.values())[: MAX_PICTURED_AGENTS + 1]
         has_runs = any(str(line.get_label()).startswith("_child") for ax in figure.axes for line in ax.lines)
-        spreads = ["band: its 95% interval"] * any(ax.collections for ax in figure.axes) + [
-            "thin lines: the runs"
-        ] * has_runs
+        has_band = any(ax.collections for ax in figure.axes)
+        spreads = ["band: its 95% interval"] * has_band + ["thin lines: the runs"] * has_runs
         title = "; ".join([f"{statistic} over seeds", *spreads])
         figure.legend(
             handles=shown,
@@ -100,7 +96,7 @@ def _report(results: Scores, statistic: str) -> str:
     for section in found:
         if section.env is not None:
             entry = results.manifest["envs"][section.env]
-            curves = _data_url(_curves(results, [section.env], statistic, _while_learning(results, section.env)))
+            curves = _data_url(_curves(results, [section.env], statistic, _learning_metrics(results, section.env)))
             spread = Figure(
                 (1.4 * PANEL[0], 1.1 + 0.4 * min(len(results.agents), MAX_PICTURED_AGENTS)), layout="constrained"
             )
@@ -117,7 +113,7 @@ def _report(results: Scores, statistic: str) -> str:
     )
 
 
-def _while_learning(results: Scores, env: str) -> list[str]:
+def _learning_metrics(results: Scores, env: str) -> list[str]:
     rows = results.frame[results.frame["env"] == env]
     return [metric for metric in (TRAINING, CUMULATIVE) if metric in rows and rows[metric].notna().any()]
 
@@ -161,10 +157,8 @@ def _picture(mdp: MDP, draw: Callable[..., Any]) -> str:
 
 def _rendered(figure: Figure, kind: str = "png") -> bytes:
     buffer = io.BytesIO()
-    with (
-        warnings.catch_warnings(),
-        rc_context({"pdf.fonttype": 42, "svg.hashsalt": ""}),
-    ):  # journals refuse Type 3 fonts
+    style: Any = {"pdf.fonttype": 42, "svg.hashsalt": ""}  # journals refuse Type 3 fonts
+    with warnings.catch_warnings(), rc_context(style):
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the page's tables show such a label in full
         figure.savefig(buffer, format=kind, dpi=DPI, metadata=dict.fromkeys(FORMATS[kind]))
     return buffer.getvalue()

@@ -1,4 +1,4 @@
-"""From an experiment to its setups. Every env and agent is built here first, so that mistakes show before any run."""
+"""From an experiment to its plan. Every env and agent is built once here, so that mistakes show before any run."""
 
 import contextlib
 import dataclasses
@@ -14,7 +14,8 @@ import numpy as np
 from rl_agents.algorithms.deep.base import NetworkAgent
 from rl_agents.evaluation import Scorer
 from rl_agents.evaluation.regret import gaps_by_steps_left
-from rl_agents.experiments.env_maker import EnvMaker, frozen, located
+from rl_agents.experiments.env_maker import EnvMaker, pickled_env
+from rl_agents.experiments.errors import error_prefix
 from rl_agents.experiments.identity import identify
 from rl_agents.experiments.payloads import pack
 from rl_agents.experiments.presets import preset
@@ -39,14 +40,14 @@ from rl_envs.problems.maps import MAX_MAP_BYTES
 from rl_envs.rendering.text import printable
 from rl_envs.utils.files import read_text
 
-NETWORK_STEP = 10  # costs at least this many of a table's
-BATCH_STEPS, MAX_BATCH = 5_000_000, 100  # a kill loses a batch, so one should take under a second
+NETWORK_STEP_COST = 10  # a network's step takes at least as long as this many tabular ones
+BATCH_STEPS, MAX_BATCH = 5_000_000, 100  # a killed worker loses its batch, so keep one under a second
 
 
 @dataclass(frozen=True)
 class Plan:
     manifest: dict[str, Any]  # plain data: what the experiment is, and where its runs are kept
-    parcels: dict[str, tuple[bytes, int]]  # by folder: a setup, packed for a worker, and its batch size
+    payloads: dict[str, tuple[bytes, int]]  # by folder: a setup, packed for a worker, and its batch size
     models: dict[str, MDP]  # by file name
     keeps_agents: bool  # or only their scores
 
@@ -62,43 +63,45 @@ def prepare(experiment: Experiment, command: str, keeps_agents: bool = True) -> 
     plan = Plan({**manifest, "seeds": seeds, "envs": {}}, {}, {}, keeps_agents)
     kinds, makers = {}, {}
     for agent in experiment.agents:
-        with located(agent.key):
+        with error_prefix(agent.key):
             kinds[agent.label] = find_agent(agent.name)
     for choice in experiment.envs:
-        with located(choice.key):
+        with error_prefix(choice.key):
             makers[choice.label] = _maker(choice)
-    # Whatever these trials do to users' globals would count as a change to their code.
+    # Building them may change the user's globals, which would change the runs' identity, so those are restored.
     with Snapshot([*kinds.values(), *(maker.creator for maker in makers.values())]).restoring():
-        trials = [
+        dry_runs = [
             each
             for choice in experiment.envs
             for each in _add_env(plan, experiment, choice, makers[choice.label], kinds)
         ]
-        misfits: dict[str, ValueError] = {}
-        for place, agent, setup in trials:
+        unsuited: dict[str, ValueError] = {}
+        for place, agent, setup in dry_runs:
             try:
-                with located(place), global_generators():
+                with error_prefix(place), global_generators():
                     setup.make_agent(0, setup.env.make)
             except ValueError as error:
                 is_refusal = isinstance(error.__cause__ or error, ValueError | NotImplementedError | AssertionError)
-                if not (is_refusal and agent.optional) or agent.settings or agent.per_env:  # the fault may be in those
+                # An agent with settings is never left out, since the fault may be in those.
+                if not (is_refusal and agent.optional) or agent.settings or agent.per_env:
                     raise
-                misfits.setdefault(agent.label, error)
-    if not misfits:
+                unsuited.setdefault(agent.label, error)
+    if not unsuited:
         return plan
-    experiment.agents = [agent for agent in experiment.agents if agent.label not in misfits]
+    experiment.agents = [agent for agent in experiment.agents if agent.label not in unsuited]
     if not experiment.agents:
-        raise next(iter(misfits.values()))
-    for misfit in misfits.values():
-        print(printable(f"Leaving out {misfit}"), file=sys.stderr)
+        raise next(iter(unsuited.values()))
+    for refusal in unsuited.values():
+        print(printable(f"Leaving out {refusal}"), file=sys.stderr)
     return prepare(experiment, command, keeps_agents)
 
 
 def _add_env(
     plan: Plan, experiment: Experiment, choice: EnvChoice, maker: EnvMaker, kinds: dict[str, Any]
 ) -> list[tuple[str, AgentChoice, Setup]]:
-    with located(choice.key):
-        env, scorer = _made(maker, experiment, choice)
+    """Add an env and its setups to the plan. Returns each setup, with its place for error messages and its agent."""
+    with error_prefix(choice.key):
+        env, scorer = _env_and_scorer(maker, experiment, choice)
         maker, model = _without_files(maker, env), scorer.model
         env_id = choice.id if isinstance(choice.id, str) else getattr(env.unwrapped.spec, "id", None)
         entry = plan.manifest["envs"][choice.label] = {
@@ -111,18 +114,18 @@ def _add_env(
             "agents": {},
             "ranges": score_ranges(scorer),
             "reason": scorer.reason,
-            **_references(scorer, plan),
+            **_reference_scores(scorer, plan),
         }
         explored = remembered(env)
     if model is not None:
         warn_of_traps(model.mdp, model.time_limit)
-    trials = []
+    dry_runs = []
     for agent in experiment.agents:
-        with located(place := f"{agent.key} ({agent.label}) on {choice.label}"):
+        with error_prefix(place := f"{agent.key} ({agent.label}) on {choice.label}"):
             setup = _setup(experiment, choice, maker, scorer, agent, kinds[agent.label], env_id)
             setup = dataclasses.replace(setup, keeps_agent=plan.keeps_agents)
-            folder, walk = identify(setup, env, entry["id"].removeprefix("rl_envs/"))
-            plan.parcels[folder] = pack(setup, walk, explored), setup.batch_size
+            folder, fingerprint = identify(setup, env, entry["id"].removeprefix("rl_envs/"))
+            plan.payloads[folder] = pack(setup, fingerprint, explored), setup.batch_size
         settings = {name: shown(value) for name, value in setup.settings.items()}
         entry["agents"][agent.label] = {
             "name": shown(agent.name).strip('"'),
@@ -130,19 +133,17 @@ def _add_env(
             "folder": folder,
             "seeds": agent.seeds,
         }
-        trials.append((place, agent, setup))
-    return trials
+        dry_runs.append((place, agent, setup))
+    return dry_runs
 
 
 def _maker(choice: EnvChoice) -> EnvMaker:
-    source, options = (
-        choice.id,
-        {name: value for name, value in choice.options.items() if name != "render_mode" or value != "human"},
-    )
+    source = choice.id
+    options = {name: value for name, value in choice.options.items() if name != "render_mode" or value != "human"}
     wrapping = tuple((each.name, each.options) for each in choice.wrappers)
     if not isinstance(source, gym.Env):
         return EnvMaker(find_env(source) if isinstance(source, str) else source, options, wrapping)
-    # Where its id and options give the same problem again, more options can be given.
+    # If its id and options rebuild the same problem, use those: unlike a pickle, they can take further options.
     spec, model = source.unwrapped.spec, known_model(source)
     if spec is not None and model is not None and all(map(changes_nothing, wrappers(source))):
         own = {name: value for name, value in spec.kwargs.items() if name != "render_mode"}
@@ -151,10 +152,10 @@ def _maker(choice: EnvChoice) -> EnvMaker:
             again = known_model(EnvMaker(find_env(spec.id), own).make())
             if again is not None and again.mdp.digest == model.mdp.digest:
                 return EnvMaker(find_env(spec.id), own | options, wrapping)
-    return EnvMaker(frozen(source), options, wrapping)
+    return EnvMaker(pickled_env(source), options, wrapping)
 
 
-def _made(maker: EnvMaker, experiment: Experiment, choice: EnvChoice) -> tuple[Any, Scorer]:
+def _env_and_scorer(maker: EnvMaker, experiment: Experiment, choice: EnvChoice) -> tuple[Any, Scorer]:
     """The env and its scorer, once it is sure that each run will get the same problem."""
     with global_generators(0):
         env = maker.make()
@@ -185,9 +186,9 @@ def _setup(
     env_id: str | None,
 ) -> Setup:
     model = scorer.model
-    is_table = isinstance(kind, type) and issubclass(kind, Agent) and hasattr(kind, "rows")
+    is_tabular = isinstance(kind, type) and issubclass(kind, Agent) and hasattr(kind, "rows")
     if (
-        is_table
+        is_tabular
         and model is not None
         and model.variant is None
         and isinstance(scorer.scored_env.env.unwrapped, TabularEnv)
@@ -220,16 +221,17 @@ def preset_for(agent: AgentChoice, kind: Any, env_id: str | None, given: dict[st
 
 
 def replaces_epsilon(names: Iterable[str]) -> bool:
-    """Whether these settings say in other words how to explore."""
+    """Whether these settings choose the exploration in another way than by `epsilon`."""
     return any(name.startswith(("exploration_", "temperature")) for name in names)
 
 
 def _batch_size(kind: Any, scorer: Scorer, steps: int) -> int:
+    """How many runs to send and store together. Only our compiled agents are quick enough for more than one."""
     model = scorer.model
     is_compiled = is_ours(kind) and getattr(kind, "can_compile", False)
     if not is_compiled or model is None or not follows_its_table(scorer.scored_env.env.unwrapped) or model.variant:
         return 1
-    cost = NETWORK_STEP if issubclass(kind, NetworkAgent) else 1
+    cost = NETWORK_STEP_COST if issubclass(kind, NetworkAgent) else 1
     return min(max(BATCH_STEPS // (cost * steps + 20 * model.mdp.action_mask.size), 1), MAX_BATCH)
 
 
@@ -252,7 +254,7 @@ def _for_the_report(mdp: MDP) -> MDP:
     return stored.replace(state_labels=[f"seen as {seen.short_text(at) or '...'}" for at in range(mdp.n_states)])
 
 
-def _references(scorer: Scorer, plan: Plan) -> dict[str, Any]:
+def _reference_scores(scorer: Scorer, plan: Plan) -> dict[str, Any]:
     """The scores of the optimal and the uniform policy, between which others are normalised."""
     if scorer.model is None:
         return {"model": None, "optimal_value": np.nan, "optimal_episode_return": np.nan, "uniform_value": np.nan}

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rl_agents.experiments.inputs import MISSING, content_hash
-from rl_agents.experiments.single_run import Run
+from rl_agents.experiments.single_run import FinishedRun
 from rl_envs.utils.archive import DamagedFile, read_archive, write_archive
 from rl_envs.utils.files import atomic_write
 
@@ -21,7 +21,7 @@ from rl_envs.utils.files import atomic_write
 class StoredRun(NamedTuple):
     path: Path
     record: dict[str, Any]
-    place: int | None  # in its batch
+    batch_index: int | None  # None for a single run
 
     def has_agent(self) -> bool:
         """Whether its agent's file, if it has one, is as it was written."""
@@ -30,17 +30,17 @@ class StoredRun(NamedTuple):
 
     def tables(self) -> dict[str, np.ndarray]:
         arrays = read_archive(self.path, "run")[1]
-        return arrays if self.place is None else {name: each[self.place] for name, each in arrays.items()}
+        return arrays if self.batch_index is None else {name: each[self.batch_index] for name, each in arrays.items()}
 
     def agent_file(self) -> Path:
-        """One of a batch is copied out, beside it or, if that folder cannot be written to, to a temporary one."""
+        """The path of its agent. One of a batch is first extracted: beside the zip, or else to a temporary folder."""
         path = self.path.with_name(self.record["agent_file"])
-        if self.place is None:
+        if self.batch_index is None:
             return path
         if not self.has_agent():
             raise DamagedFile(f"{path} is missing or damaged; run the comparison again")
         with zipfile.ZipFile(path) as agents:
-            name = Path(agents.namelist()[self.place]).name
+            name = Path(agents.namelist()[self.batch_index]).name
             content = agents.read(name)
         folder = path.parent if os.access(path.parent, os.W_OK) else Path(tempfile.mkdtemp(prefix="exact-rl-"))
         with atomic_write(folder / name) as file:
@@ -48,17 +48,17 @@ class StoredRun(NamedTuple):
         return folder / name
 
 
-def write_runs(folder: Path, runs: dict[int, Run]) -> None:
+def write_runs(folder: Path, runs: dict[int, FinishedRun]) -> None:
     """The records are written last, so a run that has one is whole."""
-    about: dict[str, Any] = {"agent_file": None}
+    agent_fields: dict[str, Any] = {"agent_file": None}
     first, is_batch = next(iter(runs.values())), len(runs) > 1
     stem = f"seeds-{min(runs)}-{max(runs)}" if is_batch else f"seed-{min(runs)}"
     if first.agent_file is not None:
         path = folder / (f"{stem}-agents.zip" if is_batch else f"{stem}-agent{first.agent_file[0]}")
         with atomic_write(path) as file:
-            file.write(_zipped(runs) if is_batch else first.agent_file[1])
-        about = {"agent_file": path.name, "agent_hash": content_hash(path)}
-    records = [run.record | {"inputs": _on_this_machine(run.record["inputs"])} | about for run in runs.values()]
+            file.write(_zipped_agents(runs) if is_batch else first.agent_file[1])
+        agent_fields = {"agent_file": path.name, "agent_hash": content_hash(path)}
+    records = [run.record | {"inputs": _on_this_machine(run.record["inputs"])} | agent_fields for run in runs.values()]
     if is_batch:  # only our own agents come in batches, so all have the same tables
         tables = {name: np.stack([run.tables[name] for run in runs.values()]) for name in first.tables}
         write_archive(folder / f"{stem}.zip", "run", {"runs": records}, tables)
@@ -74,18 +74,18 @@ def read_runs(folder: Path, seeds: Collection[int]) -> dict[int, StoredRun]:
         if ends and int(ends[1]) <= highest and int(ends[2] or ends[1]) >= lowest:
             with contextlib.suppress(FileNotFoundError, DamagedFile):
                 header = read_archive(folder / name, "run")[0]
-                for place, record in enumerate(header["runs"]) if "runs" in header else [(None, header)]:
+                for batch_index, record in enumerate(header["runs"]) if "runs" in header else [(None, header)]:
                     if (seed := record["seed"]) in wanted and not (seed in found and found[seed].has_agent()):
-                        found[seed] = StoredRun(folder / name, record, place)
+                        found[seed] = StoredRun(folder / name, record, batch_index)
     return found
 
 
 def _on_this_machine(inputs: dict[str, str]) -> dict[str, str]:
-    """A worker's own files say nothing of this machine's."""
+    """Drop the inputs that exist only on the worker or only here, since those could never be checked for reuse."""
     return {path: digest for path, digest in inputs.items() if os.path.exists(path) != (digest == MISSING)}
 
 
-def _zipped(runs: dict[int, Any]) -> bytes:
+def _zipped_agents(runs: dict[int, Any]) -> bytes:
     with zipfile.ZipFile(content := io.BytesIO(), "w") as agents:
         for seed, run in runs.items():
             agents.writestr(f"seed-{seed}-agent{run.agent_file[0]}", run.agent_file[1])

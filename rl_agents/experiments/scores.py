@@ -35,14 +35,14 @@ NEAR_OPTIMAL = 0.05
 
 
 def score_ranges(scorer: Scorer) -> dict[str, dict[str, Range]]:
-    """What an exact score, and what a sampled one, can be on an env."""
+    """The ranges that exact scores, and sampled ones, can lie in on an env."""
     kinds = {"exact": False, "sampled": True}
     names = ("episode_return", "value")
     return {kind: dict(zip(names, scorer.ranges(per_episode=each), strict=True)) for kind, each in kinds.items()}
 
 
 class Scores:
-    """The figures of `Results`."""
+    """The data and the statistics of `Results`, without the ways to show them."""
 
     def __init__(self, store: Store, manifest: dict[str, Any], scratch: Any = None) -> None:
         self.store, self.manifest = store, manifest
@@ -105,7 +105,7 @@ class Scores:
 
         Args:
             statistic: How the seeds' scores are summed up: "mean", "median", or "iqm", the mean of their middle half.
-            confidence: The least chance that an interval holds the true figure, such as 0.95.
+            confidence: The least probability that an interval holds the true figure, such as 0.95.
         """
         check_name("statistic", statistic, STATISTICS)
         rows = []
@@ -135,7 +135,7 @@ class Scores:
 
         Args:
             statistic: How the seeds' scores are summed up: "mean", "median", or "iqm", the mean of their middle half.
-            confidence: The least chance that an interval holds the true figure, such as 0.95.
+            confidence: The least probability that an interval holds the true figure, such as 0.95.
         """
         check_name("statistic", statistic, STATISTICS)
         optima = np.array([self.manifest["envs"][env]["optimal_value"] for env in self.envs])
@@ -169,7 +169,7 @@ class Scores:
         Args:
             metric: The score to rank by, such as "cumulative_regret", "value" or "episode_return".
             statistic: How the seeds' scores are summed up: "mean", "median", or "iqm", the mean of their middle half.
-            confidence: The least chance that an interval holds the true figure, such as 0.95.
+            confidence: The least probability that an interval holds the true figure, such as 0.95.
         """
         check_name("metric", metric, _metrics_in(self.final))
         rows = self.summary(statistic, confidence).dropna(subset=metric)
@@ -193,7 +193,7 @@ class Scores:
             other: The label of the agent whose score is taken off.
             env: The label of the env to compare them on. It may be left out if there is only one.
             metric: The score to compare. By default "value" or, if some of the scores are sampled, "episode_return".
-            confidence: The least chance that all these intervals hold the true differences.
+            confidence: The least probability that all these intervals hold the true differences.
         """
         if env is None and len(self.envs) > 1:
             raise ValueError(f"say on which env, as in env={self.envs[0]!r}")
@@ -203,8 +203,10 @@ class Scores:
         ranges, scores = self.frame.attrs["ranges"][env], []
         for name in (agent, other):
             check_name("agent", name, self.agents)
-            if gaps := [seed for *run, seed in self.missing if run == [env, name]]:  # they may be the bad ones
-                raise ValueError(f"the run of {name} on {env} with seed {gaps[0]} has not finished")
+            if unfinished := [
+                seed for *run, seed in self.missing if run == [env, name]
+            ]:  # leaving them out could bias it
+                raise ValueError(f"the run of {name} on {env} with seed {unfinished[0]} has not finished")
             runs = on_env[on_env["agent"] == name]
             scores.append((dict(zip(runs["seed"], runs[metric], strict=True)), range_of(runs, metric, ranges)))
         (first, one_range), (second, other_range) = scores
@@ -223,7 +225,7 @@ class Scores:
         return self.objective.measure if is_exact else "episode_return"
 
     def probability_of_improvement(self, agent: str, over: str, metric: str = "value") -> float:
-        """The chance that a run of `agent` ends better than a run of `over`, averaged over the envs. A tie is half.
+        """The probability that a run of `agent` ends better than one of `over`, averaged over the envs. A tie is half.
 
         Args:
             agent: An agent's label, as listed in `agents`.
@@ -307,8 +309,8 @@ class Scores:
         """(seeds, envs, checkpoints), with nothing missing."""
         check_name("metric", metric, _metrics_in(self.frame))
         check_name("agent", agent, self.agents)
-        if gaps := [each for each in self.missing if each[1] == agent]:
-            raise ValueError(f"the run of {agent} on {gaps[0][0]} with seed {gaps[0][2]} has not finished")
+        if unfinished := [each for each in self.missing if each[1] == agent]:
+            raise ValueError(f"the run of {agent} on {unfinished[0][0]} with seed {unfinished[0][2]} has not finished")
         rows = self.frame[self.frame["agent"] == agent]
         needed = (
             rows["checkpoint"] == rows.groupby("env")["checkpoint"].transform("max") if metric == TRAINING else True

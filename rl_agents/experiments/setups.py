@@ -23,7 +23,7 @@ from rl_envs.utils.arguments import check_count, check_name
 class Setup:
     env: EnvMaker
     model: tuple[str, int | None] | None  # its digest and time limit, if the env has one
-    kind: Any
+    kind: Any  # the agent's class or factory
     settings: dict[str, Any]
     gamma: float  # for training
     objective: Objective  # for scoring
@@ -46,8 +46,9 @@ class Setup:
         has_network = self.is_ours and issubclass(self.kind, NetworkAgent)
         count = check_count("n_envs", self.settings.get("n_envs", 1), 1, MAX_ENVS) if has_network else 1
         env = make_env() if count == 1 else vector_of([make_env] * count)
-        aim = self.objective.settings if self.is_ours and issubclass(self.kind, Planner) else {"gamma": self.gamma}
-        return self.kind(env, seed=seed, **aim, **self.settings)
+        is_planner = self.is_ours and issubclass(self.kind, Planner)
+        objective = self.objective.settings if is_planner else {"gamma": self.gamma}
+        return self.kind(env, seed=seed, **objective, **self.settings)
 
     def _make_sb3(self, seed: int, make_env: Callable[[], Any]) -> Any:
         from stable_baselines3.common.vec_env import DummyVecEnv

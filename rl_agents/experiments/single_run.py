@@ -1,4 +1,10 @@
-"""One run, as a worker does it: train from one seed, and score at each checkpoint."""
+"""One run, as a worker does it: train from one seed, and score at each checkpoint.
+
+Our agents pause at the checkpoints by themselves. Any other agent gets an env that counts its steps, scores it from
+inside `step`, and stops it at the budget by raising `BudgetSpent`. Each run has seeded global generators and one
+thread, and the user's globals are restored after it, so that its result does not depend on the worker or on earlier
+runs.
+"""
 
 import contextlib
 import functools
@@ -35,14 +41,14 @@ from rl_envs.extraction.generators import global_generators
 from rl_envs.extraction.snapshot import Snapshot
 from rl_envs.utils.cache import RecentCache
 
-GRACE = 10_000  # steps; or the budget again, if that is more
+GRACE_STEPS = 10_000  # the most that a run may go over its budget, or else the budget again if that is more
 PACKAGES = ("gymnasium", "numpy", "scipy", "numba", "stable_baselines3", "sb3_contrib", "torch", "sklearn")
-# Runs that come in batches share their env, which a seed resets whole, and their scorer, which remembers policies.
-_batches: RecentCache[bytes, list[Scorer]] = RecentCache(8)
+# The runs of a batch share their env, which a seeded reset restores fully, and their scorer, which caches scores.
+_shared_scorers: RecentCache[bytes, list[Scorer]] = RecentCache(8)
 _one_at_a_time = threading.Lock()  # SB3 draws on global generators, which threads would share
 
 
-class Run(NamedTuple):
+class FinishedRun(NamedTuple):
     record: dict[str, Any]  # the rows, the package versions, and the files that were read
     tables: dict[str, np.ndarray]  # the final policy and Q, where there is a model
     agent_file: tuple[str, bytes] | None  # suffix and content
@@ -57,16 +63,16 @@ class BudgetSpent(BaseException):
     """Stops an agent that asks for a step beyond the budget. No `except Exception` of the agent's can catch it."""
 
 
-def train(packed_setup: bytes, seeds: list[int]) -> list[Run | Failure]:
+def train(packed_setup: bytes, seeds: list[int]) -> list[FinishedRun | Failure]:
     with _one_at_a_time:
         return [_train_one(packed_setup, seed) for seed in seeds]
 
 
-def _train_one(packed_setup: bytes, seed: int) -> Run | Failure:
+def _train_one(packed_setup: bytes, seed: int) -> FinishedRun | Failure:
     """A failure is returned as text, since an exception might not survive the way back."""
     try:
         setup = unpack(packed_setup)
-        with _as_it_was(setup), one_thread(), global_generators(seed), recording_inputs() as inputs:
+        with _restoring_globals(setup), one_thread(), global_generators(seed), recording_inputs() as inputs:
             run = _Training(setup, seed, packed_setup).run()
         return run._replace(record=run.record | {"inputs": inputs})
     except (Exception, SystemExit) as error:
@@ -83,7 +89,7 @@ class _Training:
         self.reason = self.ending = ""
         self.steps, self.scoring_seconds, self.began = 0, 0.0, time.perf_counter()
 
-    def run(self) -> Run:
+    def run(self) -> FinishedRun:
         setup = self.setup
         self.agent = setup.make_agent(self.seed, self._make_env)
         if setup.is_ours:
@@ -96,34 +102,34 @@ class _Training:
                 self.ending = "" if is_sb3_class(setup.kind) else "cut short"
         while len(self.rows) < len(setup.checkpoints):
             self._score(self.agent.num_timesteps if setup.is_ours else self.steps)
-        if self.ending == "cut short" and self.steps > self.budget and _are_alike(self.score, self.first_score):
-            self.rows[-1]["timesteps"] = self.budget  # the steps of grace have changed nothing
+        if self.ending == "cut short" and self.steps > self.budget and _is_same_policy(self.score, self.first_score):
+            self.rows[-1]["timesteps"] = self.budget  # the steps beyond it have changed nothing
         rows = [row | {"ending": self.ending} for row in self.rows] if self.ending else self.rows
         record = {"seed": self.seed, "rows": rows, "versions": _versions(setup.kind), "reason": self.reason}
         try:
             agent_file = self._saved()
         except Exception as error:
             raise RuntimeError(f"the agent could not be saved: {type(error).__name__}: {error}") from error
-        return Run(record, self._tables(), agent_file)
+        return FinishedRun(record, self._tables(), agent_file)
 
     def _learn_with_pauses(self) -> None:
-        """A vector env passes a checkpoint in one round, so the pause comes just before."""
+        """A vector env takes `n_envs` steps at once, so each checkpoint is rounded down to a multiple of that."""
         agent = self.agent
-        marks = [steps - steps % agent.n_envs for steps in self.setup.checkpoints]
+        pauses = [steps - steps % agent.n_envs for steps in self.setup.checkpoints]
 
         def on_pause(_: Any) -> None:
-            for _ in range(marks.count(marks[len(self.rows)]) if len(self.rows) < len(marks) else 0):
+            for _ in range(pauses.count(pauses[len(self.rows)]) if len(self.rows) < len(pauses) else 0):
                 self._score(agent.num_timesteps)
-            if len(self.rows) == len(marks) and isinstance(agent, NetworkAgent):
+            if len(self.rows) == len(pauses) and isinstance(agent, NetworkAgent):
                 raise BudgetSpent  # like SB3's, it would go on to the end of its rollout
 
         with contextlib.suppress(BudgetSpent):
-            agent.learn(self.budget, pause_at=marks, on_pause=ReadOnlyPause(on_pause))
+            agent.learn(self.budget, pause_at=pauses, on_pause=ReadOnlyPause(on_pause))
 
     def _make_env(self) -> Any:
         """The agent is scored on the first env that it trains on, so that the two cannot differ."""
         setup, began = self.setup, time.perf_counter()
-        if len(self.scorers) < len(shared := _batches.get(self._key) or []):
+        if len(self.scorers) < len(shared := _shared_scorers.get(self._key) or []):
             self.scorers.append(scorer := shared[len(self.scorers)])
             return self._with_regret(scorer.scored_env.env, scorer)
         env = setup.env.make(self.seed * MAX_ENVS + len(self.scorers))
@@ -135,12 +141,13 @@ class _Training:
         ):
             raise RuntimeError("the env that was made for this run is another problem than the experiment's")
         if setup.batch_size > 1 and all(is_one_of(each, INERT_WRAPPERS) for each in wrappers(env)):
-            _batches.keep(self._key, list(self.scorers))
-        hides_counts, env = setup.is_ours and may_read_counts(env), self._with_regret(env, scorer)
+            _shared_scorers.keep(self._key, list(self.scorers))
+        hides_episode_info = setup.is_ours and may_read_counts(env)
+        env = self._with_regret(env, scorer)
         self.scoring_seconds += time.perf_counter() - began
-        if hides_counts:
-            env = _WithoutCounts(env)
-        return env if setup.is_ours else _Counted(env, self._before_step, self._totals)  # ours count for themselves
+        if hides_episode_info:
+            env = _WithoutEpisodeInfo(env)
+        return env if setup.is_ours else _StepCounter(env, self._before_step, self._totals)  # ours count for themselves
 
     def _with_regret(self, env: Any, scorer: Scorer) -> Any:
         if (model := scorer.model_of_any_play) is not None:
@@ -155,7 +162,7 @@ class _Training:
         """
         if self.steps == self.budget:
             self._at_budget()
-        elif self.steps > self.budget + max(self.budget, GRACE):
+        elif self.steps > self.budget + max(self.budget, GRACE_STEPS):
             raise BudgetSpent
         elif self.steps == self.setup.checkpoints[len(self.rows)]:
             self._score(self.steps)
@@ -163,10 +170,10 @@ class _Training:
         return self.steps == self.budget and not is_sb3_class(self.setup.kind)
 
     def _at_budget(self) -> None:
-        """An agent that still acts as at the start may keep its policy only as `learn` ends, so it goes on."""
+        """Score and stop the agent, unless it still acts as at first: it may set its policy only as `learn` ends."""
         counted = self._training_return.totals
         self._score(self.steps)
-        if is_sb3_class(self.setup.kind) or not _are_alike(self.score, self.first_score):
+        if is_sb3_class(self.setup.kind) or not _is_same_policy(self.score, self.first_score):
             raise BudgetSpent
         self.rows.pop()
         self._training_return.totals = counted
@@ -213,13 +220,13 @@ class _Training:
             return written[0].suffix, written[0].read_bytes()
 
 
-class _Counted(gym.Wrapper[Any, Any, Any, Any]):
+class _StepCounter(gym.Wrapper[Any, Any, Any, Any]):
     def __init__(self, env: gym.Env[Any, Any], before_step: Callable[[], bool], totals: np.ndarray) -> None:
         super().__init__(env)
-        self._before_step, self._totals, self._gained = before_step, totals, 0.0
+        self._before_step, self._totals, self._episode_return = before_step, totals, 0.0
 
     def reset(self, **options: Any) -> Any:
-        self._gained = 0.0
+        self._episode_return = 0.0
         return self.env.reset(**options)
 
     def action_masks(self) -> np.ndarray:
@@ -231,27 +238,28 @@ class _Counted(gym.Wrapper[Any, Any, Any, Any]):
     def step(self, action: Any) -> Any:
         is_last = self._before_step()
         observation, reward, terminated, truncated, info = self.env.step(action)
-        self._gained += float(reward)
+        self._episode_return += float(reward)
         if terminated or truncated:
-            self._totals += 1, self._gained
+            self._totals += 1, self._episode_return
         return observation, reward, terminated, truncated or is_last, info
 
 
-class _WithoutCounts(gym.Wrapper[Any, Any, Any, Any]):
-    """A Monitor beneath a wrapper may have seen other rewards than those that are scored."""
+class _WithoutEpisodeInfo(gym.Wrapper[Any, Any, Any, Any]):
+    """Hides info["episode"]: a Monitor beneath a wrapper may have seen other rewards than those that are scored."""
 
     def step(self, action: Any) -> Any:
         *result, info = self.env.step(action)
         return *result, {name: value for name, value in info.items() if name != "episode"}
 
 
-def _are_alike(one: Score | SampledScore, other: Score | SampledScore) -> bool:
+def _is_same_policy(one: Score | SampledScore, other: Score | SampledScore) -> bool:
+    """Judged by the policies or, for sampled scores, by the returns."""
     first, second = (each.policy if isinstance(each, Score) else each.discounted_returns for each in (one, other))
     return np.array_equal(first, second, equal_nan=True)
 
 
 @contextlib.contextmanager
-def _as_it_was(setup: Setup) -> Iterator[None]:
+def _restoring_globals(setup: Setup) -> Iterator[None]:
     """No run may inherit what an earlier one has left in a setting, a global or a cache."""
     with Snapshot([setup, setup.env.creator]).restoring() as snapshot:
         for cache in snapshot.caches:
@@ -272,7 +280,7 @@ def one_thread() -> Iterator[None]:
 
 @functools.lru_cache(maxsize=1)
 def _thread_pools(modules_loaded: int) -> Any:
-    """The search is slow, and only an import can change its result."""
+    """Cached by the number of loaded modules: finding the pools is slow, and only an import can add one."""
     return ThreadpoolController()
 
 

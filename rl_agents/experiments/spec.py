@@ -23,7 +23,7 @@ from rl_envs.utils.arguments import check_count, check_name
 
 MAX_RUNS, MAX_ROWS, MAX_CHECKPOINTS = 200_000, 10_000_000, 10_000
 MAX_TRIALS = 10_000
-MANY_SEEDS, FEW_SEEDS = 100, 3  # where no agent is named
+MANY_SEEDS, FEW_SEEDS = 100, 3  # for the default agents
 LISTS = (list, tuple, range, np.ndarray)
 
 
@@ -31,7 +31,7 @@ def _listed(value: Any) -> list[Any]:
     return list(value) if isinstance(value, list | tuple) else [value]
 
 
-def _counted(seeds: Any) -> list[Any]:
+def _seed_list(seeds: Any) -> list[Any]:
     if not isinstance(seeds, LISTS):
         return list(range(check_count("the number of seeds", seeds, 1, MAX_RUNS)))
     check_count("the number of seeds", len(seeds), 1, MAX_RUNS)
@@ -42,12 +42,12 @@ def _counted(seeds: Any) -> list[Any]:
 
 Label = Annotated[str, Field(pattern=r"\S"), AfterValidator(printable)]
 Range = Annotated[Any, AfterValidator(lambda given: check_range("a range", given))]
-Seeds = Annotated[list[Annotated[Whole, Field(ge=0, lt=2**31)]], BeforeValidator(_counted)]
+Seeds = Annotated[list[Annotated[Whole, Field(ge=0, lt=2**31)]], BeforeValidator(_seed_list)]
 Listed = BeforeValidator(_listed)
 
 
-class Entry(Settings):
-    """A table, or just the value of its main key."""
+class Choice(Settings):
+    """An entry of `envs`, `agents` or `wrappers`: a TOML table, or just the value of its main key."""
 
     main_key: ClassVar[str] = "name"
     key: ClassVar[str]  # where it was given, for messages
@@ -61,12 +61,12 @@ class Entry(Settings):
         return entry if isinstance(entry, Mapping) else {cls.main_key: entry}
 
 
-class WrapperChoice(Entry):
+class WrapperChoice(Choice):
     name: Annotated[Any, AfterValidator(find_wrapper)]
     options: dict[str, Any] = {}
 
 
-class EnvChoice(Entry):
+class EnvChoice(Choice):
     main_key = "id"
 
     id: Any  # an id, `module:Class`, a class, a function or an env
@@ -82,7 +82,7 @@ class EnvChoice(Entry):
         return {name: value for name, value in self if name.endswith("_range") and value}
 
     @model_validator(mode="after")
-    def _settled(self) -> Self:
+    def _resolved(self) -> Self:
         if isinstance(self.id, MDP):
             self.id, self.options = "rl_envs/Tabular-v0", {"mdp": self.id, **self.options}
         elif hasattr(self.id, "num_envs") and not isinstance(self.id, gym.Env):
@@ -97,7 +97,7 @@ class EnvChoice(Entry):
         return self
 
 
-class AgentChoice(Entry):
+class AgentChoice(Choice):
     name: Any  # a name, `module:Class` or a class
     label: Label = ""
     settings: dict[str, Any] = {}
@@ -109,7 +109,7 @@ class AgentChoice(Entry):
     preset: Any = True  # the agent whose preset to use, or whether to use its own
 
     @model_validator(mode="after")
-    def _settled(self) -> Self:
+    def _resolved(self) -> Self:
         for setting in {*self.settings, *self.sweep}.union(*self.per_env.values()) & {"gamma", "seed", "env"}:
             raise ValueError(f"{setting} is set by the experiment, for all agents alike")
         for setting, values in self.sweep.items():
@@ -167,7 +167,7 @@ class Experiment(Settings, validate_default=True):
         return data
 
     @model_validator(mode="after")
-    def _settled(self) -> Self:
+    def _resolved(self) -> Self:
         """Each env gets its budget and wrappers, and each sweep becomes its points."""
         if self.objective == Total():
             self.gamma = 1.0
@@ -198,7 +198,7 @@ DEFAULTS = {name: field.default for name, field in Experiment.model_fields.items
 
 def default_agents(seeds: Any) -> list[dict[str, Any]]:
     """Q-learning and the two quick networks on many seeds, and SB3's own on the first few, if it is installed."""
-    many = _counted(MANY_SEEDS if seeds is None else seeds)
+    many = _seed_list(MANY_SEEDS if seeds is None else seeds)
     agents = [{"name": name, "seeds": many, "optional": True} for name in ("q-learning", "fast-dqn", "fast-ppo")]
     if importlib.util.find_spec("stable_baselines3") is None:
         print('With the sb3 extra, pip install ".[sb3]", this would also run SB3\'s own DQN and PPO.', file=sys.stderr)

@@ -11,7 +11,7 @@ import filelock
 
 from rl_agents.experiments.inputs import content_hash
 from rl_agents.experiments.run_files import StoredRun, read_runs, write_runs
-from rl_agents.experiments.single_run import Failure, Run
+from rl_agents.experiments.single_run import Failure, FinishedRun
 from rl_envs import MDP
 from rl_envs.utils.archive import FORMAT_VERSION, DamagedFile, check_format, read_archive
 from rl_envs.utils.files import PathLike, atomic_write
@@ -57,8 +57,11 @@ class Store:
         check_format(path, "experiment", found, version)
         return manifest
 
-    def place(self, folder: str, seeds: list[int]) -> tuple[str, list[int]]:
-        """The folder for a setup's runs, and the seeds that it lacks. One whose runs read other data is left."""
+    def folder_for(self, folder: str, seeds: list[int]) -> tuple[str, list[int]]:
+        """The folder for a setup's runs, and the seeds that it lacks.
+
+        If the runs there have read a file that has changed since, it goes on to `folder`-2, `folder`-3 and so on.
+        """
         for count in itertools.count(1):
             name = folder if count == 1 else f"{folder}-{count}"
             runs = self.runs(name, seeds)
@@ -87,21 +90,19 @@ class Store:
     def model(self, name: str) -> MDP:
         return MDP.load(self._model_path(name))
 
-    def add(self, folder: str, runs: dict[int, Run]) -> None:
+    def add(self, folder: str, runs: dict[int, FinishedRun]) -> None:
         if runs:
             write_runs(self._root / "runs" / folder, runs)
         for seed in runs:
             self._failure_path(folder, seed).unlink(missing_ok=True)
 
     def note_failure(self, folder: str, seed: int, failure: Failure) -> None:
-        with (
-            contextlib.suppress(OSError),
-            atomic_write(self._failure_path(folder, seed)) as file,
-        ):  # the disk may be full
+        path = self._failure_path(folder, seed)
+        with contextlib.suppress(OSError), atomic_write(path) as file:  # the disk may be full
             file.write((failure.details or failure.message).encode(errors="replace"))
 
     def runs(self, folder: str, seeds: Collection[int]) -> dict[int, StoredRun]:
-        """Those of these seeds that are there, and are not damaged."""
+        """The stored runs of these seeds, leaving out damaged ones."""
         return read_runs(self._root / "runs" / folder, seeds)
 
     def _is_part_of(self, manifest: dict[str, Any]) -> bool:

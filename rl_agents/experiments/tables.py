@@ -63,13 +63,12 @@ def sections(results: Scores, statistic: str = "mean") -> list[Section]:
         # By the low end, so that three lucky seeds do not lead a hundred.
         ranked = results.overall(statistic).sort_values("near_optimal_low", ascending=False, kind="stable")
         for row in ranked.to_dict("records"):
-            chance = (
-                "" if row["agent"] == baseline else f"{results.probability_of_improvement(row['agent'], baseline):.2f}"
-            )
+            agent = row["agent"]
+            p_better = "" if agent == baseline else f"{results.probability_of_improvement(agent, baseline):.2f}"
             low, high = np.floor(100 * row["near_optimal_low"]), np.ceil(100 * row["near_optimal_high"])
             near = f"{row['near_optimal']:.0%} [{low:.0f}%, {high:.0f}%]"
-            marks = _marks(results.final[results.final["agent"] == row["agent"]])
-            rows.append([row["agent"] + marks + _seed_mark(results, len(results.seeds(row["agent"]))), near, chance])
+            marks = _marks(results.final[results.final["agent"] == agent])
+            rows.append([agent + marks + _seed_mark(results, len(results.seeds(agent))), near, p_better])
         subtitle = "runs that end within 5% of the optimum, ranked by the interval's low end"
         found.append(Section("All envs", subtitle, ["agent", "share of runs", f"P(better than {baseline})"], rows))
     return found

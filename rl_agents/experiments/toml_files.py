@@ -7,7 +7,7 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from rl_agents.experiments.env_maker import located
+from rl_agents.experiments.errors import error_prefix
 from rl_agents.experiments.spec import Experiment
 from rl_envs.utils.files import PathLike, read_text
 
@@ -19,7 +19,7 @@ OPTIONS = ("options", "settings", "sweep")
 def read_file(path: PathLike) -> tuple[dict[str, Any], str]:
     """The data and the text of a TOML file. Paths in it are relative to the file, and modules may lie beside it."""
     text = read_text(path, MAX_FILE_BYTES)
-    with located(str(path)):
+    with error_prefix(str(path)):
         data = _toml(text)
         Experiment.check_names(data)
         if missing := [key for key in ("envs", "agents") if key not in data]:

@@ -17,8 +17,8 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from rl_agents.algorithms.deep.fast_dqn import FastDQN
 from rl_agents.algorithms.deep.fast_ppo import FastPPO
 from rl_agents.core.search import SearchRange, ranges_of
-from rl_agents.experiments.dispatch import do_runs, placed
-from rl_agents.experiments.env_maker import located
+from rl_agents.experiments.dispatch import do_runs, with_folders
+from rl_agents.experiments.errors import error_prefix
 from rl_agents.experiments.plan import Plan, prepare, preset_for, replaces_epsilon
 from rl_agents.experiments.registry import find_agent
 from rl_agents.experiments.spec import AgentChoice, EnvChoice, Experiment
@@ -28,9 +28,10 @@ from rl_envs.env.layers import class_name
 
 SEEDS, FINAL_SEEDS, FINALISTS = 10, 40, 4  # the best few of many are partly lucky, so they are tried on more seeds
 FIRST_SEED = 1_000_000
-AT_ONCE = 4  # trials. It is fixed, so that the choice does not depend on the number of workers.
+PARALLEL_TRIALS = 4  # fixed, so that the choice does not depend on the number of workers
 CHECKPOINTS = 4
-TWINS = {"stable_baselines3.DQN": FastDQN, "stable_baselines3.PPO": FastPPO}
+# SB3's algorithms are tuned on our faster ones, unless they have a setting that ours lack.
+FAST_STAND_INS = {"stable_baselines3.DQN": FastDQN, "stable_baselines3.PPO": FastPPO}
 
 
 def tuned_plan(
@@ -39,14 +40,14 @@ def tuned_plan(
     ranges: dict[str, SearchRange] | None,
     store: Store,
     pool: Executor,
-    is_shown: bool,
+    progress_bar: bool,
 ) -> Plan:
     """With `ranges`, even empty ones, an agent that has nothing to tune is an error."""
     reported = set(untuned.manifest["seeds"])
     seeds = list(itertools.islice((each for each in itertools.count(FIRST_SEED) if each not in reported), FINAL_SEEDS))
     studies = {}
     for env, agent in itertools.product(experiment.envs, (each for each in experiment.agents if each.tune)):
-        with located(f"{agent.key} ({agent.label}) on {env.label}"):
+        with error_prefix(f"{agent.key} ({agent.label}) on {env.label}"):
             study = _Study(
                 experiment, env, agent, untuned.manifest["envs"][env.label]["registered_as"], ranges or {}, store, pool
             )
@@ -56,7 +57,7 @@ def tuned_plan(
                 raise ValueError("it has no setting to tune; give ranges, as in ranges={'bonus': Between(0.1, 10.0)}")
     records: dict[tuple[str, str], dict[str, Any]] = {}
     columns = (TextColumn("tuning"), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
-    with Progress(*columns, console=progress_console(), disable=not is_shown) as progress, _quiet_optuna():
+    with Progress(*columns, console=progress_console(), disable=not progress_bar) as progress, _quiet_optuna():
         task = progress.add_task("", total=len(studies) * experiment.tune)
         for place, study in studies.items():
             for count in study.search(seeds[:SEEDS]):
@@ -74,7 +75,7 @@ def tuned_plan(
 
 
 def trial_score(curves: np.ndarray) -> float:
-    """From (runs, checkpoints) scores. The worst quarter of the runs counts as much as all of them.
+    """From (runs, checkpoints) scores: the mean over all runs, averaged with that over the worst quarter.
 
     A run's score is mostly its last. The earlier ones decide between settings that all end at the optimum.
     """
@@ -99,11 +100,11 @@ class _Study:
         self._start = {
             name: each for name, each in preset_for(agent, kind, env_id, self._given).items() if name not in self._given
         }
-        if twin := TWINS.get(class_name(kind) if isinstance(kind, type) else ""):
+        if stand_in := FAST_STAND_INS.get(class_name(kind) if isinstance(kind, type) else ""):
             with contextlib.suppress(ValueError):  # else it has a setting that only SB3 has
-                self._plan([{}], [0], twin)
-                self._agent.name = twin
-        config = getattr(twin or kind, "Config", None)
+                self._plan([{}], [0], stand_in)
+                self._agent.name = stand_in
+        config = getattr(stand_in or kind, "Config", None)
         for name, each in ranges.items():
             if name in self._given:
                 raise ValueError(f"{name} has both a range and a fixed setting")
@@ -116,7 +117,7 @@ class _Study:
         self.trials: list[dict[str, Any]] = []
 
     def search(self, seeds: list[int]) -> Iterator[int]:
-        """Yields how many more trials are done. The first is the agent as it came."""
+        """Yields how many more trials are done. The first trial has the untuned settings."""
         import optuna
 
         study = optuna.create_study(
@@ -124,7 +125,7 @@ class _Study:
         )
         while (left := self._experiment.tune - len(self.trials)) > 0:
             asked: list[Any] = [] if self.trials else [None]
-            asked += [study.ask() for _ in range(min(left, AT_ONCE) - len(asked))]
+            asked += [study.ask() for _ in range(min(left, PARALLEL_TRIALS) - len(asked))]
             tried = [self._start | (self._suggested(trial) if trial else {}) for trial in asked]
             for trial, settings, score in zip(asked, tried, self._scores(tried, seeds), strict=True):
                 self.trials.append({"settings": settings, "score": score})
@@ -161,8 +162,8 @@ class _Study:
 
     def _scores(self, tried: list[dict[str, Any]], seeds: list[int]) -> list[float]:
         """Settings with which a run diverges are the worst. Any other failure ends the study."""
-        plan, missing = placed(self._plan(tried, seeds, self._agent.name), self._store)
-        for failure in do_runs(plan, missing, self._store, self._pool, is_shown=False).values():
+        plan, missing = with_folders(self._plan(tried, seeds, self._agent.name), self._store)
+        for failure in do_runs(plan, missing, self._store, self._pool, progress_bar=False).values():
             if not failure.message.startswith("Diverged"):
                 raise ValueError(f"tuning {self._agent.label!r} on {self._env.label}, a run failed: {failure.message}")
         entry, scores = plan.manifest["envs"][self._env.label], []

@@ -13,15 +13,15 @@ from rl_agents.experiments.scores import CUMULATIVE, Scores
 from rl_envs.rendering.text import printable
 
 MAX_RIVALS = 6  # of the leader, on each env
-ALL_PAIRS = 3  # up to this many agents, each is held against each
+ALL_PAIRS = 3  # up to this many agents, every pair is compared
 
 
 def verdicts(results: Scores) -> dict[str, list[str]]:
     """A title and some sentences for each env that has two agents whose runs have all finished."""
     found, unfinished = {}, {(env, agent) for env, agent, _ in results.missing}
-    costs = None
-    with contextlib.suppress(ValueError):  # the runs have none
-        costs = results.ranking()
+    ranking = None
+    with contextlib.suppress(ValueError):  # the runs have no cumulative regret
+        ranking = results.ranking()
     for env, runs in results.final.groupby("env", sort=False):
         metric = results.main_metric(env)
         means = runs.groupby("agent", sort=False)[metric].agg(lambda scores: np.mean(scores.to_numpy())).dropna()
@@ -30,7 +30,8 @@ def verdicts(results: Scores) -> dict[str, list[str]]:
         ]
         if len(ranked) > 1:
             title = f"On {env}, by mean {metric.replace('_', ' ')}:"
-            found[printable(title)] = list(map(printable, _sentences(results, env, ranked) + _cost(costs, env)))
+            sentences = _sentences(results, env, ranked) + _cumulative_regrets(ranking, env)
+            found[printable(title)] = list(map(printable, sentences))
     return found
 
 
@@ -53,8 +54,8 @@ def _sentences(results: Scores, env: str, ranked: list[str]) -> list[str]:
     return sentences + [f"There are too few seeds of {_listed(too_few)} to tell."] * bool(too_few)
 
 
-def _cost(costs: Any, env: str) -> list[str]:
-    rows = [] if costs is None else costs[costs["env"] == env].to_dict("records")
+def _cumulative_regrets(ranking: Any, env: str) -> list[str]:
+    rows = [] if ranking is None else ranking[ranking["env"] == env].to_dict("records")
     shown = [f"{row['agent']} {row[CUMULATIVE]:,.{0 if row[CUMULATIVE] >= 100 else 2}f}" for row in rows[:MAX_RIVALS]]
     return [f"While learning, the mean cumulative regret in these runs was: {', '.join(shown)}."] * (len(rows) > 1)
 

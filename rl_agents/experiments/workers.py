@@ -16,7 +16,7 @@ from rl_agents.core.extras import import_extra
 from rl_envs.utils.arguments import check_count
 
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"), "1")
-ROOM_TO_GROW = {"LOKY_MAX_MEMORY_LEAK_SIZE": "4e9"}  # by default, loky takes the import of torch for a leak
+MEMORY_ALLOWANCE = {"LOKY_MAX_MEMORY_LEAK_SIZE": "4e9"}  # by default, loky takes the import of torch for a leak
 MAX_WORKERS = 1_024
 CONNECT_SECONDS = 10
 
@@ -59,31 +59,31 @@ class LocalWorkers(Executor):
         self._threads.shutdown(wait=False, cancel_futures=True)
         with self._lock:
             self._is_closed = True
-            for own, pool in self._pools.items():
-                pool.shutdown(kill_workers=own in self._busy)
+            for thread, pool in self._pools.items():
+                pool.shutdown(kill_workers=thread in self._busy)
 
     def _call(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        own = threading.get_ident()
+        thread = threading.get_ident()
         with self._lock:
             if self._is_closed:
                 raise RuntimeError("the workers have been shut down")
-            if own not in self._pools:
-                self._pools[own] = loky.ProcessPoolExecutor(
-                    1, initializer=_follow, initargs=(os.getpid(),), env=ONE_THREAD | ROOM_TO_GROW
+            if thread not in self._pools:
+                self._pools[thread] = loky.ProcessPoolExecutor(
+                    1, initializer=_tie_to_parent, initargs=(os.getpid(),), env=ONE_THREAD | MEMORY_ALLOWANCE
                 )
-            future = self._pools[own].submit(function, *args, **kwargs)
-            self._busy.add(own)
+            future = self._pools[thread].submit(function, *args, **kwargs)
+            self._busy.add(thread)
         try:
             return future.result()
         except loky.BrokenProcessPool:
             with self._lock:
-                del self._pools[own]
+                del self._pools[thread]
             raise RuntimeError("its worker process died, by a crash, a kill or a lack of memory") from None
         finally:
-            self._busy.discard(own)
+            self._busy.discard(thread)
 
 
-def _follow(parent: int) -> None:
+def _tie_to_parent(parent: int) -> None:
     """Leave Ctrl-C to the parent, and do not outlive it if it is killed."""
 
     def watch() -> None:

@@ -13,7 +13,7 @@ from rl_agents.adapters.timed import TimedPolicy
 from rl_agents.evaluation.scored_env import ScoredEnv
 from rl_agents.evaluation.scoring import RANGE_LIMITS
 from rl_agents.offline.dataset import Dataset
-from rl_agents.offline.probabilities import chances_at
+from rl_agents.offline.probabilities import probabilities_at
 from rl_agents.offline.rollouts import Budget, played, sampled
 from rl_agents.offline.steps import MAX_STEPS, check_spaces, parts_of, taken
 from rl_agents.planning.policies import redirected
@@ -32,7 +32,7 @@ def collect(
     seed: int = 0,
     deterministic: bool = False,
 ) -> Dataset:
-    """Log a behaviour's steps, with its chance of each action taken. It changes no agent, env or random generator.
+    """Log a behaviour's steps, with its probability of each action taken. It changes no agent, env or random generator.
 
     Args:
         behaviour: Who acts: an agent of ours, an SB3 model, a policy as a table, dict or function, or anything else
@@ -58,22 +58,22 @@ def collect(
     model = None
     with contextlib.suppress(NoExactModel):
         model = scored_env.model
-    policy, reading = scored_env.policy(behaviour, deterministic, model.mdp if model else None), None
+    policy, policy_table = scored_env.policy(behaviour, deterministic, model.mdp if model else None), None
     # A model knows no time limit, and a function of the time is read only up to one.
     if model and not model.reacts_to_limit and not (isinstance(policy, TimedPolicy) and model.time_limit is None):
         with contextlib.suppress(NotATable):
-            reading = scored_env.read(policy)
-    if reading is None:
+            policy_table = scored_env.read(policy)
+    if policy_table is None:
         return _from_play(policy, scored_env.env, budget, seed)
-    if reading.model is not model:
+    if policy_table.model is not model:
         _warn_of_masks(stacklevel=3)
-    return Dataset(space, scored_env.env.action_space, **sampled(reading, budget, seed))
+    return Dataset(space, scored_env.env.action_space, **sampled(policy_table, budget, seed))
 
 
 def _from_play(policy: Policy, env: Any, budget: Budget, seed: int) -> Dataset:
     log = played(policy, env, budget, seed)
     policy.check_was_consulted()
-    fields, chances, first = log.fields, log.chances, int(env.action_space.start)
+    fields, probabilities, first = log.fields, log.probabilities, int(env.action_space.start)
     masks, rows, chosen = fields.get("action_masks"), np.arange(len(fields["actions"])), fields["actions"] - first
     if masks is not None and log.replaces_actions:
         fields["actions"] = first + np.where(masks[rows, chosen], chosen, masks.argmax(axis=1))
@@ -82,25 +82,25 @@ def _from_play(policy: Policy, env: Any, budget: Budget, seed: int) -> Dataset:
         fields["action_masks"] = fields["next_action_masks"] = None
     data = Dataset(env.observation_space, env.action_space, **fields)
     try:
-        if chances is None:
-            chances = _asked_afterwards(policy, data, masks if log.shows_masks else None)
-        if not chances[rows, chosen].all():
+        if probabilities is None:
+            probabilities = _probabilities_afterwards(policy, data, masks if log.shows_masks else None)
+        if not probabilities[rows, chosen].all():
             raise NotATable("it acts on more than the observation")
     except NotATable as cause:
         return dataclasses.replace(data, why_unknown=f"the behaviour does not tell them, and {cause}")
-    chances = redirected(chances, masks) if masks is not None and log.replaces_actions else chances
-    return dataclasses.replace(data, probabilities=chances[rows, data.action_indices])
+    probabilities = redirected(probabilities, masks) if masks is not None and log.replaces_actions else probabilities
+    return dataclasses.replace(data, probabilities=probabilities[rows, data.action_indices])
 
 
-def _asked_afterwards(policy: Policy, data: Dataset, masks: np.ndarray | None) -> np.ndarray:
-    """(steps, A). Each different question is put once."""
+def _probabilities_afterwards(policy: Policy, data: Dataset, masks: np.ndarray | None) -> np.ndarray:
+    """(steps, A) probabilities, from one query for each distinct observation, mask and, if it matters, time."""
     is_repeatable = masks is None or data.action_masks is not None
-    questions = data.distinct.before if is_repeatable else np.arange(len(data))
+    keys = data.distinct.before if is_repeatable else np.arange(len(data))
     if isinstance(policy, TimedPolicy):
-        questions = questions * len(data) + data.times
-    _, rows, places = np.unique(questions, return_index=True, return_inverse=True)
+        keys = keys * len(data) + data.times
+    _, rows, places = np.unique(keys, return_index=True, return_inverse=True)
     observations = taken(data.observation_space, data.observations, rows)
-    return chances_at(policy, observations, None if masks is None else masks[rows], data.times[rows])[places]
+    return probabilities_at(policy, observations, None if masks is None else masks[rows], data.times[rows])[places]
 
 
 def _warn_of_masks(stacklevel: int) -> None:

@@ -1,23 +1,23 @@
-"""Where data cannot tell a policy's value: what the behaviour never does, what the log lacks, and its cut tails."""
+"""Where data cannot tell a policy's value: actions never taken, pairs missing from the log, and truncated episodes."""
 
 import math
 from typing import Any
 
 import numpy as np
 
-from rl_agents.offline.estimators import Weights
+from rl_agents.offline.estimators import ImportanceWeights
 from rl_agents.offline.steps import Steps, taken
 from rl_agents.planning import Objective
 from rl_envs.utils.spaces import shown, unbatch
 
-FEW = 30  # an effective sample size below this is too small to trust even the standard error
-NEGLIGIBLE = 1e-6  # a chance
+MIN_SAMPLE_SIZE = 30  # an effective sample size below this is too small to trust even the standard error
+NEGLIGIBLE = 1e-6  # a probability
 ROUNDING = 1e-4  # in the sum of a behaviour's logged probabilities
-FAR = 5  # standard errors
+MAX_Z_SCORE = 5  # how many standard errors the mean importance ratio may lie below 1
 
 
-def never_taken(data: Steps, tables: np.ndarray, weights: Weights) -> str:
-    """Evidence that the policy takes an action to which the behaviour gives no chance, or nothing."""
+def never_taken(data: Steps, tables: np.ndarray, weights: ImportanceWeights) -> str:
+    """Evidence that the policy takes an action to which the behaviour gives no probability, or nothing."""
     actions, first, is_reached = data.action_indices, int(data.action_space.start), weights.before > 0
     is_met = np.zeros(tables.shape[:2], bool)
     is_met[weights.places[0][is_reached], weights.places[1][is_reached]] = True
@@ -32,9 +32,11 @@ def never_taken(data: Steps, tables: np.ndarray, weights: Weights) -> str:
     for state, action in np.argwhere(is_wanted & is_ruled_out)[:1]:
         if np.allclose(known[data.distinct.before, actions], data.probabilities):  # else the behaviour varies
             return f"the policy takes action {action + first} {place(data, state)}, and the behaviour never does"
-    # Otherwise it shows in the ratios, whose mean is the policy's chance of doing what the behaviour might.
+    # Otherwise it shows in the ratios, whose mean is the policy's probability of doing what the behaviour might.
     ratios = weights.ratios[is_reached]
-    if len(ratios) >= FEW and 1 - ratios.mean() > ROUNDING + FAR * max(ratios.std(), 1) / math.sqrt(len(ratios)):
+    if len(ratios) >= MIN_SAMPLE_SIZE and 1 - ratios.mean() > ROUNDING + MAX_Z_SCORE * max(ratios.std(), 1) / math.sqrt(
+        len(ratios)
+    ):
         return (
             f"the ratios of the policy's chances to the behaviour's average {ratios.mean():.2f} instead of 1, so the "
             "policy takes actions that the behaviour hardly ever or never does, or the logged probabilities are wrong"
@@ -42,24 +44,24 @@ def never_taken(data: Steps, tables: np.ndarray, weights: Weights) -> str:
     return ""
 
 
-def lacking_pairs(data: Steps, lacking: np.ndarray) -> str:
-    """`lacking` has the policy's (S, A) discounted chances of leaving the data by each pair."""
-    if lacking.sum() <= NEGLIGIBLE:
+def missing_pairs(data: Steps, missing: np.ndarray) -> str:
+    """`missing` has the policy's (S, A) discounted probabilities of leaving the data by each pair."""
+    if missing.sum() <= NEGLIGIBLE:
         return ""
-    state, action = np.unravel_index(lacking.argmax(), lacking.shape)
+    state, action = np.unravel_index(missing.argmax(), missing.shape)
     return (
-        f"with a discounted chance of {lacking.sum():.2g}, the policy comes to a choice that the data lacks, such as "
+        f"with a discounted chance of {missing.sum():.2g}, the policy comes to a choice that the data lacks, such as "
         f"action {action + data.action_space.start} {place(data, state)}"
     )
 
 
 def too_few(size: float) -> str:
-    if size >= FEW:
+    if size >= MIN_SAMPLE_SIZE:
         return ""
     return f"the effective sample size is only {size:.3g}, so the value and its standard error can both be far off"
 
 
-def tail_bound(data: Steps, weights: Weights, objective: Objective) -> float:
+def tail_bound(data: Steps, weights: ImportanceWeights, objective: Objective) -> float:
     """The most that the steps after a cut can add or take away, if their rewards are within the range logged."""
     span = max(data.rewards.max(), 0.0) - min(data.rewards.min(), 0.0)
     if not len(weights.cuts) or span == 0:
@@ -69,6 +71,7 @@ def tail_bound(data: Steps, weights: Weights, objective: Objective) -> float:
 
 
 def place(data: Steps, state: Any) -> str:
+    """An observation, in words for a message."""
     observation = unbatch(taken(data.observation_space, data.distinct.observations, [state]))[0]
     plain = tuple(np.asarray(each).tolist() for each in observation) if type(observation) is tuple else observation
     return f"at the {shown(plain)}"

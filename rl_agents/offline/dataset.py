@@ -28,7 +28,7 @@ class Dataset(Steps):
         next_observations: What the agent saw after each step, stacked like `observations`.
         terminated: For each step, whether the episode really ended there, so that nothing follows.
         truncated: For each step, whether the episode was cut off there, though it had a future.
-        probabilities: The behaviour's chance of each action taken, or NaN where that is unknown.
+        probabilities: The behaviour's probability of each action taken, or NaN where that is unknown.
         action_masks: (steps, A), true where an action was available; or None if all always are.
         next_action_masks: (steps, A), true where an action is available after the step; or None.
         why_unknown: Why probabilities are NaN, for messages.

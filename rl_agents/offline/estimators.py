@@ -12,10 +12,10 @@ from rl_agents.planning import Objective
 
 FOLDS = 5  # of episodes, for cross-fitting
 GROUPS = 20  # of steps, for the jackknife
-STILL_COUNTS = 0.05  # the discount down to which a step's weights enter the effective sample size
+MIN_DISCOUNT = 0.05  # the discount down to which a step's weights enter the effective sample size
 
 
-class Weights:
+class ImportanceWeights:
     """The importance weights w_t = prod_{k <= t} pi(a_k | s_k) / behaviour(a_k | s_k) of the steps that count.
 
     Those are the steps within the horizon. An unfinished last episode is left out, unless it is the only one: the mean
@@ -32,9 +32,9 @@ class Weights:
         self.discounts = objective.gamma ** np.arange(self.times.max() + 1.0)
         self.places = np.minimum(self.times, len(tables) - 1), data.distinct.before[steps]
         self.ratios = tables[*self.places, data.action_indices[steps]] / data.probabilities[steps]
-        self.after = _running_products(self.ratios, self.times)
-        self.before = np.where(self.times == 0, 1.0, np.roll(self.after, 1))
-        # Of the episodes that were cut off while their future counted.
+        self.after = _running_products(self.ratios, self.times)  # w_t
+        self.before = np.where(self.times == 0, 1.0, np.roll(self.after, 1))  # w_(t-1)
+        # `cuts` has the last step of each episode that was truncated before the horizon.
         is_over = data.terminated[steps[self.lasts]] | (self.times[self.lasts] + 1 == objective.horizon)
         self.cuts = self.lasts[~is_over]
 
@@ -52,29 +52,29 @@ class Weights:
     def effective_sample_size(self) -> float:
         """The least of (sum w_t)^2 / sum w_t^2 over the times that still count."""
         sizes = _divided(self.per_time(self.after) ** 2, self.per_time(self.after**2))
-        return float(sizes[self.discounts >= STILL_COUNTS].min())
+        return float(sizes[self.discounts >= MIN_DISCOUNT].min())
 
 
-def importance_sampling(weights: Weights) -> tuple[float, float]:
+def importance_sampling(weights: ImportanceWeights) -> tuple[float, float]:
     """The mean over the episodes of sum_t gamma^t w_t r_t (Precup, Sutton and Singh, 2000)."""
     return _mean(weights.per_episode(weights.after * weights.rewards))
 
 
-def weighted(weights: Weights) -> tuple[float, float]:
+def weighted(weights: ImportanceWeights) -> tuple[float, float]:
     """sum_t gamma^t m_t, where m_t is the mean of r_t over the episodes, weighted by w_t (Thomas, 2015).
 
-    The standard error is by the delta method: from how far each episode pulls each m_t.
+    The standard error is by the delta method: from each episode's influence on each m_t.
     """
     times, lasts, totals = weights.times, weights.lasts, weights.per_time(weights.after)
     means = _divided(np.bincount(times, weights.after * weights.rewards), totals)
-    pulls = weights.per_episode(_divided(weights.after * (weights.rewards - means[times]), totals[times]))
-    # After its end, an episode goes on pulling with rewards of 0.
+    influences = weights.per_episode(_divided(weights.after * (weights.rewards - means[times]), totals[times]))
+    # After its end, an episode still has influence, by rewards of 0.
     later = np.append(_divided(weights.discounts * means, totals)[::-1].cumsum()[::-1], 0.0)
-    pulls -= weights.after[lasts] * later[times[lasts] + 1]
-    return float(weights.discounts @ means), _mean(weights.count * pulls)[1]
+    influences -= weights.after[lasts] * later[times[lasts] + 1]
+    return float(weights.discounts @ means), _mean(weights.count * influences)[1]
 
 
-def doubly_robust(weights: Weights, fitter: ModelFitter | None) -> tuple[float, float]:
+def doubly_robust(weights: ImportanceWeights, fitter: ModelFitter | None) -> tuple[float, float]:
     """The mean of sum_t gamma^t [w_t (r_t - Q(s_t, a_t)) + w_{t-1} V(s_t)] (Jiang and Li, 2016).
 
     An episode's Q and V come from a model of the other folds, since its own steps would bias them. An episode that was
@@ -82,11 +82,11 @@ def doubly_robust(weights: Weights, fitter: ModelFitter | None) -> tuple[float, 
     """
     if fitter is None:
         return importance_sampling(weights)
-    guesses, folds = np.zeros((3, len(weights.steps))), fitter.data.episodes % FOLDS
+    control_variates, folds = np.zeros((3, len(weights.steps))), fitter.data.episodes % FOLDS
     for fold, model in enumerate(fitter.models_without(folds, FOLDS)):
         is_held_out = folds[weights.steps] == fold
-        guesses[:, is_held_out] = fitter.guesses(model, weights.steps[is_held_out])
-    (q, v, next_v), cuts = guesses, weights.cuts
+        control_variates[:, is_held_out] = fitter.control_variates(model, weights.steps[is_held_out])
+    (q, v, next_v), cuts = control_variates, weights.cuts
     terms = weights.after * (weights.rewards - q) + weights.before * v
     terms[cuts] += weights.after[cuts] * fitter.objective.gamma * next_v[cuts]
     return _mean(weights.per_episode(terms))

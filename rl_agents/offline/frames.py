@@ -169,9 +169,9 @@ def _fields(columns: dict[str, list[Any]], place: Place, space: Any, action_spac
     fields = {"actions": actions, "rewards": numbers("reward")[:, 0], "terminated": terminated, "truncated": truncated}
     if "probability" in columns:
         column = columns["probability"][0]
-        chances, is_given = np.full(len(actions), np.nan), ~_is_empty(column)
-        chances[is_given] = numbers_in(column[is_given], "probability", place) if is_given.any() else []
-        fields["probabilities"] = chances
+        probabilities, is_given = np.full(len(actions), np.nan), ~_is_empty(column)
+        probabilities[is_given] = numbers_in(column[is_given], "probability", place) if is_given.any() else []
+        fields["probabilities"] = probabilities
     if "action_mask" in columns:
         fields |= {f"{name}s": flags(name) for name in ("action_mask", "next_action_mask")}
     if action_space is None:

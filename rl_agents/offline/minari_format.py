@@ -68,8 +68,8 @@ def fields_of(dataset: Any) -> dict[str, Any]:
         if not np.take_along_axis(fields["action_masks"], chosen, axis=1).all():
             warnings.warn(f"{dataset.id} has actions that its masks forbid, so the data keeps no masks", stacklevel=3)
             del fields["action_masks"], fields["next_action_masks"]
-    chances = [(_info(each, PROBABILITY), len(each)) for each in episodes]
-    fields["probabilities"] = np.concatenate([[np.nan] * size if each is None else each[1:] for each, size in chances])
+    logged = [(_info(each, PROBABILITY), len(each)) for each in episodes]
+    fields["probabilities"] = np.concatenate([[np.nan] * size if each is None else each[1:] for each, size in logged])
     return fields | {"why_unknown": f'the infos of the Minari data set lack "{PROBABILITY}"'}
 
 

@@ -1,4 +1,4 @@
-"""A policy's chance of each action at logged observations, where there is no model to read it on."""
+"""A policy's probability of each action at logged observations, where there is no model to read it on."""
 
 import contextlib
 from collections.abc import Hashable, Iterator
@@ -19,10 +19,10 @@ from rl_envs.extraction.snapshot import Snapshot
 from rl_envs.utils.spaces import batch_size, copy_of, unbatch
 
 BATCH = 4_096  # observations
-LASTING = ("env", "action_space", "observation_space", "_action_space", "_observation_space", "_np_random")
+KEPT_ATTRIBUTES = ("env", "action_space", "observation_space", "_action_space", "_observation_space", "_np_random")
 
 
-def chances_at(policy: Policy, observations: Any, masks: np.ndarray | None, times: Any = None) -> np.ndarray:
+def probabilities_at(policy: Policy, observations: Any, masks: np.ndarray | None, times: Any = None) -> np.ndarray:
     """(n, A) for a batch, with zeros where the policy says nothing. Raises `NotATable` if they cannot be known.
 
     The agent's own random draws are followed. `times` are for a policy that depends on them.
@@ -35,15 +35,15 @@ def chances_at(policy: Policy, observations: Any, masks: np.ndarray | None, time
             return np.concatenate([policy.probabilities(*each) for each in asked]).astype(float)
         # A function gets plain ints, as from an env.
         seen = observations.tolist() if space.shape == () else unbatch(observations)
-        questions = [
+        queries = [
             (seen[at], None if masks is None else masks[at], 0 if times is None else int(times[at]))
             for at in range(count)
         ]
         try:
-            table = _asked(policy, fresh, questions)
+            table = _asked(policy, fresh, queries)
             if changed := fresh.changed_names():  # a cache answers as before, and a memory does not
                 for _ in range(2):
-                    if not np.allclose(_asked(policy, fresh, questions[::-1])[::-1], table, rtol=0, atol=CLOSE):
+                    if not np.allclose(_asked(policy, fresh, queries[::-1])[::-1], table, rtol=0, atol=CLOSE):
                         raise NotATable(f"it has a memory, in {changed[0]}")
                     fresh.age()
         except Refusal as refusal:
@@ -51,14 +51,15 @@ def chances_at(policy: Policy, observations: Any, masks: np.ndarray | None, time
     return table
 
 
-def _asked(policy: Policy, fresh: Snapshot, questions: list[tuple[Any, Any, int]]) -> np.ndarray:
-    table = np.zeros((len(questions), policy.n_actions))
+def _asked(policy: Policy, fresh: Snapshot, queries: list[tuple[Any, Any, int]]) -> np.ndarray:
+    table = np.zeros((len(queries), policy.n_actions))
     with following(fresh) as follower, _emptied(envs_in(fresh)):
         try:
-            for row, question in zip(table, questions, strict=True):
+            for row, query in zip(table, queries, strict=True):
                 with contextlib.suppress(NoAction):
-                    for chance, choice in follower.branching.ways(lambda: _choice(policy, *question)):  # noqa: B023
-                        row += chance * (np.arange(len(row)) == choice if isinstance(choice, int) else np.array(choice))
+                    for probability, choice in follower.branching.ways(lambda: _choice(policy, *query)):  # noqa: B023
+                        answer = np.arange(len(row)) == choice if isinstance(choice, int) else np.array(choice)
+                        row += probability * answer
         finally:
             follower.withdraw()
     return table
@@ -78,7 +79,7 @@ def _emptied(envs: list[Any]) -> Iterator[None]:
     """An env is no longer where it was at a logged step, so an agent that reads it must be found out."""
     scopes = {id(layer): (layer, dict(vars(layer))) for env in envs for layer in layers_of(env)}
     for layer, contents in scopes.values():
-        for name in contents.keys() - LASTING:
+        for name in contents.keys() - KEPT_ATTRIBUTES:
             del vars(layer)[name]
     try:
         yield

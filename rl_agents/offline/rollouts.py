@@ -20,7 +20,7 @@ from rl_envs.utils.spaces import batch_of, copy_of
 
 MAX_EPISODE_STEPS = 1_000_000  # where only the episodes limit the log
 CHUNK = 65_536  # steps in one compiled call
-STATE, TIME, ENDED = range(3)  # where the compiled code stands
+STATE, TIME, ENDED = range(3)  # the entries of `position`, which carries over between chunks
 
 
 class Budget(NamedTuple):
@@ -42,21 +42,22 @@ class Budget(NamedTuple):
         return False
 
 
-def sampled(reading: PolicyTable, budget: Budget, seed: int) -> dict[str, Any]:
+def sampled(policy_table: PolicyTable, budget: Budget, seed: int) -> dict[str, Any]:
     """The arrays of a `Dataset`."""
-    mdp, rng = reading.model.mdp, np.random.default_rng(seed)
-    tables = reading.carried_out.reshape(-1, *mdp.action_mask.shape)  # one for each time, or one for all
-    is_timed, sums = reading.chosen.ndim == 3, tables.cumsum(axis=2, dtype=float)
+    mdp, rng = policy_table.model.mdp, np.random.default_rng(seed)
+    tables = policy_table.carried_out.reshape(-1, *mdp.action_mask.shape)  # one for each time, or just one
+    is_timed, cumulative = policy_table.chosen.ndim == 3, tables.cumsum(axis=2, dtype=float)
     sampler = OutcomeSampler(mdp)
-    position, limit, chunks, count = np.zeros(3, np.int64), reading.model.time_limit or 0, [], 0
+    position, limit, chunks, count = np.zeros(3, np.int64), policy_table.model.time_limit or 0, [], 0
     while not budget.is_spent(count, position[ENDED], position[TIME]):
         chunk = np.empty((4, min(CHUNK, (budget.steps or budget.most) - count)), np.int64)
-        draw = bound_kernel(_draw_steps, sampler, sums, is_timed, limit, budget.episodes or -1, rng, position, chunk)
+        episodes = budget.episodes or -1
+        draw = bound_kernel(_draw_steps, sampler, cumulative, is_timed, limit, episodes, rng, position, chunk)
         with InterruptsHeld():
             size = draw()
         if size == 0:
             raise ValueError(
-                f"the policy is for {len(sums):,} steps, but an episode lasted longer; give the env that time limit"
+                f"the policy is for {len(tables):,} steps, but an episode lasted longer; give the env that time limit"
             )
         chunks.append(chunk[:, :size])
         count += size
@@ -84,7 +85,7 @@ def sampled(reading: PolicyTable, budget: Budget, seed: int) -> dict[str, Any]:
 
 def _draw_steps(
     sampler: OutcomeSampler,
-    sums: np.ndarray,
+    cumulative: np.ndarray,
     is_timed: bool,
     limit: int,
     episodes: int,
@@ -92,15 +93,15 @@ def _draw_steps(
     position: np.ndarray,
     chunk: np.ndarray,
 ) -> int:
-    """Fill `chunk` with states, actions, outcomes and times, and return how many. `sums` are the running chances."""
-    state, time, ended, n_actions, size = position[STATE], position[TIME], position[ENDED], sums.shape[2], 0
-    while size < chunk.shape[1] and ended != episodes and not (is_timed and time == len(sums)):
+    """Fill `chunk` with states, actions, outcomes and times, and return how many. `cumulative` is the policy's CDF."""
+    state, time, ended, n_actions, size = position[STATE], position[TIME], position[ENDED], cumulative.shape[2], 0
+    while size < chunk.shape[1] and ended != episodes and not (is_timed and time == len(cumulative)):
         if time == 0:
             state = sampler.start(rng.random())
         table = time if is_timed else 0
-        action, drawn = 0, rng.random() * sums[table, state, n_actions - 1]
+        action, drawn = 0, rng.random() * cumulative[table, state, n_actions - 1]
         for each in range(n_actions - 1):
-            action += sums[table, state, each] <= drawn
+            action += cumulative[table, state, each] <= drawn
         outcome = sampler.outcome(state, action, rng.random())
         chunk[0, size], chunk[1, size], chunk[2, size], chunk[3, size] = state, action, outcome, time
         state, time, size = sampler.next_states[outcome], time + 1, size + 1
@@ -111,14 +112,14 @@ def _draw_steps(
 
 
 @dataclass
-class Played:
+class PlayedLog:
     fields: dict[str, Any]  # the arrays of a `Dataset`, with the actions as they were chosen
-    chances: np.ndarray | None  # (steps, A), if the policy is known to act by them
+    probabilities: np.ndarray | None  # (steps, A), if the policy is known to act by them
     shows_masks: bool  # to the agent
     replaces_actions: bool  # the env carries out a masked action as the first available one
 
 
-def played(policy: Policy, env: Any, budget: Budget, seed: int) -> Played:
+def played(policy: Policy, env: Any, budget: Budget, seed: int) -> PlayedLog:
     """As in scoring, each episode starts with the agent as it was given."""
     env_seeds, rng = np.random.default_rng(seed).spawn(2)
     steps, episodes, time, replaces_actions = list[tuple[Any, ...]](), 0, 0, False
@@ -129,12 +130,14 @@ def played(policy: Policy, env: Any, budget: Budget, seed: int) -> Played:
             if time == 0:
                 observation, info = env.reset(seed=int(env_seeds.integers(2**31)))
                 seen, mask = copy_of(observation), read_mask(info)
-            action, chances = actor.act(observation, copy_of(mask) if shows_masks else None, time == 0)
+            action, probabilities = actor.act(observation, copy_of(mask) if shows_masks else None, time == 0)
             if policy.is_written and mask is not None and not mask[action - first]:
                 raise ValueError(f"the policy takes action {action} {policy.place(seen)}, where it is not available")
             observation, reward, terminated, truncated, info = env.step(action)
             next_seen, next_mask = copy_of(observation), None if terminated else read_mask(info)
-            steps.append((seen, action, float(reward), next_seen, terminated, truncated, mask, next_mask, chances))
+            steps.append(
+                (seen, action, float(reward), next_seen, terminated, truncated, mask, next_mask, probabilities)
+            )
             seen, mask, time = next_seen, next_mask, time + 1
             replaces_actions |= bool(info) and "action_replaced" in info
             if terminated or truncated:
@@ -148,11 +151,11 @@ def played(policy: Policy, env: Any, budget: Budget, seed: int) -> Played:
     filled = np.array([[everything if each is None else each for each in column] for column in (masks, next_masks)])
     if not filled.all():
         fields |= {"action_masks": filled[0], "next_action_masks": filled[1]}
-    return Played(fields, np.array(rows) if policy.is_pure else None, shows_masks, replaces_actions)
+    return PlayedLog(fields, np.array(rows) if policy.is_pure else None, shows_masks, replaces_actions)
 
 
 class _Actor:
-    """A policy in play. Where it tells its chances, the action is drawn from those here, so they are the true ones."""
+    """A policy in play. If it tells its probabilities, the action is drawn from them here, so they are true."""
 
     def __init__(self, policy: Policy, rng: np.random.Generator) -> None:
         self._policy, self._rng, self._memories = policy, rng, [None]
@@ -160,7 +163,7 @@ class _Actor:
         self._is_tabular = isinstance(policy.setting.observation_space, spaces.Discrete)
 
     def act(self, observation: Any, mask: Any, is_first: bool) -> tuple[Any, Any]:
-        """(the action, the chances of all or None)"""
+        """(the action, the probabilities of all or None)"""
         policy = self._policy
         if not policy.is_pure:
             self._memories = [None] if is_first else self._memories

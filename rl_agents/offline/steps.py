@@ -26,7 +26,7 @@ class BadStep(ValueError):
         return f"step {self.step} of the data: {self.cause}"
 
 
-class Distinct(NamedTuple):
+class DistinctObservations(NamedTuple):
     """The different pairs of an observation and its mask, numbered in the order in which they occur."""
 
     observations: Any  # a batch
@@ -122,7 +122,7 @@ class Steps:
         return self.actions.astype(np.int64) - int(self.action_space.start)
 
     @cached_property
-    def distinct(self) -> Distinct:
+    def distinct(self) -> DistinctObservations:
         # Within an episode a step begins where the last one ended, so each episode has just one more than its steps.
         space, starts = self.observation_space, self.episode_starts
         pairs = list(zip(parts_of(space, self.observations), parts_of(space, self.next_observations), strict=True))
@@ -133,7 +133,7 @@ class Steps:
         before, after, goes_on = numbers[places], numbers[places + 1], np.zeros(len(firsts), bool)
         goes_on[before] = goes_on[after[~self.terminated]] = True
         found = (column[firsts] for column in columns)
-        return Distinct(assembled(space, found), next(found, None), goes_on, before, after)
+        return DistinctObservations(assembled(space, found), next(found, None), goes_on, before, after)
 
     def _frozen(self, name: str, given: Any, dtype: Any, shape: tuple[int, ...] = ()) -> np.ndarray:
         array = np.asarray(given)
@@ -178,11 +178,11 @@ class Steps:
     def _check_masks(self) -> None:
         for name in ("action_masks", "next_action_masks"):
             vars(self)[name] = self._frozen(name, getattr(self, name), bool, (int(self.action_space.n),))
-        masks, following = self.action_masks, self.next_action_masks
+        masks, next_masks = self.action_masks, self.next_action_masks
         is_available = masks[np.arange(len(self)), self.action_indices]
         _refuse(~is_available, lambda at: f"the action {self.actions[at]} is masked as not available")
-        _refuse(~following.any(axis=1) & ~self.terminated, lambda at: "no action is available after it")
-        differs = (masks[1:] != following[:-1]).any(axis=1) & ~(self.terminated | self.truncated)[:-1]
+        _refuse(~next_masks.any(axis=1) & ~self.terminated, lambda at: "no action is available after it")
+        differs = (masks[1:] != next_masks[:-1]).any(axis=1) & ~(self.terminated | self.truncated)[:-1]
         _refuse(differs, lambda at: "its next action mask is not the mask of the step that follows")
 
 

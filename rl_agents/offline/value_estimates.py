@@ -13,9 +13,9 @@ from rl_agents.adapters.reading import MAX_TIMED_CALLS
 from rl_agents.adapters.timed import TimedPolicy
 from rl_agents.offline import coverage, estimators
 from rl_agents.offline.dataset import Dataset, check_is_data
-from rl_agents.offline.estimators import Weights
+from rl_agents.offline.estimators import ImportanceWeights
 from rl_agents.offline.model_fitter import ModelFitter
-from rl_agents.offline.probabilities import chances_at
+from rl_agents.offline.probabilities import probabilities_at
 from rl_agents.offline.steps import parts_of, taken
 from rl_agents.planning import Objective
 from rl_agents.planning.policies import redirected
@@ -93,25 +93,24 @@ def estimate_value(
     fitter = None if _is_continuous(data) else ModelFitter(data, tables, objective)
     gaps, tail, size = [], 0.0, math.nan
     if fitter is not None:
-        (visits, silent), tries = fitter.visits(fitter.model()), fitter.tries()
-        _check_actions(data, np.flatnonzero((silent > 0) & tries.any(axis=1)), is_unavailable)
-        lacking = np.where(tries == 0, visits, 0.0) + silent[:, None] / tables.shape[2]
-        gaps.append(coverage.lacking_pairs(data, lacking))
-        shares = visits[tries > 0] / (visits.sum() or 1)
-        size = float(shares.sum() ** 2 / ((shares**2 / tries[tries > 0]).sum() or 1))
+        (visits, no_action), pair_counts = fitter.visits(fitter.model()), fitter.pair_counts()
+        _check_actions(data, np.flatnonzero((no_action > 0) & pair_counts.any(axis=1)), is_unavailable)
+        missing = np.where(pair_counts == 0, visits, 0.0) + no_action[:, None] / tables.shape[2]
+        gaps.append(coverage.missing_pairs(data, missing))
+        shares = visits[pair_counts > 0] / (visits.sum() or 1)
+        size = float(shares.sum() ** 2 / ((shares**2 / pair_counts[pair_counts > 0]).sum() or 1))
     with np.errstate(over="ignore", invalid="ignore"):  # weights that overflow give NaN, which counts as too few
         if method == "model" and fitter is not None:
             value, error = estimators.model_based(fitter)
         else:
-            weights = Weights(data, tables, objective)
-            is_silent = (tables.sum(axis=2) == 0)[weights.places] & (weights.before > 0)
-            _check_actions(data, weights.places[1][is_silent], is_unavailable)
+            weights = ImportanceWeights(data, tables, objective)
+            has_no_action = (tables.sum(axis=2) == 0)[weights.places] & (weights.before > 0)
+            _check_actions(data, weights.places[1][has_no_action], is_unavailable)
             if method == "doubly-robust":
                 value, error = estimators.doubly_robust(weights, fitter)
             else:
-                value, error = (estimators.weighted if method == "weighted" else estimators.importance_sampling)(
-                    weights
-                )
+                estimator = estimators.weighted if method == "weighted" else estimators.importance_sampling
+                value, error = estimator(weights)
             size, tail = weights.effective_sample_size, coverage.tail_bound(data, weights, objective)
             gaps.insert(0, coverage.never_taken(data, tables, weights))
     problems = list(filter(None, [*gaps, coverage.too_few(size)]))
@@ -140,11 +139,11 @@ def _is_continuous(data: Dataset) -> bool:
     """Whether the observations are fractions that hardly ever come twice."""
     parts = parts_of(data.observation_space, data.distinct.observations)
     has_fractions = any(part.dtype.kind == "f" and (part % 1 != 0).any() for part in parts)
-    return has_fractions and len(data.distinct.goes_on) > 0.9 * len(data) > coverage.FEW
+    return has_fractions and len(data.distinct.goes_on) > 0.9 * len(data) > coverage.MIN_SAMPLE_SIZE
 
 
 def _tables(policy: Policy, data: Dataset, objective: Objective) -> tuple[np.ndarray, np.ndarray]:
-    """(times, S, A) chances at the data's distinct observations, with one time if the policy does not depend on it.
+    """(times, S, A) probabilities at the data's distinct observations. A stationary policy has one time.
 
     A row is zero where the policy has no action, or one that is not available. The second result marks those S.
     """
@@ -161,21 +160,21 @@ def _tables(policy: Policy, data: Dataset, objective: Objective) -> tuple[np.nda
     observations = taken(data.observation_space, distinct.observations, states)
     masks = None if distinct.masks is None else distinct.masks[states]
     try:
-        chances = chances_at(policy, observations, masks, times)
+        probabilities = probabilities_at(policy, observations, masks, times)
     except NotATable as cause:
         raise ValueError(f"the policy's chances cannot be known at the logged steps, since {cause}") from None
     policy.check_was_consulted()
     tables, is_unavailable = np.zeros(shape), np.zeros(shape[1], bool)
     if masks is not None and policy.is_written:
-        is_wrong = (chances * ~masks).any(axis=1)
-        chances[is_wrong], is_unavailable[states[is_wrong]] = 0.0, True
-    tables[times, states] = chances if masks is None else redirected(chances, masks)
+        is_wrong = (probabilities * ~masks).any(axis=1)
+        probabilities[is_wrong], is_unavailable[states[is_wrong]] = 0.0, True
+    tables[times, states] = probabilities if masks is None else redirected(probabilities, masks)
     return tables, is_unavailable
 
 
-def _check_actions(data: Dataset, silent: np.ndarray, is_unavailable: np.ndarray) -> None:
-    """`silent` are the states that the policy reaches, and in which it has no action that can be taken."""
-    for state in silent[:1]:
+def _check_actions(data: Dataset, no_action: np.ndarray, is_unavailable: np.ndarray) -> None:
+    """`no_action` are the states that the policy reaches, and in which it has no action that can be taken."""
+    for state in no_action[:1]:
         if is_unavailable[state]:
             raise ValueError(f"the policy takes an action that is not available {coverage.place(data, state)}")
         raise NoAction(coverage.place(data, state))

@@ -8,7 +8,7 @@ from rl_agents.checking.probes import REWARDS
 from rl_agents.checking.symptoms import endings, env_usage, future, rewards, seeding, values
 from rl_agents.checking.symptoms.symptom import (
     LONG_RUN,
-    Doubt,
+    Confounder,
     Symptom,
     Trials,
     first_of,
@@ -17,7 +17,7 @@ from rl_agents.checking.symptoms.symptom import (
     shows_logits,
 )
 
-__all__ = ["LONG_RUN", "Doubt", "Symptom", "Trials", "is_long", "notes_on", "symptoms_of"]
+__all__ = ["LONG_RUN", "Confounder", "Symptom", "Trials", "is_long", "notes_on", "symptoms_of"]
 
 BASIC_TESTS = (
     values.values_blow_up,

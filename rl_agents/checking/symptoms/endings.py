@@ -5,7 +5,7 @@ import numpy as np
 from rl_agents.checking.probes import BOOTSTRAPPING, ENDINGS, GAMMA, NEXT_EPISODE
 from rl_agents.checking.symptoms.symptom import (
     TOLERANCE,
-    Doubt,
+    Confounder,
     Symptom,
     Trials,
     bootstraps,
@@ -21,11 +21,11 @@ def bootstraps_past_the_end(trials: Trials) -> Symptom | None:
     if trial.is_wrong("ends"):
         is_swapped = trial.is_wrong("cut off")
         causes = ("flags swapped", "bootstrapping past the end") if is_swapped else ("bootstrapping past the end",)
-        return Symptom(ENDINGS, evidence, causes, Doubt.CHANCE)
+        return Symptom(ENDINGS, evidence, causes, Confounder.LUCK)
     if trial.is_wrong("ends at the limit"):
         evidence = f"where an episode ends just at the time limit, {evidence}"
         return Symptom(
-            ENDINGS, evidence, ("termination at the limit missed", "bootstrapping past the end"), Doubt.CHANCE
+            ENDINGS, evidence, ("termination at the limit missed", "bootstrapping past the end"), Confounder.LUCK
         )
     return None
 
@@ -35,10 +35,10 @@ def counts_the_next_episode(trials: Trials) -> Symptom | None:
     evidence = "it prefers ending with -0.2 to ending with 0.2 if the next episode then "
     if trial.is_wrong("next reward"):
         causes = "returns cross episodes", "end mask a step off"
-        return Symptom(NEXT_EPISODE, evidence + "pays more", causes, Doubt.CHANCE)
+        return Symptom(NEXT_EPISODE, evidence + "pays more", causes, Confounder.LUCK)
     if trial.is_wrong("next start"):
         causes = "bootstrapping past the end", "reset observation as next state"
-        return Symptom(NEXT_EPISODE, evidence + "starts better", causes, Doubt.CHANCE)
+        return Symptom(NEXT_EPISODE, evidence + "starts better", causes, Confounder.LUCK)
     return None
 
 
@@ -61,10 +61,10 @@ def errs_elsewhere(trials: Trials) -> Symptom | None:
     asked = {ENDINGS.name: ("goes on", "ends", "ends at the limit"), NEXT_EPISODE.name: ()}
     for name, questions in asked.items():
         trial = trials.latest[name]
-        if wrong := trial.share_wrong(*questions):
+        if wrong := trial.fraction_wrong(*questions):
             evidence = f"around the ends of episodes it takes the worse action in {wrong:.0%} of the states"
             causes = "end mask a step off", "autoreset step learnt from", "step size too large"
-            return Symptom(trial.probe, evidence, causes, Doubt.UNCLEAR, wrong)
+            return Symptom(trial.probe, evidence, causes, Confounder.UNCLEAR, wrong)
     return None
 
 
@@ -83,9 +83,11 @@ def stops_at_the_time_limit(trials: Trials) -> Symptom | None:
             evidence += f"; it expects {future:.2g} after the limit, which is about what a new episode brings"
             causes = causes[::-1]
     if not trial.is_wrong("cut off"):
-        return Symptom(ENDINGS, "it is unsure what to do where the time limit interrupts it", causes, Doubt.UNCLEAR)
-    doubt = Doubt.CHANCE if bootstraps(trials) else Doubt.UNCLEAR
-    return Symptom(ENDINGS, evidence, causes, doubt, also_needs=BOOTSTRAPPING)
+        return Symptom(
+            ENDINGS, "it is unsure what to do where the time limit interrupts it", causes, Confounder.UNCLEAR
+        )
+    confounder = Confounder.LUCK if bootstraps(trials) else Confounder.UNCLEAR
+    return Symptom(ENDINGS, evidence, causes, confounder, also_needs=BOOTSTRAPPING)
 
 
 def misvalues_the_time_limit(trials: Trials) -> Symptom | None:

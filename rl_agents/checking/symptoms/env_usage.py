@@ -6,7 +6,7 @@ import numpy as np
 
 from rl_agents.checking.probes import BOOTSTRAPPING, ENDINGS, FUTURE, REWARDS
 from rl_agents.checking.symptoms.symptom import (
-    Doubt,
+    Confounder,
     Symptom,
     Trials,
     bootstraps,
@@ -21,10 +21,10 @@ def steps_past_the_end(trials: Trials) -> Symptom | None:
         record, often = trial.record, 0.05 * len(trial.moves)
         if record.after_termination > often:
             evidence = f"it took {record.after_termination:,} steps after `terminated` was true, with no reset"
-            return Symptom(trial.probe, evidence, ("termination ignored", "flags swapped"), Doubt.NONE)
+            return Symptom(trial.probe, evidence, ("termination ignored", "flags swapped"), Confounder.NONE)
         if record.after_truncation > often:
             evidence = f"it took {record.after_truncation:,} steps after `truncated` was true, with no reset"
-            return Symptom(trial.probe, evidence, ("truncation ignored", "flags swapped"), Doubt.NONE)
+            return Symptom(trial.probe, evidence, ("truncation ignored", "flags swapped"), Confounder.NONE)
     return None
 
 
@@ -32,7 +32,7 @@ def resets_too_soon(trials: Trials) -> Symptom | None:
     record = trials[FUTURE].record
     if record.cut_short > max(0.5 * sum(len(use.seeds) for use in record.uses), 20):
         evidence = f"it reset the env {record.cut_short:,} times in the middle of an episode"
-        return Symptom(FUTURE, evidence, ("reset too soon",), Doubt.NONE)
+        return Symptom(FUTURE, evidence, ("reset too soon",), Confounder.NONE)
     return None
 
 
@@ -40,12 +40,12 @@ def does_not_return(trials: Trials) -> Symptom | None:
     for trial in trials:
         if trial.ran_away:
             evidence = f"given {trial.job.steps:,} steps, it was still running after {len(trial.moves):,}"
-            return Symptom(trial.probe, evidence, ("budget ignored",), Doubt.NONE)
+            return Symptom(trial.probe, evidence, ("budget ignored",), Confounder.NONE)
         if trial.crash:
             evidence = f"after {len(trial.moves):,} steps it raised {trial.crash}"
             has_diverged = any(word in trial.crash.lower() for word in ("nan", "diverged", "invalid values"))
             causes = ("step size too large", "sign of the update", "log of zero") if has_diverged else ("crash",)
-            return Symptom(trial.probe, evidence, causes, Doubt.NONE)
+            return Symptom(trial.probe, evidence, causes, Confounder.NONE)
     return None
 
 
@@ -54,7 +54,7 @@ def reseeds(trials: Trials) -> Symptom | None:
         given = [seed for seed in use.seeds if seed is not None]
         if use.steps > 0.02 * len(trials[ENDINGS].moves) and len(given) - len(set(given)) > max(len(use.seeds) / 2, 20):
             evidence = f"{len(given):,} of its resets had only {len(set(given))} seed(s), so its episodes repeat"
-            return Symptom(ENDINGS, evidence, ("env seeded at every reset",), Doubt.NONE)
+            return Symptom(ENDINGS, evidence, ("env seeded at every reset",), Confounder.NONE)
     return None
 
 
@@ -64,7 +64,7 @@ def exploration_grows(trials: Trials) -> Symptom | None:
     late = trial.played_right("plain")
     if trial.is_right("plain") and late < 0.65 and early > late + 0.15:
         evidence = f"it took the better of two actions {early:.0%} of the time early on, and {late:.0%} at the end"
-        return Symptom(REWARDS, evidence, ("exploration backwards",), Doubt.CHANCE)
+        return Symptom(REWARDS, evidence, ("exploration backwards",), Confounder.LUCK)
     return None
 
 
@@ -81,14 +81,14 @@ def acts_for_another_state(trials: Trials) -> Symptom | None:
     if first > 0.8 and second < 0.6:
         return Symptom(FUTURE, evidence, ("action chosen for the old state", "state not advanced"))
     if second > 0.8 and first < 0.6 and not is_monte_carlo(trials):  # which may have exploring starts
-        doubt = Doubt.SLOWNESS if bootstraps(trials) else Doubt.UNCLEAR
+        confounder = Confounder.SLOW_LEARNING if bootstraps(trials) else Confounder.UNCLEAR
         causes = "stale action after reset", "stale observation after reset"
-        return Symptom(FUTURE, evidence, causes, doubt, also_needs=BOOTSTRAPPING)
+        return Symptom(FUTURE, evidence, causes, confounder, also_needs=BOOTSTRAPPING)
     return None
 
 
 def takes_softmax_twice(trials: Trials) -> Symptom | None:
-    """The softmax of probabilities gives neither of two actions a higher chance than e / (e + 1)."""
+    """The softmax of probabilities gives neither of two actions a higher probability than e / (e + 1)."""
     trial, limit = trials[REWARDS], math.e / (math.e + 1)
     played = np.array([trial.played_right(question, 0.5) for question in ("plain", "positive", "negative")])
     slack = 0.015 if is_long(trial) else 0.08  # a short run is still on its way there

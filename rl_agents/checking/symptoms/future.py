@@ -6,7 +6,7 @@ from rl_agents.checking.probes import ENDINGS, FUTURE, GAMMA, NEXT_EPISODE, REWA
 from rl_agents.checking.symptoms.symptom import (
     TOLERANCE,
     Causes,
-    Doubt,
+    Confounder,
     Symptom,
     Trials,
     listed,
@@ -20,7 +20,7 @@ DISCOUNT_TOLERANCE = 0.1
 
 def learns_only_the_first_step(trials: Trials) -> Symptom | None:
     trial = trials[FUTURE]
-    wrong = trial.share_wrong("second step")
+    wrong = trial.fraction_wrong("second step")
     if wrong < 0.5 or (shows_values(trials) and abs(trial.spread()) > TOLERANCE):
         return None
     evidence = f"offered 1 or -1 at an episode's second step, it misses the 1 in {wrong:.0%} of the states"
@@ -100,7 +100,7 @@ def discounts_too_little(trials: Trials) -> Symptom | None:
             causes = "advantage wrong", *causes
     else:
         return None
-    return Symptom(FUTURE, evidence, causes, Doubt.CHANCE)
+    return Symptom(FUTURE, evidence, causes, Confounder.LUCK)
 
 
 def discounts_too_much(trials: Trials) -> Symptom | None:
@@ -126,7 +126,7 @@ def ignores_the_best_next_action(trials: Trials) -> Symptom | None:
     trial = trials[FUTURE]
     least = GAMMA * (2 * trial.played_right("second step", 0.5) - 1)
     is_random = trial.played_right(("now", "large", "one ahead", "two ahead", "second step"), 0.6) < 0.52
-    if is_random and trial.share_wrong("best next") > 0.7:
+    if is_random and trial.fraction_wrong("best next") > 0.7:
         evidence = "it plays at random to the end, and learns what that play is worth"
         return Symptom(FUTURE, evidence, ("exploration never fades", "exploration backwards", "mean in place of max"))
     if trial.q is not None and shows_values(trials) and trial.is_right("second step"):
@@ -178,12 +178,12 @@ def stops_learning(trials: Trials) -> Symptom | None:
 def errs_elsewhere(trials: Trials) -> Symptom | None:
     trial = trials[FUTURE]
     about_gamma = ("patient", "impatient") if trial.discounts else ()
-    wrong = trial.share_wrong("now", "one ahead", "two ahead", "second step", *about_gamma)
+    wrong = trial.fraction_wrong("now", "one ahead", "two ahead", "second step", *about_gamma)
     if wrong <= 0.1:
         return None
     evidence = f"with up to three steps to go it takes the worse action in {wrong:.0%} of the states"
     causes = "step size too large", "transitions misaligned", "next state wrong", "exploration fades too fast"
-    return Symptom(FUTURE, evidence, causes, Doubt.SLOWNESS if wrong > 0.3 else Doubt.UNCLEAR, wrong)
+    return Symptom(FUTURE, evidence, causes, Confounder.SLOW_LEARNING if wrong > 0.3 else Confounder.UNCLEAR, wrong)
 
 
 def _discount(trial: Trial) -> float:
@@ -202,18 +202,18 @@ def _best_fitting_target(trial: Trial) -> tuple[str, Causes]:
     """Which mistaken target do its Q-values satisfy best, given its own values of the next states?"""
     q, visits = trial.q, trial.visits()
     assert q is not None
-    going_on = [(*pair, FUTURE.numbers[move.to]) for pair, move in FUTURE.certain_moves.items() if move.to != "end"]
-    states, actions, following = np.array(going_on).T
+    going_on = [(*pair, FUTURE.numbers[edge.to]) for pair, edge in FUTURE.certain_edges.items() if edge.to != "end"]
+    states, actions, next_states = np.array(going_on).T
     weights = visits[states, actions] + 1e-9
     future = (q[states, actions] - FUTURE.mdp.expected_rewards[states, actions]) / GAMMA
-    fixed = np.bincount(following, weights * future)[following] / np.bincount(following, weights)[following]
+    fixed = np.bincount(next_states, weights * future)[next_states] / np.bincount(next_states, weights)[next_states]
     targets = [
         ("r alone", 0.0, ("no bootstrapping", "target network never updated", "end mask inverted")),
         ("r + gamma max Q(s)", q[states].max(axis=1), ("next state wrong", "buffer holds references")),
         ("r + gamma Q(s, a)", q[states, actions], ("next state wrong", "buffer holds references")),
-        ("r + gamma argmax Q(s')", q[following].argmax(axis=1), ("argmax in place of max",)),
-        ("r - gamma max Q(s')", -q[following].max(axis=1), ("sign of the update",)),
-        ("r + 0.1 max Q(s')", 0.1 / GAMMA * q[following].max(axis=1), ("settings swapped", "discount applied twice")),
+        ("r + gamma argmax Q(s')", q[next_states].argmax(axis=1), ("argmax in place of max",)),
+        ("r - gamma max Q(s')", -q[next_states].max(axis=1), ("sign of the update",)),
+        ("r + 0.1 max Q(s')", 0.1 / GAMMA * q[next_states].max(axis=1), ("settings swapped", "discount applied twice")),
         (
             "r + a constant",
             np.average(future, weights=weights),

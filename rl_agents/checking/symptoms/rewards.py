@@ -5,7 +5,7 @@ import numpy as np
 from rl_agents.checking.probes import FLAT_REWARDS, FUTURE, REWARDS
 from rl_agents.checking.symptoms.symptom import (
     Causes,
-    Doubt,
+    Confounder,
     Symptom,
     Trials,
     listed,
@@ -33,7 +33,7 @@ def prefers_the_worst(trials: Trials) -> Symptom | None:
         causes = ("sign of the advantage", "ratio upside down") if is_known else ("sign of the reward",)
     else:
         causes = "sign of the advantage", "sign of the update", "lowest value chosen", "sign of the reward"
-    return Symptom(REWARDS, "offered 1 or -1, it learns to take -1", causes, Doubt.CHANCE)
+    return Symptom(REWARDS, "offered 1 or -1, it learns to take -1", causes, Confounder.LUCK)
 
 
 def does_not_explore(trials: Trials) -> Symptom | None:
@@ -53,7 +53,7 @@ def does_not_explore(trials: Trials) -> Symptom | None:
 
 def does_not_learn(trials: Trials) -> Symptom | None:
     trial, future = trials[REWARDS], trials[FUTURE]
-    if (wrong := trial.share_wrong("plain")) < 0.2:
+    if (wrong := trial.fraction_wrong("plain")) < 0.2:
         return None
     evidence = f"offered 1 or -1, it misses the 1 in {wrong:.0%} of the states"
     flat = flat_values(trial)
@@ -76,16 +76,16 @@ def does_not_learn(trials: Trials) -> Symptom | None:
     else:
         evidence += f". For rewards of {listed(FLAT_REWARDS)} its values are {listed(flat)}"
         causes = _causes_of_unrelated_values(trial, flat)
-    return Symptom(REWARDS, evidence, causes, size=min(trial.share_wrong(), 0.3))  # more is no better than guessing
+    return Symptom(REWARDS, evidence, causes, size=min(trial.fraction_wrong(), 0.3))  # more is no better than guessing
 
 
 def errs_on_close_rewards(trials: Trials) -> Symptom | None:
     trial = trials[REWARDS]
-    wrong = trial.share_wrong()
+    wrong = trial.fraction_wrong()
     if wrong < 0.07:  # a policy gradient may settle on a wrong action now and then
         return None
     evidence = f"with one step to go it takes a worse action in {wrong:.0%} of the states"
-    if trial.share_wrong("negative") >= 0.5 and trial.is_right("plain", "positive"):
+    if trial.fraction_wrong("negative") >= 0.5 and trial.is_right("plain", "positive"):
         evidence += ", all of which have only negative rewards"
         return Symptom(REWARDS, evidence, ("output squashed", "rewards clipped", "whole numbers"), size=wrong)
     causes = "step size too large", "rewards clipped", "wrong action credited"
@@ -94,7 +94,7 @@ def errs_on_close_rewards(trials: Trials) -> Symptom | None:
     visits = trial.visits()
     tries = [visits[pair] for pairs in REWARDS.questions.values() for pair in pairs if trial.choices[pair] <= 0.5]
     is_clear = wrong > 0.2 and np.median(tries) > ENOUGH_TRIES
-    return Symptom(REWARDS, evidence, causes, Doubt.SLOWNESS if is_clear else Doubt.UNCLEAR, wrong)
+    return Symptom(REWARDS, evidence, causes, Confounder.SLOW_LEARNING if is_clear else Confounder.UNCLEAR, wrong)
 
 
 def _causes_of_unrelated_values(trial: Trial, flat: np.ndarray) -> Causes:

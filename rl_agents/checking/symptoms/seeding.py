@@ -3,7 +3,7 @@
 import numpy as np
 
 from rl_agents.checking.probes import ENDINGS, FUTURE, REWARDS
-from rl_agents.checking.symptoms.symptom import Doubt, Symptom, Trials
+from rl_agents.checking.symptoms.symptom import Confounder, Symptom, Trials
 
 OPENING = 60  # steps, in which most agents still act at random
 
@@ -20,7 +20,7 @@ def twins_differ(trials: Trials) -> Symptom | None:
     else:
         place = "in what they have learnt"
     evidence = f"two runs with one seed differ {place}"
-    return Symptom(REWARDS, evidence, ("seed does not fix the run", "state left from an earlier run"), Doubt.NONE)
+    return Symptom(REWARDS, evidence, ("seed does not fix the run", "state left from an earlier run"), Confounder.NONE)
 
 
 def seed_is_ignored(trials: Trials) -> Symptom | None:
@@ -29,9 +29,9 @@ def seed_is_ignored(trials: Trials) -> Symptom | None:
     actions = one.moves[:OPENING, 1]
     is_random = len(actions) == OPENING and 0.2 < np.mean(actions[2:] != actions[:-2]) < 0.8
     if is_random and np.array_equal(actions, other.moves[:OPENING, 1]):
-        return Symptom(FUTURE, "with two seeds it drew the same random actions", ("seed ignored",), Doubt.NONE)
+        return Symptom(FUTURE, "with two seeds it drew the same random actions", ("seed ignored",), Confounder.NONE)
     if seeds[0] == seeds[1] and seeds[0] not in ([], [None]):
-        return Symptom(FUTURE, f"whatever its seed, it gives the env {seeds[0][0]}", ("seed ignored",), Doubt.NONE)
+        return Symptom(FUTURE, f"whatever its seed, it gives the env {seeds[0][0]}", ("seed ignored",), Confounder.NONE)
     return None
 
 
@@ -40,7 +40,7 @@ def envs_share_a_seed(trials: Trials) -> Symptom | None:
     uses = [use for use in trials[REWARDS].record.uses if use.steps > 20 and use.seeds[0] is not None]
     if len(uses) > 1 and len({(use.seeds[0], use.steps) for use in uses}) == 1:
         evidence = f"all its {len(uses)} envs have the seed {uses[0].seeds[0]}, so they draw the same episodes"
-        return Symptom(REWARDS, evidence, ("envs share a seed",), Doubt.NONE)
+        return Symptom(REWARDS, evidence, ("envs share a seed",), Confounder.NONE)
     return None
 
 

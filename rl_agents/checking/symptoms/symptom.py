@@ -16,12 +16,12 @@ CHANGED_REWARDS = {"rewards rescaled", "rewards shifted", "rewards distorted"}
 Causes = tuple[str, ...]  # names in causes.toml, the likeliest first
 
 
-class Doubt(enum.Enum):
+class Confounder(enum.Enum):
     """What else could explain a symptom."""
 
     NONE = enum.auto()
-    CHANCE = enum.auto()  # it counts if a second seed shows it too
-    SLOWNESS = enum.auto()  # it counts if a long run shows as much of it as a shorter one
+    LUCK = enum.auto()  # it counts if a second seed shows it too
+    SLOW_LEARNING = enum.auto()  # it counts if a long run shows as much of it as a shorter one
     UNCLEAR = enum.auto()  # it never counts as a bug, but the probe has not been passed
 
 
@@ -30,15 +30,15 @@ class Symptom:
     probe: Probe
     evidence: str
     causes: Causes
-    doubt: Doubt = Doubt.SLOWNESS
+    confounder: Confounder = Confounder.SLOW_LEARNING
     size: float = 1.0  # of the error, which shrinks if the agent is only slow
-    also_needs: Probe | None = None
-    test: Any = None  # which has found it
+    also_needs: Probe | None = None  # another probe to train on, to settle it
+    test: Any = None  # the test that found it
 
 
 @dataclass
 class Trials:
-    """The latest trial of each probe, and two that should have come out alike."""
+    """The latest trial of each probe, and the twins: two trials with one seed, which should come out alike."""
 
     latest: dict[str, Trial]
     twins: tuple[Trial, Trial]
@@ -75,7 +75,7 @@ def shows_logits(trial: Trial) -> bool:
         return False
     gap = np.mean([np.ptp(trial.q[state]) for state, _ in trial.probe.questions["plain"]])
     level = trial.q[trial.probe.numbers["pays 1"]].mean() - trial.q[trial.probe.numbers["pays -1"]].mean()
-    return trial.share_wrong("plain") < 0.2 and abs(level) < gap / 4
+    return trial.fraction_wrong("plain") < 0.2 and abs(level) < gap / 4
 
 
 def is_long(trial: Trial) -> bool:
@@ -90,7 +90,7 @@ def is_monte_carlo(trials: Trials) -> bool:
 
 def bootstraps(trials: Trials) -> bool:
     trial = trials.latest.get(BOOTSTRAPPING.name)
-    return trial is not None and trial.share_wrong() < 0.2
+    return trial is not None and trial.fraction_wrong() < 0.2
 
 
 def listed(numbers: Iterable[float]) -> str:

@@ -6,7 +6,7 @@ from rl_agents.checking.probes import COINS, FLAT_REWARDS, FUTURE, GAMMA, NEXT_E
 from rl_agents.checking.symptoms.symptom import (
     TOLERANCE,
     Causes,
-    Doubt,
+    Confounder,
     Symptom,
     Trials,
     listed,
@@ -26,14 +26,14 @@ def values_blow_up(trials: Trials) -> Symptom | None:
         used = np.abs(values[trial.visits().sum(axis=1) > 0])
         if used.size and not used.max() < HUGE and not _is_scaled(trials[REWARDS]):
             causes: Causes = "sign of the update", "step size too large", "old value miscounted"
-            if trial.share_wrong() < 0.3 and used.max() < len(trial.moves):
+            if trial.fraction_wrong() < 0.3 and used.max() < len(trial.moves):
                 causes = "old value miscounted", "rewards rescaled", "step size too large"
             elif trial.probe is FUTURE and trials[REWARDS].value("pays 1") > 3:
                 causes = "old value miscounted", "rewards rescaled"
             elif trial.probe is FUTURE:
                 causes = "sum in place of max", "step size too large", "dropped discount"
             evidence = f"its values reach {used.max():.3g}, where no return is above 3"
-            return Symptom(trial.probe, evidence, causes, Doubt.CHANCE)
+            return Symptom(trial.probe, evidence, causes, Confounder.LUCK)
     return None
 
 
@@ -98,8 +98,8 @@ def does_not_average(trials: Trials) -> Symptom | None:
     if np.abs(np.abs(coins) - 1).mean() > 0.1:
         return None
     evidence = f"for a fair coin that pays 1 or -1, its Q-values are {listed(coins)}"
-    doubt = Doubt.CHANCE if np.ptp(coins) > 1 else Doubt.UNCLEAR  # a pessimist errs to one side only
-    return Symptom(REWARDS, evidence, ("step size too large", "old value miscounted"), doubt)
+    confounder = Confounder.LUCK if np.ptp(coins) > 1 else Confounder.UNCLEAR  # a pessimist errs to one side only
+    return Symptom(REWARDS, evidence, ("step size too large", "old value miscounted"), confounder)
 
 
 def flat_values(trial: Trial) -> np.ndarray:

@@ -52,7 +52,7 @@ class Agent(Mine):
 
 mdp = MDP.from_function(lambda state, action: [(1, state, 0, True)], frozenset("abcdef"), 1)
 experiment = {"envs": mdp, "agents": {"name": Agent, "settings": {"data": {"files": ["table.txt"]}}}, "seeds": SEEDS}
-print(*plan.prepare(spec.Experiment.checked(experiment), "").parcels)
+print(*plan.prepare(spec.Experiment.checked(experiment), "").payloads)
 """,
 }
 MINE = """

@@ -44,7 +44,7 @@ class UsageLog:
 
 
 class ProbeEnv(gym.Wrapper[Any, Any, Any, Any]):
-    """It is also a factory: calling it makes another like it."""
+    """A probe that logs its use. It is also a factory: calling it makes another, with the same log."""
 
     def __init__(self, probe: Probe, observation: str, record: UsageLog) -> None:
         plain = TabularEnv(mdp=probe.mdp, observation=OBSERVATIONS[observation])

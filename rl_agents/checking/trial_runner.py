@@ -17,7 +17,7 @@ WORTH_WORKERS = 4.0  # seconds of work left. A worker takes about as long to sta
 
 
 class TrialRunner(contextlib.ExitStack):
-    """With `workers=None` it goes by the speed of the last trial. The results are the same either way."""
+    """Runs jobs. With `workers=None`, the last trial's speed decides where; the results are the same either way."""
 
     def __init__(self, trainer: Trainer, workers: int | None) -> None:
         super().__init__()

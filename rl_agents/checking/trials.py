@@ -59,7 +59,7 @@ class Trial:
 
     @property
     def steps(self) -> int:
-        """Its budget, unless it was seen to stop short. A vector env may spend a step on each reset."""
+        """The budget, or the steps taken if it stopped well short. A vector env may spend a step on each reset."""
         resets = sum(len(use.seeds) for use in self.record.uses)
         return len(self.moves) if 0 < len(self.moves) < 0.9 * self.job.steps - resets else self.job.steps
 
@@ -166,7 +166,7 @@ def _read(trained: Any, job: Job, record: UsageLog) -> Trial:
 
 
 def _q_values(policy: Policy, mdp: MDP) -> np.ndarray | None:
-    """Of all states, the end included. What a dict has no entry for counts as 0."""
+    """The Q-values of all states, the end included. What a dict has no entry for counts as 0."""
     q = policy.q_values(mdp.observations(np.arange(mdp.n_states)))
     if q is None or np.shape(q) != mdp.action_mask.shape:
         return policy.q_table_for(mdp)

@@ -32,7 +32,7 @@ def run_check(name: str, settings: list[str], options: dict[str, Any]) -> int:
 
 
 def _explanation(error: BaseException) -> str:
-    """With the traceback from the user's own code on, if the error has passed through that."""
+    """The error as text, with the traceback from the user's own code on if it has passed through that."""
     place = error.__traceback__
     while place is not None and not is_users(place.tb_frame.f_globals.get("__name__", "")):
         place = place.tb_next

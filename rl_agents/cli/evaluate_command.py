@@ -19,7 +19,7 @@ PICKLES = (".pkl", ".pickle", ".pt", ".pth", ".joblib")
 
 
 def is_agent_file(path: Path) -> bool:
-    """This goes by the name, so that what passes for a table is never unpickled."""
+    """Judged by the file's name, so that what passes for a table is never unpickled."""
     if path.suffix.lower() in PICKLES:
         raise ValueError(f"{path} is a pickle, which is not opened; save the table with numpy.save, or as JSON or CSV")
     if path.suffix.lower() != ".zip" and zipfile.is_zipfile(path):

@@ -12,7 +12,7 @@ TAXI_STANDS = "RGYB"
 
 
 def scene(env: Any, mdp: MDP, state: int) -> str:
-    """It tells no more than an agent would see. `env` is as it was named, and `mdp` is its model."""
+    """A state as text, which tells no more than an agent would see. `mdp` is the model of `env`."""
     base = getattr(env, "unwrapped", None)
     if isinstance(base, TabularEnv) and type(base).text is not TabularEnv.text and base.mdp.digest == mdp.digest:
         return "\n".join(map(printable, base.text(state).splitlines()))
@@ -51,7 +51,7 @@ def _window(grid: Grid, state: int) -> str:
 
 
 def _taxi(taxi: Any, state: int) -> str:
-    """Its own text shows the taxi by a colour, which a pipe or a screen reader would lose."""
+    """Taxi's own rendering marks the taxi by a colour, which a pipe or a screen reader would lose."""
     row, column, passenger, destination = taxi.decode(state)
     lines = [[letter.decode() for letter in line] for line in taxi.desc]
     lines[row + 1][2 * column + 1] = "@"

@@ -114,14 +114,14 @@ class ActionWords(Words):
         return f"Choose from: {self.listed(range(len(self.labels)))}."
 
     def listed(self, actions: Iterable[int]) -> str:
-        """With their numbers, unless those could be taken for names."""
+        """The actions' labels, with their numbers unless those could be taken for names."""
         shown = [
             self.labels[action] if self._numbers_are_names else self._with_number(action) for action in list(actions)
         ]
         return ", ".join(shown if len(shown) <= MAX_CHOICES else [*shown[: MAX_CHOICES - 2], "...", shown[-1]])
 
     def split(self, text: str) -> list[str]:
-        """At spaces, except for those inside a name such as "move +1"."""
+        """Split at spaces, except for those inside a name such as "move +1"."""
         parts, words, at = text.split(), [], 0
         while at < len(parts):
             fits = (n for n in range(LONGEST_NAME, 1, -1) if " ".join(parts[at : at + n]).casefold() in self._phrases)

@@ -56,7 +56,7 @@ def do_runs(
 
 
 def _batches(plan: Plan, missing: list[RunName]) -> list[Batch]:
-    """In the order of their first runs, so that all agents advance together."""
+    """Group the runs into batches, in the order of their first runs, so that all agents advance together."""
     batches: list[Batch] = []
     filling: dict[str, list[int]] = {}
     for folder, seed in missing:

@@ -42,7 +42,10 @@ def tuned_plan(
     pool: Executor,
     progress_bar: bool,
 ) -> Plan:
-    """With `ranges`, even empty ones, an agent that has nothing to tune is an error."""
+    """Tune each agent on each env, and return the plan with the chosen settings.
+
+    With `ranges`, even empty ones, an agent that has nothing to tune is an error.
+    """
     reported = set(untuned.manifest["seeds"])
     seeds = list(itertools.islice((each for each in itertools.count(FIRST_SEED) if each not in reported), FINAL_SEEDS))
     studies = {}

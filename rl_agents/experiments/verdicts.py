@@ -89,6 +89,6 @@ def _sentence(agent: str, other: str, gap: Difference) -> str:
 
 
 def _rounded(end: float, outwards: Callable[[float], int]) -> float:
-    """To two digits."""
+    """An interval's end, rounded outwards to two digits."""
     unit = 10.0 ** math.floor(math.log10(abs(end)) - 1) if 0 < abs(end) < math.inf else 0
     return outwards(end / unit) * unit if unit else end

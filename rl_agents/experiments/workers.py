@@ -55,7 +55,7 @@ class LocalWorkers(Executor):
         return self._threads.submit(self._call, fn, *args, **kwargs)
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
-        """By now each result is stored, or the user has asked to stop. A worker that is still busy is killed."""
+        """Kill the workers that are still busy: by now each result is stored, or the user has asked to stop."""
         self._threads.shutdown(wait=False, cancel_futures=True)
         with self._lock:
             self._is_closed = True

@@ -120,7 +120,7 @@ class PlayedLog:
 
 
 def played(policy: Policy, env: Any, budget: Budget, seed: int) -> PlayedLog:
-    """As in scoring, each episode starts with the agent as it was given."""
+    """Log steps on the env itself. As in scoring, each episode starts with the agent as it was given."""
     env_seeds, rng = np.random.default_rng(seed).spawn(2)
     steps, episodes, time, replaces_actions = list[tuple[Any, ...]](), 0, 0, False
     shows_masks, first = policy.reads_info or has_mask_method(env), int(env.action_space.start)

@@ -82,7 +82,7 @@ class Problem(NamedTuple):
         return self._replace(rewards=read_only(rewards, float))
 
     def with_self_loops(self, outcomes: np.ndarray) -> "Problem":
-        """With the marked outcomes changed to staying in place, for a cost."""
+        """The same problem, where the marked outcomes stay in place for a reward of -1."""
         return self._replace(
             next_states=read_only(np.where(outcomes, self.per_outcome(self.owners()), self.next_states), np.int32),
             rewards=read_only(np.where(outcomes, -1.0, self.rewards), float),

@@ -34,7 +34,7 @@ class Request:
     iterates: list[np.ndarray] = field(default_factory=list)
 
     def tolerance(self, v: np.ndarray) -> float:
-        """By default 1e-8, widened for values so large that float64 has no such digits."""
+        """`tol` or else 1e-8, widened for values so large that float64 has no such digits."""
         return self.tol or max(DEFAULT_TOL, DEFAULT_RELATIVE_TOL * largest(v))
 
     def first_values(self, mdp: MDP) -> np.ndarray:

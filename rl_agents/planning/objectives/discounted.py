@@ -87,7 +87,7 @@ class Discounted(Stationary):
         return Values(mdp, self, v, q_from_v(mdp, v, self.gamma), error_of(v), *request.trace())
 
     def shortfall(self, best: Solution, table: np.ndarray) -> Shortfall:
-        """By the performance difference lemma."""
+        """Split the regret over the states, by the performance difference lemma."""
         return self._split_regret(best, table, self.occupancy(best.mdp, table))
 
     def occupancy(self, mdp: MDP, table: np.ndarray) -> np.ndarray:

@@ -94,7 +94,7 @@ def _merged(problem: Problem, groups: np.ndarray, kept: np.ndarray) -> tuple[Pro
 
 
 def _policy_iteration(problem: Problem, rows: np.ndarray, flat: np.ndarray) -> _NearOptimum:
-    """It never switches to a flat row: one with no reward, whose states differ by at most `flat`."""
+    """Policy iteration that never switches to a flat row: one with no reward, between states within `flat`."""
     owners, everything = problem.owners(), np.ones(problem.n_rows, bool)
     allowance = float(flat.min())
     for _ in range(MAX_ROUNDS):

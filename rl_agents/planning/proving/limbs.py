@@ -27,7 +27,7 @@ class LimbValues(NamedTuple):
 
     @classmethod
     def zeros(cls, problem: Problem, largest: float) -> "LimbValues":
-        """With room for values up to `largest`."""
+        """All values 0, with enough limbs for values up to `largest`."""
         final_rewards, kinds = np.unique(problem.rewards[problem.terminated], return_inverse=True)
         top = np.frexp(max(largest, np.abs(final_rewards).max()))[1]
         units = np.ldexp(1.0, np.arange(LOWEST_BIT, top, LIMB_BITS)[::-1])

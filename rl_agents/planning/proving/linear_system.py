@@ -90,7 +90,7 @@ class PolicySystem:
         return scipy.sparse.csr_array(scipy.sparse.diags_array(moves.sum(axis=1)) - moves[:, :size])
 
     def _krylov_solve(self, matrix: Any, rhs: np.ndarray) -> np.ndarray | None:
-        """For well-connected states, where elimination would fill in. After one failure, elimination is used anyway."""
+        """Solve by iteration, where elimination would fill in. If that fails: None, and it is not tried again."""
         size, scale = np.abs(rhs).max() or 1.0, scipy.sparse.diags_array(1 / matrix.diagonal())
         for method, steps in ((scipy.sparse.linalg.bicgstab, 1_000), (scipy.sparse.linalg.lgmres, 100)):
             with np.errstate(all="ignore"):

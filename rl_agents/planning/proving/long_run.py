@@ -51,7 +51,7 @@ class LongRun:
         return self._centred_sum(-self.bias[self._state_of])
 
     def occupancy(self, start: np.ndarray) -> np.ndarray:
-        """For a recurrent state its share of the steps in the long run, and for another its expected visits."""
+        """The long-run fraction of steps in each recurrent state, and the expected visits to each transient one."""
         visits = self._cut.occupancy(start * ~self.is_recurrent)
         flow = visits[self._state_of] * self.problem.per_outcome(self._cut.weights) * self.problem.probabilities
         size, members = self.problem.n_states, np.flatnonzero(self.is_recurrent)

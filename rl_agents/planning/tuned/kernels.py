@@ -21,7 +21,7 @@ MAX_FEEDBACK = 0.35  # over-relaxing for more than this overshoots
 
 @compiled
 def by_elimination(problem: Problem) -> tuple[np.ndarray, np.ndarray]:
-    """For a few states, where evaluating exactly costs no more than some sweeps. Returns the values and residuals."""
+    """Evaluate exactly, which on a few states costs no more than some sweeps. Returns the values and residuals."""
     fields, buffer = pack_in_order(problem)
     model, policy, n_states = PackedModel(*fields), PackedPolicy(*buffer), len(problem.first_row) - 1
     values, residuals, order = np.zeros(n_states), np.zeros(MAX_ROUNDS), np.arange(n_states).astype(np.uint32)

@@ -8,7 +8,6 @@ from gymnasium import spaces
 
 from rl_envs import MDP
 from rl_envs.model.observations import StateNumbers
-from rl_envs.problems.dam import HydroDam
 
 UNNAMED = ("first coordinate", "second coordinate", "third coordinate")
 
@@ -60,21 +59,9 @@ def _read(mdp: MDP, states: np.ndarray, points: list[Any]) -> Coordinates | None
     columns = [np.array(column) for column in zip(*points, strict=True)]
     if any(column.dtype.hasobject for column in columns):
         return None
-    return _ranked(states, columns, tuple(names or _our_names(mdp) or UNNAMED)[: len(columns)])
+    return _ranked(states, columns, mdp.coordinate_names or names or UNNAMED[: len(columns)])
 
 
 def _ranked(states: np.ndarray, columns: list[np.ndarray], names: tuple[str, ...]) -> Coordinates:
     levels, ranks = zip(*(np.unique(column, return_inverse=True) for column in columns), strict=True)
     return Coordinates(states, levels, ranks, names)
-
-
-def _our_names(mdp: MDP) -> tuple[str, ...] | None:
-    """A solution holds only the model, which does not say from which env it came."""
-    actions, reach = mdp.action_labels, mdp.n_actions // 2
-    if actions == ("stick", "hit") and mdp.observations.space == spaces.Tuple(map(spaces.Discrete, (32, 11, 2))):
-        return "player's total", "dealer's card", "usable ace"
-    if actions == tuple(f"move {move:+d}" for move in range(-reach, reach + 1)):
-        return "cars at the first site", "cars at the second site"
-    if actions and actions[0] == "hold 0%" and actions[-1] == "hold 100%":
-        return "regime", "share held"
-    return ("season", "water level") if mdp.n_actions == 9 and mdp.digest == HydroDam.build().digest else None

@@ -54,9 +54,9 @@ def layout_of(
 
 def _map(mdp: MDP, points: Coordinates, names: Sequence[str] | None, panel: Any) -> Layout | None:
     sizes = points.shape
-    if names is not None and (isinstance(names, str) or len(names) != len(sizes)):
-        raise ValueError(f"names needs a name for each of the {len(sizes)} coordinates, not {names!r}")
     names = points.names if names is None else names
+    if isinstance(names, str) or len(names) != len(sizes):
+        raise ValueError(f"names needs a name for each of the {len(sizes)} coordinates, not {names!r}")
     across, titles = np.zeros(len(points.states), int), [""]
     third = None if len(sizes) == 2 else 2 if sizes[2] <= MAX_PANELS or panel is not None else int(np.argmin(sizes))
     row, column = (at for at in range(len(sizes)) if at != third)

@@ -27,7 +27,7 @@ from rl_envs.utils.signatures import show_keywords
 
 Outcome = tuple[float, int, float, bool]
 ARRAYS = ("offsets", "probabilities", "next_states", "rewards", "terminated", "start", "action_mask")
-DESCRIPTIONS = ("grid", "state_labels", "action_labels", "observations", "first_action")
+DESCRIPTIONS = ("grid", "state_labels", "action_labels", "coordinate_names", "observations", "first_action")
 
 
 class MDP:
@@ -53,6 +53,7 @@ class MDP:
         grid: Where the states lie on a map, for tables and pictures.
         state_labels: A name for each state, such as a tuple, for tables and messages.
         action_labels: A name for each action, such as "left".
+        coordinate_names: If each state's label or observation is two or three coordinates, what pictures call them.
         observations: What an agent sees in each state. By default the state's number.
         first_action: The number that an env gives to action 0, as in `Discrete(n, start=1)`.
         truncated: For each outcome that ends the episode, whether an env reports it as cut off instead.
@@ -71,6 +72,7 @@ class MDP:
         grid: Grid | None = None,
         state_labels: Sequence[Hashable] | None = None,
         action_labels: Sequence[Hashable] | None = None,
+        coordinate_names: Sequence[str] | None = None,
         observations: Observations | None = None,
         first_action: int = 0,
         truncated: Any = None,
@@ -84,6 +86,7 @@ class MDP:
         self.grid = grid
         self.state_labels = None if state_labels is None else tuple(state_labels)
         self.action_labels = None if action_labels is None else tuple(action_labels)
+        self.coordinate_names = None if coordinate_names is None else _checked_names(coordinate_names)
         check_size(self.n_states, len(probabilities))
         self.observations = StateNumbers(self.n_states) if observations is None else observations
         self.first_action = int(first_action)
@@ -359,6 +362,7 @@ class MDP:
         header: dict[str, Any] = {name: each and list(map(_literal_text, each)) for name, each in labels.items()}
         header["grid"] = self.grid and self.grid.to_json()
         header["first_action"] = self.first_action
+        header["coordinate_names"] = self.coordinate_names
         header["observations"], stored = observations_to_data(self.observations)
         stored |= {} if self.truncated is None else {"truncated": self.truncated}
         write_archive(path, "model", header, stored | {name: getattr(self, name) for name in ARRAYS})
@@ -378,7 +382,7 @@ class MDP:
             if header["version"] > 1:
                 arguments["observations"] = observations_from_data(header["observations"], stored)
                 arguments |= {"first_action": header["first_action"], "truncated": stored.get("truncated")}
-            return cls(**arguments, grid=grid)
+            return cls(**arguments, grid=grid, coordinate_names=header.get("coordinate_names"))
         except (KeyError, ModelError) as error:
             raise ModelError(f"{path} is damaged: {error}") from None
 
@@ -448,6 +452,13 @@ class MDP:
 
 
 show_keywords(MDP.replace, MDP, (*ARRAYS, *DESCRIPTIONS, "truncated"), default=...)
+
+
+def _checked_names(names: Any) -> tuple[str, ...]:
+    is_list = isinstance(names, list | tuple) and len(names) in (2, 3)
+    if not is_list or not all(isinstance(name, str) for name in names):
+        raise ModelError(f"coordinate_names must be two or three strings, not {names!r}")
+    return tuple(names)
 
 
 def _frozen(values: Any, dtype: Any) -> np.ndarray:

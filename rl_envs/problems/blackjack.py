@@ -84,13 +84,14 @@ def _model(natural: bool, sab: bool) -> MDP:
         remark = NATURAL * (hand.total == 21 and (natural or sab))
         start[hand.total, shown, int(hand.soft), remark] += CARDS[first] * CARDS[second] * CARDS[shown]
     space = spaces.Tuple((spaces.Discrete(32), spaces.Discrete(11), spaces.Discrete(2)))
-    return MDP.from_function(
+    mdp = MDP.from_function(
         outcomes,
         dict(sorted(start.items())),
         ["stick", "hit"],
         observe=lambda state: state[:3],
         observation_space=space,
     )
+    return mdp.replace(coordinate_names=("player's total", "dealer's card", "usable ace"))
 
 
 @functools.cache

@@ -68,6 +68,7 @@ class CarRental(TabularEnv):
             action_mask=available,
             state_labels=[divmod(state, capacity + 1) for state in range(n_states)],
             action_labels=[f"move {move:+d}" for move in moves],
+            coordinate_names=("cars at the first site", "cars at the second site"),
             observations=StateNumbers(n_states, is_given=True),
         )
 

@@ -58,7 +58,11 @@ class HydroDam(TabularEnv):
             for season, level in labels
         ]
         mdp = MDP.from_table(table, start=capacity // 2)
-        return mdp.replace(state_labels=labels, observations=StateNumbers(mdp.n_states, is_given=True))
+        return mdp.replace(
+            state_labels=labels,
+            coordinate_names=("season", "water level"),
+            observations=StateNumbers(mdp.n_states, is_given=True),
+        )
 
     def pixels(self, state: int) -> np.ndarray:
         labels: Any = self.mdp.state_labels

@@ -65,6 +65,7 @@ class DeepSea(TabularEnv):
             start=0,
             action_mask=np.ones((end + 1, 2), bool),
             state_labels=[divmod(state, size) for state in range(end + 1)],
+            coordinate_names=("row", "column"),
             observations=StateNumbers(end + 1, is_given=True),
         )
 

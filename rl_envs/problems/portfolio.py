@@ -71,6 +71,7 @@ class Portfolio(TabularEnv):
         return mdp.replace(
             state_labels=labels,
             action_labels=[f"hold {100 * share:.3g}%" for share in shares],
+            coordinate_names=("regime", "share held"),
             observations=StateNumbers(mdp.n_states, is_given=True),
         )
 

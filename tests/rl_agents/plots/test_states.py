@@ -135,6 +135,14 @@ def test_labelled_states_are_a_map():
     assert plots.plot_values(solve("HydroDam-v0")).get_xlabel() == "water level"
 
 
+def test_the_model_names_the_axes():
+    mdp = solve(gym.make("HydroDam-v0", capacity=5)).mdp
+    assert plots.plot_values(solve(mdp)).get_ylabel() == "season"
+    assert plots.plot_values(solve(mdp.replace(coordinate_names=None))).get_ylabel() == "first coordinate"
+    with pytest.raises(ValueError, match="each of the 2 coordinates"):
+        plots.plot_values(solve(mdp.replace(coordinate_names=("a", "b", "c"))))
+
+
 @pytest.mark.parametrize(
     ("call", "cause"),
     [

@@ -102,6 +102,19 @@ def test_from_function_labels_masks_and_saving(tmp_path):
     assert get_mdp(gym.make("Tabular-v0", mdp=tmp_path / "model")).digest == mdp.digest
 
 
+def test_coordinate_names_are_checked_kept_and_no_part_of_the_digest(tmp_path):
+    plain = MDP.from_function(countdown, ("left", 5), ["one", "two"])
+    named = plain.replace(coordinate_names=["side", "count"])
+    named.save(tmp_path / "model")
+    copies = named.replace(start=1), named.seen_as(plain.replace(observations=None).observations)
+    for mdp in (*copies, MDP.load(tmp_path / "model"), pickle.loads(pickle.dumps(named))):
+        assert mdp.coordinate_names == ("side", "count")
+    assert (plain.coordinate_names, plain.digest) == (None, named.digest)
+    for names in ("xy", ["x"], [1, 2], 2):
+        with pytest.raises(ModelError, match="coordinate_names"):
+            plain.replace(coordinate_names=names)
+
+
 def test_endless_and_oversized_models_are_refused():
     with pytest.raises(ModelError, match="1,000"):
         MDP.from_function(lambda state, action: [(1.0, state + 1, 0.0, False)], 0, 1, max_states=1_000)

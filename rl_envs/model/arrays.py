@@ -6,6 +6,7 @@ import numpy as np
 import scipy  # which loads its parts on first use
 
 from rl_envs.model.checks import ModelError, check_size
+from rl_envs.model.columns import table_arguments
 from rl_envs.utils.arguments import check_name
 
 LAYOUTS = ("state-first", "action-first")
@@ -35,14 +36,8 @@ def read_arrays(transitions: Any, rewards: Any, action_mask: Any, layout: str | 
         shapes = f"{(n_states,)}, {mask.shape} or {_cube(n_states, n_actions, layout)}"
         raise ModelError(f"rewards must have shape {shapes}, not {rewards.shape}")
     absorbing = absorbing_states(matrix.indptr[::n_actions], matrix.data * mask.ravel()[rows], matrix.indices, paid)
-    return {
-        "offsets": matrix.indptr,
-        "probabilities": matrix.data,
-        "next_states": matrix.indices,
-        "rewards": paid,
-        "terminated": absorbing[matrix.indices],
-        "action_mask": mask,
-    }
+    columns = matrix.data, matrix.indices, paid, absorbing[matrix.indices]
+    return table_arguments(matrix.indptr, columns) | {"action_mask": mask}
 
 
 def read_pairs(transitions: Any, rewards: Any, states: Any, actions: Any) -> dict[str, Any]:

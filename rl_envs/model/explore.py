@@ -9,9 +9,10 @@ import numpy as np
 
 from rl_envs.model.arrays import take_rows
 from rl_envs.model.checks import MAX_STATES, ModelError, check_size, start_distribution
+from rl_envs.model.columns import OutcomeColumns, final_outcome
 from rl_envs.model.numbering import numbered_by_observation
 from rl_envs.model.observations import ListedObservations
-from rl_envs.model.tables import OutcomeColumns, malformed
+from rl_envs.model.tables import malformed
 from rl_envs.utils.arguments import check_count
 
 MAX_BRANCHES = 1_000_000  # actions of one state, or outcomes of one action: stops an endless generator
@@ -69,7 +70,7 @@ def explore(
 
     for state, number in state_number.items():
         if state not in queued:
-            columns.add(1.0, number, 0.0, True)
+            columns.add(*final_outcome(number))
             columns.end_row()
             row_states.append(number)
             row_actions.append(-1)

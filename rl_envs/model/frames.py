@@ -13,6 +13,7 @@ import numpy as np
 
 from rl_envs.model.arrays import absorbing_states
 from rl_envs.model.checks import ModelError, check_size
+from rl_envs.model.columns import final_outcome, table_arguments
 from rl_envs.utils.files import read_text
 
 MAX_CSV_BYTES = 500_000_000
@@ -53,17 +54,14 @@ def read_frame(frame: Any, place: Place, start: Any) -> dict[str, Any]:
     finals = np.flatnonzero(is_final)  # each gets one action, which leads to itself
     rows = np.append(owners * len(labels) + actions, finals * len(labels))
     order, counts = np.argsort(rows, kind="stable"), np.bincount(rows, minlength=len(states) * len(labels))
-    outcomes = {
-        "probabilities": np.append(probabilities, np.ones(len(finals)))[order],
-        "next_states": np.append(next_states, finals)[order],
-        "rewards": np.append(rewards, np.zeros(len(finals)))[order],
-    }
-    offsets, ends = np.append(0, counts.cumsum()), np.append(ends, np.ones(len(finals), bool))[order]
+    probabilities, next_states, rewards, ends = (
+        np.append(column, np.broadcast_to(added, finals.shape))[order]
+        for column, added in zip((probabilities, next_states, rewards, ends), final_outcome(finals), strict=True)
+    )
+    offsets = np.append(0, counts.cumsum())
     if "terminated" not in columns:
-        ends = absorbing_states(offsets[:: len(labels)], **outcomes)[outcomes["next_states"]]
-    return outcomes | {
-        "offsets": offsets,
-        "terminated": ends,
+        ends = absorbing_states(offsets[:: len(labels)], probabilities, next_states, rewards)[next_states]
+    return table_arguments(offsets, (probabilities, next_states, rewards, ends)) | {
         "start": _start(start, states, int(owners[0])),
         "action_mask": counts.reshape(len(states), -1) > 0,
         "state_labels": states,

@@ -12,6 +12,7 @@ import scipy  # which loads its parts on first use
 
 from rl_envs.model import arrays, explore, frames, tables
 from rl_envs.model.checks import MAX_REWARD, ModelError, check_size, normalised, row_of, start_distribution
+from rl_envs.model.columns import COLUMNS, Outcome
 from rl_envs.model.grid import DIRECTIONS, Grid
 from rl_envs.model.observations import (
     ListedObservations,
@@ -25,9 +26,9 @@ from rl_envs.utils.archive import read_archive, write_archive
 from rl_envs.utils.files import PathLike
 from rl_envs.utils.signatures import show_keywords
 
-Outcome = tuple[float, int, float, bool]
-ARRAYS = ("offsets", "probabilities", "next_states", "rewards", "terminated", "start", "action_mask")
+ARRAYS = ("offsets", *COLUMNS, "start", "action_mask")  # what the digest covers
 DESCRIPTIONS = ("grid", "state_labels", "action_labels", "coordinate_names", "observations", "first_action")
+ARGUMENTS = (*ARRAYS, *DESCRIPTIONS, "truncated")
 
 
 class MDP:
@@ -200,8 +201,7 @@ class MDP:
             )
         row = int(state) * self.n_actions + int(action)
         part = slice(self.offsets[row], self.offsets[row + 1])
-        columns = (self.probabilities, self.next_states, self.rewards, self.terminated)
-        return list(zip(*(column[part].tolist() for column in columns), strict=True))
+        return list(zip(*[getattr(self, name)[part].tolist() for name in COLUMNS], strict=True))
 
     @property
     def P(self) -> Mapping[int, Mapping[int, list[Outcome]]]:
@@ -403,7 +403,7 @@ class MDP:
         return f"<p><b>{self!r}</b></p><pre style='font-family: monospace'>{html.escape(rows)}</pre>"
 
     def _arguments(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in (*ARRAYS, *DESCRIPTIONS, "truncated")}
+        return {name: getattr(self, name) for name in ARGUMENTS}
 
     def _matrix(self, weights: np.ndarray) -> "scipy.sparse.csr_array":
         parts = (weights, self.next_states, self.offsets.astype(np.int32))
@@ -451,7 +451,7 @@ class MDP:
             raise ModelError(f"{place}: reward {rewards[at]} is not a finite number below {MAX_REWARD:g}")
 
 
-show_keywords(MDP.replace, MDP, (*ARRAYS, *DESCRIPTIONS, "truncated"), default=...)
+show_keywords(MDP.replace, MDP, ARGUMENTS, default=...)
 
 
 def _checked_names(names: Any) -> tuple[str, ...]:

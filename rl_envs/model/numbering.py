@@ -7,6 +7,7 @@ from gymnasium import spaces
 
 from rl_envs.model.arrays import take_rows
 from rl_envs.model.checks import MAX_STATES
+from rl_envs.model.columns import ALL_COLUMNS, final_outcome
 from rl_envs.model.observations import ListedObservations, StateNumbers
 
 
@@ -40,8 +41,8 @@ def renumbered(model: dict[str, Any], numbers: np.ndarray, acts: np.ndarray, n_s
     is_idle = np.repeat(source < 0, n_actions)
     rows = np.where(is_idle, old_states * n_actions, (source[:, None] * n_actions + np.arange(n_actions)).ravel())
     offsets, taken = take_rows(np.append(model["offsets"], model["offsets"][-1] + 1), rows)
-    staying = {"probabilities": 1.0, "next_states": 0, "rewards": 0.0, "terminated": True, "truncated": False}
-    new = {name: np.append(model[name], value)[taken] for name, value in staying.items() if name in model}
+    staying = zip(ALL_COLUMNS, (*final_outcome(0), False), strict=True)
+    new = {name: np.append(model[name], value)[taken] for name, value in staying if name in model}
     new["next_states"] = numbers[new["next_states"]]
     new["next_states"][offsets[:-1][is_idle]] = np.flatnonzero(is_idle) // n_actions
     if "state_labels" in model:

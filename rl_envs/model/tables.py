@@ -8,25 +8,7 @@ from typing import Any
 import numpy as np
 
 from rl_envs.model.checks import ModelError, check_size
-
-
-class OutcomeColumns:
-    """Collects outcomes, one row after another, as the arrays that `MDP` takes."""
-
-    def __init__(self) -> None:
-        self.offsets = array("q", [0])
-        self._numbers = array("d")
-
-    def add(self, probability: float, next_state: int, reward: float, terminated: bool) -> None:
-        if terminated not in (0, 1):
-            raise ValueError("terminated must be True or False")
-        self._numbers.extend((probability, next_state, reward, terminated))
-
-    def end_row(self) -> None:
-        self.offsets.append(len(self._numbers) // 4)
-
-    def arguments(self) -> dict[str, Any]:
-        return _arguments(np.array(self.offsets), self._numbers)
+from rl_envs.model.columns import WIDTH, OutcomeColumns, split_columns, table_arguments
 
 
 def malformed(place: str, outcome: Any) -> ModelError:
@@ -57,9 +39,9 @@ def _in_bulk(listed: list[Any]) -> dict[str, Any]:
     """The loops are all in C: Gymnasium's tables are read anew by each call that is given such an env."""
     offsets = np.cumsum([0, *map(len, listed)])  # first, so that an iterator is turned down before it is used up
     outcomes = list(chain.from_iterable(listed))
-    if set(map(len, outcomes)) - {4}:
+    if set(map(len, outcomes)) - {WIDTH}:
         raise ValueError("an outcome has four parts")
-    arguments = _arguments(offsets, array("d", list(chain.from_iterable(outcomes))))
+    arguments = table_arguments(offsets, split_columns(array("d", list(chain.from_iterable(outcomes)))))
     if not np.isin(arguments["terminated"], (0, 1)).all():
         raise ValueError("terminated must be True or False")
     return arguments
@@ -77,11 +59,6 @@ def _one_by_one(listed: list[Any], n_actions: int) -> dict[str, Any]:
             raise malformed(f"state {row // n_actions}, action {row % n_actions}", outcome) from None
         columns.end_row()
     return columns.arguments()
-
-
-def _arguments(offsets: np.ndarray, numbers: Any) -> dict[str, Any]:
-    names = ("probabilities", "next_states", "rewards", "terminated")
-    return {"offsets": offsets, **dict(zip(names, np.frombuffer(numbers).reshape(-1, 4).T, strict=True))}
 
 
 def _numbered(entries: Any, place: str) -> Mapping[int, Any]:

@@ -9,7 +9,7 @@ import numpy as np
 from rl_envs.env.tabular import TabularEnv
 from rl_envs.model import MDP
 from rl_envs.model.checks import check_size
-from rl_envs.model.mdp import Outcome
+from rl_envs.model.columns import Outcome
 from rl_envs.model.observations import StateNumbers
 from rl_envs.problems.options import check_numbers
 from rl_envs.rendering.applications import portfolio_pixels

@@ -10,9 +10,10 @@ import gymnasium as gym
 import numpy as np
 
 from rl_agents.adapters.policy import Policy, Setting, WrongAnswer, detached
-from rl_agents.adapters.written import Lookup, Rows, by_action
+from rl_agents.adapters.table_shapes import indexed_rows
+from rl_agents.adapters.written import Lookup, by_action
 from rl_envs import MDP
-from rl_envs.utils.spaces import is_tuple_of_discrete, shown, unbatch
+from rl_envs.utils.spaces import shown, unbatch
 
 
 @dataclass(frozen=True)
@@ -20,9 +21,10 @@ class Greedy:
     """In each state, the first of the available actions with the highest Q. Pass it wherever an agent is taken.
 
     Args:
-        q: An (S, A) array; a dict of rows by observation, or of numbers by (observation, action); a function from an
-            observation to a row; or a torch module from a batch of observations to rows. `Discrete` observations go
-            into a module as whole numbers, one-hot or as a column, whichever it takes first.
+        q: An (S, A) array, or one shaped like the grid or the observation with A last; a dict of rows by observation,
+            or of numbers by (observation, action); a function from an observation to a row; or a torch module from a
+            batch of observations to rows. `Discrete` observations go into a module as whole numbers, one-hot or as a
+            column, whichever it takes first.
     """
 
     q: Any
@@ -33,26 +35,17 @@ class GreedyTable(Policy):
 
     def __init__(self, agent: Greedy, setting: Setting) -> None:
         super().__init__(agent, setting)
-        self._q = np.asarray(detached(agent.q), float)
-        space = setting.observation_space
-        digits = space.nvec if isinstance(space, gym.spaces.MultiDiscrete) else _sizes(space)
-        self._is_grid = digits is not None and self._q.shape == (*digits, self.n_actions)
-        if not self._is_grid:
-            self._rows = Rows(len(self._q) if self._q.ndim else 0, setting)
-            if self._q.shape != (shape := (len(self._rows.observations), self.n_actions)):
-                raise ValueError(f"Greedy needs Q-values of shape {shape}, not {self._q.shape}")
+        self._q, self._index = indexed_rows(agent.q, (self.n_actions,), setting, "the Q-values of Greedy")
 
     def q_table_for(self, mdp: MDP) -> np.ndarray | None:
-        return self._q if not self._is_grid and self._rows.are_states_of(mdp) else None
+        return self._q if self._index.are_states_of(mdp) else None
 
     def table_for(self, mdp: MDP) -> np.ndarray | None:
         q = self.q_table_for(mdp)
         return None if q is None else greedy_rows(q, mdp.action_mask)
 
     def q_values(self, observations: Any) -> np.ndarray:
-        if self._is_grid:  # as in q[total, card, ace]
-            return self._q[observations if isinstance(observations, tuple) else tuple(observations.T)]
-        return self._rows.of(self._q, observations, np.nan)
+        return self._index.look_up(self._q, observations, np.nan)
 
     def probabilities(self, observations: Any, masks: np.ndarray | None) -> np.ndarray:
         return greedy_rows(self.q_values(observations), masks)
@@ -80,10 +73,10 @@ class GreedyFunction(Policy):
             [self._row(each.item() if isinstance(each, np.generic) else each) for each in unbatch(observations)]
         )
 
-    def q_table_for(self, mdp: MDP) -> np.ndarray:
-        """A batch would change the observations' types, and with that their keys."""
-        table = np.full(mdp.action_mask.shape, np.nan)
-        for state in np.flatnonzero(mdp.reachable).tolist():
+    def q_table_for(self, mdp: MDP, states: np.ndarray | None = None) -> np.ndarray:
+        """By default for the reachable states. One by one, since a batch would change the types that dicts go by."""
+        table = np.full((mdp.n_states, self.n_actions), np.nan)
+        for state in (np.flatnonzero(mdp.reachable) if states is None else states).tolist():
             table[state] = self._row(mdp.observations[state])
         return table
 
@@ -124,10 +117,6 @@ def inference(module: Any) -> Iterator[None]:
     finally:
         for each, mode in modes:
             each.training = mode
-
-
-def _sizes(space: Any) -> list[int] | None:
-    return [int(each.n) for each in space] if is_tuple_of_discrete(space) else None
 
 
 def _dict_reader(q: Mapping[Any, Any], entries: Lookup, setting: Setting) -> Callable[[Any], Any]:

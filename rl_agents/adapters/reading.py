@@ -2,21 +2,27 @@
 
 import contextlib
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
 from rl_agents.adapters.asking import Asker
+from rl_agents.adapters.critics import read_critic
+from rl_agents.adapters.greedy import Greedy, GreedyFunction, is_module
 from rl_agents.adapters.isolation import borrowed_agent
-from rl_agents.adapters.policy import NoAction, NotATable, Policy
+from rl_agents.adapters.policy import NoAction, NotATable, Policy, Setting, WrongAnswer, detached
+from rl_agents.adapters.recognising import is_dict
+from rl_agents.adapters.table_shapes import indexed_rows
 from rl_agents.adapters.timed import TimedFunction
 from rl_agents.adapters.verifying import disagreement
+from rl_agents.adapters.written import DictPolicy, TablePolicy
 from rl_agents.planning.policies import check_available, check_complete, check_timed, first_silent, probability_table
 from rl_envs import MDP
 from rl_envs.extraction.env_model import EnvModel
 from rl_envs.extraction.errors import Refusal
+from rl_envs.model.coordinates import acting_states
 from rl_envs.model.observations import ListedObservations
 
 BATCH_VALUES = 5_000_000  # network inputs per batch; a one-hot input has one for every state
@@ -56,6 +62,86 @@ def read_q(policy: Policy, mdp: MDP) -> np.ndarray | None:
         if (q := policy.q_table_for(mdp)) is None:
             q = _in_batches(policy, mdp, lambda seen, _: policy.q_values(seen))
     return None if q is None else np.where(mdp.action_mask, q, -np.inf)
+
+
+def read_with_gaps(policy: Policy, mdp: MDP) -> np.ndarray | None:
+    """The (S, A) probabilities of a dict or a shaped array, even an incomplete one. None for any other agent."""
+    if isinstance(policy, TablePolicy) and policy.is_shaped:
+        return _in_batches(policy, mdp, policy.probabilities) if (table := policy.table_for(mdp)) is None else table
+    if not isinstance(policy, DictPolicy):
+        return None
+    policy, table = DictPolicy(dict(policy.agent), policy.setting), np.zeros(mdp.action_mask.shape)  # no default
+    for state in acting_states(mdp).tolist():
+        with contextlib.suppress(NoAction):
+            choice = policy.choice(policy.memoryless_answer(seen := mdp.observations[state], None, True), seen)
+            table[state] = np.arange(mdp.n_actions) == choice if isinstance(choice, int) else choice
+    policy.check_was_consulted()
+    return table
+
+
+def read_v(policy: Policy, mdp: MDP) -> np.ndarray | None:
+    """The agent's own (S,) estimate of V: a critic's, or that of a policy that it evaluates. None if it has none."""
+    if isinstance(v := getattr(policy.agent, "v", None), np.ndarray):
+        return read_agent_table(policy, v, mdp)
+    with borrowed_agent(policy, 0):
+        return _by_state(mdp, policy.state_values)
+
+
+def read_visits(policy: Policy, mdp: MDP) -> np.ndarray | None:
+    """The agent's (S, A) counts, or (S,) if it does not count by action. None if it does not count."""
+    counts = getattr(policy.agent, "state_visits", getattr(policy.agent, "visits", None))
+    return None if counts is None else read_agent_table(policy, counts, mdp)
+
+
+def read_agent_table(policy: Policy, table: Any, mdp: MDP) -> Any:
+    """One of an agent's tables, by state. Ours keep their rows in the order in which they met the observations."""
+    if callable(getattr(policy.agent, "rows", None)):
+        return _by_state(mdp, lambda observations: table[policy.agent.rows(observations)])
+    with contextlib.suppress(ValueError):  # its rows are numbered in a way of its own
+        return read_v_or_q(table, mdp, "the table", takes_pairs=True)
+
+
+def read_written(source: Any, mdp: MDP, entry: tuple[int, ...], what: str) -> np.ndarray:
+    """(S, *entry) from an array, a dict, a function or a module, with NaN for gaps. V is read as one action's Q."""
+    actions = gym.spaces.Discrete(math.prod(entry), start=mdp.first_action)
+    setting = Setting(mdp.observations.space, actions, mdp=mdp)
+    if not (is_dict(source) or callable(source)):
+        rows, index = indexed_rows(source, entry, setting, what)
+        table = rows if index.are_states_of(mdp) else _by_state(mdp, lambda seen: index.look_up(rows, seen, np.nan))
+        return table.reshape(-1, *entry)
+    if not entry and is_module(getattr(source, "__self__", None)):
+        return read_critic(source, mdp)
+    if is_dict(source):  # a copy has no default, so what it lacks is a gap
+        source = {key: each if entry else [detached(each)] for key, each in source.items()}
+        if not entry and any(isinstance(each, Mapping) or np.size(each) != 1 for (each,) in source.values()):
+            raise WrongAnswer(f"{what} must be one number for each observation")
+    with borrowed_agent(policy := GreedyFunction(Greedy(source), setting), 0):
+        table = policy.q_table_for(mdp, acting_states(mdp))
+    policy.check_was_consulted()
+    return table.reshape(-1, *entry)
+
+
+def read_v_or_q(source: Any, mdp: MDP, what: str, takes_pairs: bool = False) -> np.ndarray:
+    """(S,) or (S, A), whichever is written. Keys that are pairs could also be cells, so `takes_pairs` has to say."""
+    try:
+        return read_written(source, mdp, (), what)
+    except WrongAnswer:  # a state has several numbers
+        return read_written(source, mdp, (mdp.n_actions,), what)
+    except ValueError as error:  # the shape or the keys do not fit
+        if is_dict(source) and not takes_pairs:
+            raise ValueError(f"{error}. If they are (observation, action), pass Greedy(q)") from None
+        with contextlib.suppress(ValueError):
+            return read_written(source, mdp, (mdp.n_actions,), what)
+        raise
+
+
+def _by_state(mdp: MDP, read: Callable[[Any], Any]) -> Any:
+    """What `read` gives for the observations of the states that are acted in, with NaN for the others; or None."""
+    if (entries := read(mdp.observations(states := acting_states(mdp)))) is None:
+        return None
+    table = np.full((mdp.n_states, *entries.shape[1:]), np.nan)
+    table[states] = entries
+    return table
 
 
 def _asked(policy: Policy, env: Any, model: EnvModel) -> np.ndarray:

@@ -38,10 +38,8 @@ def as_policy(agent: Any, setting: Setting) -> Policy:
             return TimedTable(agent.timed_policy, setting, is_checked=True)
         is_ours = is_ours and not agent.predicts_by_acting(setting.deterministic)
         return (OwnAgent if is_ours and has_stock_methods(agent, *OWN_METHODS) else Predictor)(agent, setting)
-    if isinstance(agent, Mapping):
-        return DictPolicy(agent, setting)
-    if hasattr(agent, "to_dict") and np.ndim(agent) == 1:  # a pandas Series, whose index need not be in order
-        return DictPolicy(agent.to_dict(), setting)
+    if is_dict(agent):
+        return DictPolicy(agent if isinstance(agent, Mapping) else agent.to_dict(), setting)
     if callable(agent):
         return (TimedFunction if asks_the_time(agent) else FunctionPolicy)(agent, setting)
     return (TimedTable if is_timed_table(agent, setting) else TablePolicy)(agent, setting)
@@ -61,6 +59,11 @@ def check_is_agent(agent: Any) -> None:
     is_table = isinstance(agent, Solution | Greedy) or (hasattr(agent, "__len__") and not isinstance(agent, str))
     if not (is_table or callable(agent)):
         raise ValueError(f"an agent has a predict method, or is an array, a dict or a function, not {agent!r}")
+
+
+def is_dict(value: Any) -> bool:
+    """A pandas Series counts as one, since its index need not be in order."""
+    return isinstance(value, Mapping) or (hasattr(value, "to_dict") and np.ndim(value) == 1)
 
 
 def with_q_values(holder: Any) -> Any:

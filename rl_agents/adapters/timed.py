@@ -6,7 +6,8 @@ import gymnasium as gym
 import numpy as np
 
 from rl_agents.adapters.policy import Policy, Setting, detached
-from rl_agents.adapters.written import FunctionPolicy, Rows, Tabulated
+from rl_agents.adapters.table_shapes import RowIndex
+from rl_agents.adapters.written import FunctionPolicy, Tabulated, check_actions_start_at_0, plain_lengths, shaped_policy
 from rl_agents.planning import Solution
 from rl_agents.planning.policies import check_is_unambiguous, is_timed, timed_tables
 from rl_envs import MDP
@@ -31,16 +32,17 @@ class TimedTable(TimedPolicy, Tabulated):
         super().__init__(agent, setting)
         self._solution = solution = agent if isinstance(agent, Solution) else None
         given = np.asarray(detached(agent)) if solution is None else solution.policy
-        self._rows = Rows(given.shape[1], setting, solution.mdp if solution else None)
-        self._rows.check_actions(is_numbered=not is_checked and solution is None and given.ndim == 2)
-        self._tables = timed_tables(given, len(self._rows.observations), self.n_actions)
+        self._index = RowIndex(given.shape[1], setting, solution.mdp if solution else None)
+        if not is_checked and solution is None and given.ndim == 2:
+            check_actions_start_at_0(setting)
+        self._tables = timed_tables(given, len(self._index.observations), self.n_actions)
 
     def table_for(self, mdp: MDP) -> np.ndarray:
-        if self._rows.are_states_of(mdp):
+        if self._index.are_states_of(mdp):
             return self._tables
         tables, states = np.zeros((len(self._tables), *mdp.action_mask.shape)), np.flatnonzero(mdp.reachable)
         by_row = self._tables.transpose(1, 0, 2).reshape(self._tables.shape[1], -1)
-        found = self._rows.of(by_row, mdp.observations(states), 0.0)
+        found = self._index.look_up(by_row, mdp.observations(states), 0.0)
         tables[:, states] = found.reshape(len(states), len(tables), -1).transpose(1, 0, 2)
         return tables
 
@@ -49,7 +51,7 @@ class TimedTable(TimedPolicy, Tabulated):
             raise ValueError(
                 f"the policy is for {time:,} steps, but an episode lasted longer; give the env that time limit"
             )
-        return self._rows.of(self._tables[time], batch_of(self.setting.observation_space, [observation]), 0.0)[0]
+        return self._index.look_up(self._tables[time], batch_of(self.setting.observation_space, [observation]), 0.0)[0]
 
 
 class TimedFunction(TimedPolicy):
@@ -68,10 +70,10 @@ def is_timed_table(agent: Any, setting: Setting) -> bool:
     if not isinstance(setting.action_space, gym.spaces.Discrete):
         return False
     given, n_actions = detached(agent), int(setting.action_space.n)
-    counts = {
-        int(space.n) if isinstance(space := setting.observation_space, gym.spaces.Discrete) else 0,
-        setting.mdp.n_states if setting.mdp else 0,
-    }
+    counts = plain_lengths(setting)
     check_is_unambiguous(given, n_actions, setting.horizon)
     is_plain = len(given) in counts and all(np.shape(each) in ((), (n_actions,)) for each in given[:1])
-    return not is_plain and any(is_timed(given, count, n_actions) for count in counts)
+    if is_plain or not any(is_timed(given, count, n_actions) for count in counts):
+        return False
+    # On a grid with one row, a policy in the grid's shape looks like one for a single step.
+    return setting.horizon is not None or shaped_policy(given, setting) is None

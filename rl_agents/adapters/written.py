@@ -1,88 +1,32 @@
 """Policies that are written out: arrays, solutions, dicts and functions."""
 
 import contextlib
+import math
 from collections.abc import Hashable, Mapping
-from functools import cached_property
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
 from rl_agents.adapters.policy import NoAction, Policy, Setting, detached
+from rl_agents.adapters.table_shapes import RowIndex, indexed_rows
 from rl_agents.planning import Solution
 from rl_agents.planning.policies import probability_table
 from rl_envs import MDP
-from rl_envs.model.observations import Observations, StateNumbers
-from rl_envs.utils.spaces import shown, unbatch
-
-
-class Rows:
-    """Says which row of a table is meant in each state, or for each observation.
-
-    A table has a row for each `Discrete` observation or, if not that many, for each state of the model.
-    """
-
-    def __init__(self, count: int, setting: Setting, owner: MDP | None = None) -> None:
-        space, mdp = setting.observation_space, setting.mdp
-        self.observations: Observations
-        self._actions = setting.action_space
-        if not isinstance(self._actions, gym.spaces.Discrete):
-            raise ValueError(f"a table needs Discrete actions, and this env has {self._actions}")
-        if owner is not None and owner.observations.space == space:
-            self.mdp, self.observations = owner, owner.observations
-        elif isinstance(space, gym.spaces.Discrete) and (count == space.n or mdp is None or count != mdp.n_states):
-            self.mdp, self.observations = None, StateNumbers(int(space.n), int(space.start))  # type: ignore[assignment]
-        elif mdp is not None:
-            self.mdp, self.observations = mdp, mdp.observations
-        else:
-            raise ValueError(f"a table needs Discrete observations or a finite model, and this env has {space}")
-
-    def check_actions(self, is_numbered: bool) -> None:
-        if is_numbered and (first := self._actions.start):
-            raise ValueError(
-                f"this env's actions start at {first}, so an array of them could be counted from there or from 0. "
-                "Pass a dict or a function, rows of probabilities, or the result of solve itself"
-            )
-
-    def are_states_of(self, mdp: MDP) -> bool:
-        if isinstance(self.observations, StateNumbers):
-            return isinstance(mdp.observations, StateNumbers) and len(self.observations) == mdp.n_states
-        return self.mdp.digest == mdp.digest
-
-    def of(self, table: np.ndarray, observations: Any, missing: float) -> np.ndarray:
-        """The rows for a batch of observations."""
-        found = np.full((len(each := unbatch(observations)), table.shape[1]), missing)
-        for row, observation in zip(found, each, strict=True):
-            if (look := self.observations.id_of(observation)) is not None:
-                rows = table[self._states.get(look, look) if self.mdp else look].reshape(-1, table.shape[1])
-                if (rows != rows[0]).any():
-                    raise ValueError(
-                        f"this table differs between states that show the {shown(observation)}, so it can only be "
-                        "scored on its own model, exactly"
-                    )
-                row[:] = rows[0]
-        return found
-
-    @cached_property
-    def _states(self) -> dict[int, list[int]]:
-        states: dict[int, list[int]] = {}
-        for state in np.argsort(~self.mdp.reachable, kind="stable").tolist():
-            alike = states.setdefault(int(self.observations.observation_ids[state]), [])
-            alike += [state] * bool(self.mdp.reachable[state] or not alike)
-        return states
+from rl_envs.model.observations import StateNumbers
 
 
 class Tabulated(Policy):
     """A policy with rows. One that came from `solve` also knows its Q and its ties, on its own model."""
 
     _solution: Solution | None
-    _rows: Rows
+    _index: RowIndex
 
     def q_table_for(self, mdp: MDP) -> np.ndarray | None:
-        return self._solution.q if self._solution is not None and self._rows.are_states_of(mdp) else None
+        return self._solution.q if self._solution is not None and self._index.are_states_of(mdp) else None
 
     def ties_for(self, mdp: MDP) -> np.ndarray | None:
-        return self._solution.shown_actions if self._solution is not None and self._rows.are_states_of(mdp) else None
+        return self._solution.shown_actions if self._solution is not None and self._index.are_states_of(mdp) else None
 
 
 class TablePolicy(Tabulated):
@@ -92,15 +36,18 @@ class TablePolicy(Tabulated):
         super().__init__(agent, setting)
         self._solution = solution = agent if isinstance(agent, Solution) else None
         given = detached(agent) if solution is None else solution.policy
-        self._rows = Rows(len(given), setting, solution.mdp if solution else None)
-        self._table = probability_table(given, len(self._rows.observations), self.n_actions)
-        self._rows.check_actions(is_numbered=solution is None and np.ndim(given) == 1)
+        shaped = None if solution or len(given) in plain_lengths(setting) else shaped_policy(given, setting)
+        self.is_shaped = shaped is not None
+        given, self._index = shaped or (given, RowIndex(len(given), setting, solution.mdp if solution else None))
+        self._table = probability_table(given, math.prod(self._index.shape), self.n_actions)
+        if solution is None and np.ndim(given) == 1:
+            check_actions_start_at_0(setting)
 
     def table_for(self, mdp: MDP) -> np.ndarray | None:
-        return self._table if self._rows.are_states_of(mdp) else None
+        return self._table if self._index.are_states_of(mdp) else None
 
     def probabilities(self, observations: Any, masks: np.ndarray | None) -> np.ndarray:
-        return self._rows.of(self._table, observations, 0.0)
+        return self._index.look_up(self._table, observations, 0.0)
 
 
 class Lookup:
@@ -160,6 +107,29 @@ class FunctionPolicy(Policy):
                 if error.args and _as_key(error.args[0]) == _as_key(observation):
                     raise NoAction(self.place(observation)) from error
             raise
+
+
+def plain_lengths(setting: Setting) -> set[int]:
+    """The numbers of `Discrete` observations and of states, or 0 for what the env lacks."""
+    space, mdp = setting.observation_space, setting.mdp
+    return {int(space.n) if isinstance(space, gym.spaces.Discrete) else 0, mdp.n_states if mdp else 0}
+
+
+def shaped_policy(given: Any, setting: Setting) -> tuple[np.ndarray, RowIndex] | None:
+    """The actions or probabilities by row, if they are written in the shape of the grid or the observation."""
+    for entry in [(), (int(setting.action_space.n),)] if isinstance(setting.action_space, gym.spaces.Discrete) else []:
+        with contextlib.suppress(ValueError):
+            rows, index = indexed_rows(given, entry, setting, "a policy")
+            return rows.reshape(-1, *entry), index
+    return None
+
+
+def check_actions_start_at_0(setting: Setting) -> None:
+    if first := setting.action_space.start:
+        raise ValueError(
+            f"this env's actions start at {first}, so an array of them could be counted from there or from 0. "
+            "Pass a dict or a function, rows of probabilities, or the result of solve itself"
+        )
 
 
 def by_action(entries: Mapping[Any, Any], setting: Setting, missing: float) -> np.ndarray:

@@ -14,7 +14,7 @@ from rl_agents.plots.colours import NO_VALUE, add_colour_bar, faces_of, inks_on
 from rl_agents.plots.grid import EDGE, EDGE_ROOM, MAX_SIDE_WITH_ARROWS, MAX_SIDE_WITH_NUMBERS, draw_frame, empty_faces
 from rl_agents.plots.layout import Layout
 from rl_agents.plots.lettering import CellText, number_text
-from rl_agents.plots.reading import best_actions
+from rl_agents.plots.sources import best_actions
 from rl_agents.plots.style import PALETTE, VALUES, plain
 from rl_envs.model.grid import STEPS, UP
 from rl_envs.rendering.text import printable

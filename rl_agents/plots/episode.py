@@ -19,7 +19,7 @@ from rl_agents.plots.colours import colour_scale
 from rl_agents.plots.grid import figure_size
 from rl_agents.plots.layout import layout_of
 from rl_agents.plots.movie import DPI, MAX_FRAMES, Movie, Stage, check_fps
-from rl_agents.plots.reading import env_of
+from rl_agents.plots.sources import env_for
 from rl_agents.plots.style import INK, PALETTE
 from rl_envs import MDP, NoExactModel
 from rl_envs.env.layers import MaskReader, time_limit
@@ -59,7 +59,7 @@ def replay(
         fps: Frames per second; by default the env's `render_fps`, or else 4.
     """
     check_is_agent(agent)
-    seed, scored_env = check_count("seed", seed, 0), ScoredEnv(env_of(agent) if env is None else env)
+    seed, scored_env = check_count("seed", seed, 0), ScoredEnv(env_for(agent, env))
     horizon = objective_for(agent).horizon
     steps = min(horizon or time_limit(scored_env.env) or STEPS, MAX_FRAMES)
     steps = steps if max_steps is None else check_count("max_steps", max_steps, 1, MAX_FRAMES)

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from rl_agents.plots.coordinates import Coordinates, coordinates_of
 from rl_envs import MDP
+from rl_envs.model.coordinates import Coordinates, coordinates_of
 
 FINAL_LETTERS = (b"#", b"H", b"G")
 MAX_PANELS = 6

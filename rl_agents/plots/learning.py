@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rl_agents.adapters import objective_for
+from rl_agents.adapters import objective_for, read_q
+from rl_agents.adapters.reading import read_agent_table, read_visits
 from rl_agents.planning import optimum
 from rl_agents.planning.operators import average
 from rl_agents.plots.movie import Movie, Stage, check_fps, check_frames
 from rl_agents.plots.painting import Painters
-from rl_agents.plots.reading import Reader
+from rl_agents.plots.sources import StateTables
 from rl_envs.utils.arguments import check_count
 
 MAX_VALUES = 50_000_000
@@ -57,20 +58,21 @@ def animate_learning(
     if isinstance(agent, type) or not (hasattr(agent, "learn") and hasattr(agent, "num_timesteps")):
         raise ValueError(f"animate_learning takes an agent that can learn, such as QLearning(env), not {agent!r}")
     total, frames, fps = check_count("total_timesteps", total_timesteps), check_frames(frames), check_fps(fps)
-    reader = Reader(env, agent)
-    painters, mdp = Painters(reader.mdp, numbers, names, panel), reader.mdp
+    tables = StateTables(env, agent)
+    painters, mdp = Painters(tables.mdp, numbers, names, panel), tables.mdp
     if frames * mdp.action_mask.size > MAX_VALUES:
         raise ValueError(f"{frames} frames of this env would hold over {MAX_VALUES:,} numbers; ask for fewer")
     # On a map there is room for one number in a cell, so it shows V.
-    shows_q = not getattr(agent, "evaluates_policy", False) and reader.own_q(agent) is not None and not painters.is_map
-    exact, title, arrows = _exact(agent, reader, shows_q)
+    has_q = not getattr(agent, "evaluates_policy", False) and read_q(tables.adapted(agent), mdp) is not None
+    shows_q = has_q and not painters.is_map
+    exact, title, arrows = _exact(agent, tables, shows_q)
     painters.scale([exact], vmin, vmax)  # refuse bad ends before the training, not after
 
     def snapshot(steps: int) -> Snapshot:
-        visits = reader.own_visits(agent)
+        visits = read_visits(tables.adapted(agent), mdp)
         if shows_q:
-            return Snapshot(steps, reader.q(agent), None, visits)
-        v, _, weights = reader.values(agent)
+            return Snapshot(steps, tables.q(agent), None, visits)
+        v, _, weights = tables.values(agent)
         return Snapshot(steps, v, weights, visits if visits is None or visits.ndim == 1 else visits.sum(axis=1))
 
     first = 0 if reset_num_timesteps else agent.num_timesteps
@@ -110,13 +112,13 @@ def animate_learning(
     return Movie(stage, show, captions, fps)
 
 
-def _exact(agent: Any, reader: Reader, shows_q: bool) -> tuple[np.ndarray, str, np.ndarray | None]:
+def _exact(agent: Any, tables: StateTables, shows_q: bool) -> tuple[np.ndarray, str, np.ndarray | None]:
     """(what the agent should learn, its name, its arrows)"""
     objective = objective_for(agent)
     if getattr(agent, "evaluates_policy", False):
-        policy = np.nan_to_num(reader.by_rows(agent, agent.policy))
-        return average(policy, agent.true_q(reader.mdp)), f"its policy's V at {objective}", policy
-    best = optimum(reader.mdp, objective)
+        policy = np.nan_to_num(read_agent_table(tables.adapted(agent), agent.policy, tables.mdp))
+        return average(policy, agent.true_q(tables.mdp)), f"its policy's V at {objective}", policy
+    best = optimum(tables.mdp, objective)
     if shows_q:
         return best.q, f"Q* at {objective}", None
     return best.shown, f"{best.symbol} at {objective}", best.shown_actions

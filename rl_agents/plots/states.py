@@ -13,7 +13,7 @@ from rl_agents.evaluation import Diagnosis, diagnose
 from rl_agents.planning import Objective
 from rl_agents.plots.grid import figure_size
 from rl_agents.plots.painting import Painters
-from rl_agents.plots.reading import Reader, result_of
+from rl_agents.plots.sources import StateTables, env_for, result_of
 from rl_agents.plots.style import LOSSES, axes_or_new, new_axes, plain
 from rl_envs.model.grid import DIRECTIONS
 from rl_envs.utils.arguments import check_name
@@ -52,10 +52,10 @@ def plot_values(
         panel: Draw only the states whose third coordinate has this value.
     """
     env, ax = _env_and_axes(env, ax)
-    reader = Reader(env, result)
-    v, label, weights = reader.values(result)
-    weights = None if not arrows else weights if policy is None else reader.policy(policy)
-    painters = Painters(reader.mdp, numbers, names, panel)
+    tables = StateTables(env, result)
+    v, label, weights = tables.values(result)
+    weights = None if not arrows else weights if policy is None else tables.policy(policy)
+    painters = Painters(tables.mdp, numbers, names, panel)
     colours, ax = painters.scale([v], vmin, vmax, norm), axes_or_new(ax, painters.size())
     painters.values(ax, colours, label, weights is not None).show(v, weights)
     return ax
@@ -84,8 +84,8 @@ def plot_policy(
         numbers: Whether the cells of a map name their action. By default they do if the names are short.
     """
     env, ax = _env_and_axes(env, ax)
-    reader = Reader(env, agent)
-    weights, painters = reader.policy(agent, deterministic), Painters(reader.mdp, numbers, names, panel)
+    tables = StateTables(env, agent)
+    weights, painters = tables.policy(agent, deterministic), Painters(tables.mdp, numbers, names, panel)
     painters.policy(ax := axes_or_new(ax, painters.size())).show(weights)
     return ax
 
@@ -118,11 +118,7 @@ def plot_regret_map(
     """
     env, ax = _env_and_axes(env, ax)
     if not isinstance(diagnosis, Diagnosis):
-        reader = Reader(env, diagnosis)
-        # A dict is read as `evaluate` reads it: its default counts, since a regret needs an action everywhere.
-        is_dict = isinstance(getattr(diagnosis, "q", diagnosis), Mapping)
-        table = None if is_dict else reader.written_policy(diagnosis)
-        diagnosis = diagnose(diagnosis if table is None else table, reader.env, gamma)
+        diagnosis = diagnose(diagnosis, env_for(diagnosis, env), gamma)
     elif gamma is not None:
         raise ValueError(f"this diagnosis is already made, at {diagnosis.optimum.objective}; leave out gamma")
     painters, parts = Painters(diagnosis.optimum.mdp, numbers, names, panel), diagnosis.state_regret
@@ -161,8 +157,8 @@ def plot_q(
         axes: Where to draw: one axes for all actions, or one for each action.
     """
     env, axes = _env_and_axes(env, axes)
-    reader = Reader(env, q)
-    table, painters = reader.q(q), Painters(reader.mdp, numbers, names, panel)
+    tables = StateTables(env, q)
+    table, painters = tables.q(q), Painters(tables.mdp, numbers, names, panel)
     return _per_action(axes, painters, table, painters.scale([table], vmin, vmax, norm), "Q")
 
 
@@ -191,8 +187,8 @@ def plot_visits(
         axes: Where to draw: one axes for all actions, or one for each action.
     """
     env, axes = _env_and_axes(env, axes)
-    reader = Reader(env, visits)
-    table, painters = reader.visits(visits), Painters(reader.mdp, numbers, names, panel)
+    tables = StateTables(env, visits)
+    table, painters = tables.visits(visits), Painters(tables.mdp, numbers, names, panel)
     colours = painters.scale([table], vmin, vmax, norm, log=True)
     if table.ndim == 2:
         return _per_action(axes, painters, table, colours, "visits")
@@ -232,13 +228,13 @@ def plot_side_by_side(
         raise ValueError(f'pass a dict of 1 to {MAX_AXES} things by title, as in {{"mine": v, "exact": solve(env)}}')
     env, axes = _env_and_axes(env, axes)
     given = list(sources.values())
-    reader = Reader(env, next((each for each in given if result_of(each) or hasattr(each, "env")), given[0]))
-    painters, read = Painters(reader.mdp, numbers, names, panel), [getattr(reader, show)(each) for each in given]
-    tables = [each.v for each in read] if show == "values" else read
-    colours = painters.scale(tables, vmin, vmax, norm, log=show == "visits")
+    tables = StateTables(env, next((each for each in given if result_of(each) or hasattr(each, "env")), given[0]))
+    painters, read = Painters(tables.mdp, numbers, names, panel), [getattr(tables, show)(each) for each in given]
+    shown = [each.v for each in read] if show == "values" else read
+    colours = painters.scale(shown, vmin, vmax, norm, log=show == "visits")
     axes = _row_of_axes(axes, len(given), "sources", painters.size(per_action=show in ("q", "visits")), 4)
     label = {"values": "V", "q": "Q"}.get(show, show)
-    for ax, title, table, each in zip(axes, sources, tables, read, strict=True):
+    for ax, title, table, each in zip(axes, sources, shown, read, strict=True):
         is_last = ax is axes[-1]
         if show == "policy":
             painters.policy(ax, is_last).show(table)

@@ -15,7 +15,7 @@ from rl_agents.planning.policies import policy_table
 from rl_agents.planning.request import distance, largest
 from rl_agents.plots.movie import MAX_FRAMES, Movie, Stage, check_fps, check_frames
 from rl_agents.plots.painting import Painters
-from rl_agents.plots.reading import best_actions
+from rl_agents.plots.sources import best_actions
 from rl_envs import get_mdp
 from rl_envs.utils.arguments import check_count, check_name
 

@@ -34,6 +34,9 @@ FORMS = {
     "None": [ACTING.get(state) for state in range(16)],
     "zero rows": np.eye(4)[BEST.policy] * ~np.isin(np.arange(16), HOLES)[:, None],
     "arrays of one action": lambda state: BEST.policy[[state]],
+    "actions on the grid": BEST.policy.reshape(4, 4),
+    "probabilities on the grid": np.eye(4)[BEST.policy].reshape(4, 4, 4).tolist(),
+    "greedy on the grid": Greedy(BEST.q.reshape(4, 4, 4)),
     "greedy array": Greedy(BEST.q),
     "greedy tensor": Greedy(torch.tensor(BEST.q)),
     "greedy rows": Greedy({state: BEST.q[state] for state in ACTING}),
@@ -75,6 +78,14 @@ def test_tuples_and_labels_as_keys():
     assert evaluate(Greedy(q), "Blackjack-v1").value == evaluate(policy, "Blackjack-v1").value
     mdp = MDP.from_function(lambda state, action: [(1, "b", action, state == "b")], "a", 2)
     assert evaluate({"a": 0, "b": 1}, mdp, 0.5).value == 0.5
+
+
+def test_a_policy_that_is_shaped_like_the_observation_or_a_corridor():
+    hits = np.zeros((32, 11, 2), int)
+    hits[:20] = 1
+    expected = evaluate(lambda seen: int(seen[0] < 20), "Blackjack-v1").value
+    assert evaluate(hits, "Blackjack-v1").value == evaluate(np.eye(2)[hits], "Blackjack-v1").value == expected
+    assert evaluate([[2, 2, 2]], gym.make("GridWorld-v0", map="S.G"), 0.5).value == 0.5
 
 
 def test_greedy_heeds_the_masks():

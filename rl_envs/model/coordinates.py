@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import spaces
 
-from rl_envs import MDP
+from rl_envs.model.mdp import MDP
 from rl_envs.model.observations import StateNumbers
 
 UNNAMED = ("first coordinate", "second coordinate", "third coordinate")

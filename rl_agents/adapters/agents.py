@@ -11,7 +11,7 @@ from rl_envs.model.observations import StateNumbers
 from rl_envs.utils.spaces import batch_of, unbatch
 
 
-class Predictor(Policy):
+class PredictPolicy(Policy):
     """`predict` is offered SB3's keywords, and is no longer given those that it turns down."""
 
     reads_info = False
@@ -68,7 +68,7 @@ class Predictor(Policy):
         return q if is_table and isinstance(mdp.observations, StateNumbers) else None
 
 
-class OwnAgent(Predictor):
+class OwnAgentPolicy(PredictPolicy):
     """Its `predict` draws from its `action_probabilities`, and it remembers the masks that it has learnt under."""
 
     is_pure = is_ours = takes_batches = True

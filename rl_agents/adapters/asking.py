@@ -22,7 +22,7 @@ from rl_envs.extraction.snapshot import Snapshot
 from rl_envs.utils.spaces import shown
 
 # How many are looked at: of the first states, of all states, and of the pairs of a state and an agent's memory.
-STARTS, STATES, HISTORIES = 50, 300, 3_000
+MAX_STARTS, MAX_CHECKED_STATES, MAX_HISTORIES = 50, 300, 3_000
 CLOSE = 1e-5  # a float32 network answers a little differently for a batch
 
 
@@ -42,14 +42,14 @@ class Asker:
         self.errors: dict[Any, Exception] = {}
 
     def table(self) -> np.ndarray:
-        table = self._rows(range(self._mdp.n_states))
+        table = self._ask_states(range(self._mdp.n_states))
         self._reads_env = any(map(self._is_hidden_attribute, self.errors.values()))
-        return self._rows_in_place() if self._reads_env else table
+        return self._ask_with_env_in_place() if self._reads_env else table
 
-    def bears_out(self, claim: np.ndarray) -> bool:
+    def confirms(self, claim: np.ndarray) -> bool:
         """Whether the agent answers as claimed, in some of the states that the claim leads to."""
-        states = np.random.default_rng(0).permutation(np.flatnonzero(self._mdp.reached_by(claim)))[:STATES]
-        return bool(np.allclose(self._rows(states.tolist())[states], claim[states], rtol=0, atol=CLOSE))
+        states = np.random.default_rng(0).permutation(np.flatnonzero(self._mdp.reached_by(claim)))[:MAX_CHECKED_STATES]
+        return bool(np.allclose(self._ask_states(states.tolist())[states], claim[states], rtol=0, atol=CLOSE))
 
     def check_histories(self, table: np.ndarray) -> bool:
         """Follow the agent's own changes through every history, the shortest first. Returns whether it changes at all.
@@ -61,7 +61,7 @@ class Asker:
         self._fresh.restore()
         rewinder = Rewinder(lambda: snapshot_of(self._policy))
         try:
-            with self._following() as branching, self._hiding(self._envs):
+            with self._branching_generators() as branching, self._hiding_state(self._envs):
                 agrees = rewinder.run(lambda first: self._histories_agree(table, rewinder, first, branching))
         except Refusal:  # its state cannot be told apart, so it is left to play
             return True
@@ -70,11 +70,14 @@ class Asker:
             raise NotATable(f"it has a memory, in {names[0]}" if names else "it acts on more than the state")
         return bool(rewinder.places)
 
-    def check_aged(self, table: np.ndarray) -> None:
+    def check_after_play(self, table: np.ndarray) -> None:
         """After play, it must answer as before, also with the numbers that play has moved far advanced."""
         states, changed = np.flatnonzero(self._mdp.reachable & table.any(axis=1)), self._fresh.changed_names()
         for _ in range(2 if changed else 0):
-            errors, again = self.errors, self._rows_in_place() if self._reads_env else self._rows(states[::-1].tolist())
+            errors, again = (
+                self.errors,
+                self._ask_with_env_in_place() if self._reads_env else self._ask_states(states[::-1].tolist()),
+            )
             if not np.allclose(again[states], table[states], rtol=0, atol=CLOSE):
                 raise NotATable(f"it has a memory, in {changed[0]}")
             self.errors = errors
@@ -82,9 +85,11 @@ class Asker:
 
     def _histories_agree(self, table: np.ndarray, rewinder: Rewinder, first: Position, branching: Branching) -> bool:
         mdp = self._mdp
-        waiting = [(first, state, True) for state in np.flatnonzero(mdp.start)[:STARTS].tolist()]
-        met = set[Hashable]()
-        for position, state, is_first in itertools.islice(waiting, HISTORIES if rewinder.places else STATES):
+        queue = [(first, state, True) for state in np.flatnonzero(mdp.start)[:MAX_STARTS].tolist()]
+        visited = set[Hashable]()
+        for position, state, is_first in itertools.islice(
+            queue, MAX_HISTORIES if rewinder.places else MAX_CHECKED_STATES
+        ):
             if not table[state].any():
                 continue
             after: dict[Hashable, Position] = {}
@@ -103,31 +108,33 @@ class Asker:
                 if is_write_error(error):
                     raise
                 return False
-            if not np.allclose(self._row((chance, way[0]) for chance, way in ways), table[state], rtol=0, atol=CLOSE):
+            if not np.allclose(
+                self._distribution((probability, way[0]) for probability, way in ways), table[state], rtol=0, atol=CLOSE
+            ):
                 return False
             for choice, key in (way for _, way in ways):
                 for action in [choice] if isinstance(choice, int) else np.flatnonzero(choice).tolist():
                     following = {each[1] for each in mdp.outcomes(state, action) if each[0] and not each[3]}
-                    waiting += [(after[key], each, False) for each in sorted(following) if (key, each) not in met]
-                    met.update((key, each) for each in following)
+                    queue += [(after[key], each, False) for each in sorted(following) if (key, each) not in visited]
+                    visited.update((key, each) for each in following)
         return True
 
-    def _rows(self, states: Iterable[int]) -> np.ndarray:
-        mdp, table, first_of = self._mdp, np.zeros(self._mdp.action_mask.shape), dict[Hashable, int]()
+    def _ask_states(self, states: Iterable[int]) -> np.ndarray:
+        mdp, table, first_alike = self._mdp, np.zeros(self._mdp.action_mask.shape), dict[Hashable, int]()
         self.errors = {}
-        with self._following() as branching, self._hiding(self._envs):
+        with self._branching_generators() as branching, self._hiding_state(self._envs):
             for state in states:
-                first = first_of.setdefault(
+                first = first_alike.setdefault(
                     (mdp.observations.observation_ids[state], mdp.action_mask[state].tobytes()), state
                 )
                 if first == state:
-                    self._fill(table[state], state, branching)
+                    self._ask_state(table[state], state, branching)
                 else:
                     table[state] = table[first]
                     self.errors |= {state: self.errors[first]} if first in self.errors else {}
         return table
 
-    def _rows_in_place(self) -> np.ndarray:
+    def _ask_with_env_in_place(self) -> np.ndarray:
         """With the env in each state in turn, for an agent that looks at it."""
         table, self.errors = np.zeros(self._mdp.action_mask.shape), {}
         branching = Branching()  # while a simulator is explored, the generators are its own
@@ -135,7 +142,7 @@ class Asker:
 
         def visit(state: int) -> None:
             row = np.zeros(self._mdp.n_actions)
-            self._fill(row, state, branching)
+            self._ask_state(row, state, branching)
             if table[state].any() and (row != table[state]).any():
                 raise Refusal("it reads what makes no difference to the env")
             table[state] = row
@@ -144,9 +151,9 @@ class Asker:
             with contextlib.ExitStack() as stack:
                 if self._model.variant is None:
                     stack.enter_context(borrowed_env(self._env, 0))
-                    stack.enter_context(self._hiding([self._env], but="s"))
-                    branching = stack.enter_context(self._following())
-                stack.enter_context(self._hiding(others))
+                    stack.enter_context(self._hiding_state([self._env], but="s"))
+                    branching = stack.enter_context(self._branching_generators())
+                stack.enter_context(self._hiding_state(others))
                 visit_states(self._env, self._model, visit)
             if any(each.kind is GENERATOR for each in self._fresh.changes()):
                 raise Refusal("it also draws random numbers")
@@ -165,7 +172,7 @@ class Asker:
         choice = policy.choice(policy.memoryless_answer(observation, mask, is_first), observation)
         return choice if isinstance(choice, int) else tuple(choice.tolist())
 
-    def _row(self, ways: Iterable[Way]) -> np.ndarray:
+    def _distribution(self, ways: Iterable[Way]) -> np.ndarray:
         row = np.zeros(self._mdp.n_actions)
         for probability, choice in ways:
             if isinstance(choice, int):
@@ -174,10 +181,10 @@ class Asker:
                 row += probability * np.array(choice)
         return row / row.sum()
 
-    def _fill(self, row: np.ndarray, state: int, branching: Branching) -> None:
+    def _ask_state(self, row: np.ndarray, state: int, branching: Branching) -> None:
         mdp = self._mdp
         try:
-            row[:] = self._row(branching.ways(lambda: self._choice(state, False)))
+            row[:] = self._distribution(branching.ways(lambda: self._choice(state, False)))
         except NotATable:
             raise
         except Exception as error:
@@ -185,7 +192,7 @@ class Asker:
             error.add_note(f"The agent was asked about {mdp.name_of(state)}, with the {shown(mdp.observations[state])}")
 
     @contextlib.contextmanager
-    def _following(self) -> Iterator[Branching]:
+    def _branching_generators(self) -> Iterator[Branching]:
         """The stand-ins go again afterwards, but what the agent changes in itself stays."""
         with following(self._fresh) as follower:
             try:
@@ -194,7 +201,7 @@ class Asker:
                 follower.withdraw()
 
     @contextlib.contextmanager
-    def _hiding(self, envs: list[Any], but: str = "") -> Iterator[None]:
+    def _hiding_state(self, envs: list[Any], but: str = "") -> Iterator[None]:
         """Take away the attributes that move, so that an agent which reads them is found out."""
         names = self._hidden - {but}
         kinds = {type(layer) for layer in layers_of(self._env)}

@@ -11,7 +11,7 @@ import numpy as np
 
 from rl_agents.adapters.policy import Policy, Setting, WrongAnswer, detached
 from rl_agents.adapters.table_shapes import indexed_rows
-from rl_agents.adapters.written import Lookup, by_action
+from rl_agents.adapters.written import KeyLookup, by_action
 from rl_envs import MDP
 from rl_envs.utils.spaces import shown, unbatch
 
@@ -59,7 +59,7 @@ class GreedyFunction(Policy):
         q = agent.q
         self._row_of: Callable[[Any], Any] = q
         if isinstance(q, Mapping):
-            self.lookups = [Lookup(q, setting)]
+            self.lookups = [KeyLookup(q, setting)]
             self._row_of = _dict_reader(q, self.lookups[0], setting)
         elif is_module(q):
             self._row_of = _module_reader(q, setting)
@@ -119,12 +119,12 @@ def inference(module: Any) -> Iterator[None]:
             each.training = mode
 
 
-def _dict_reader(q: Mapping[Any, Any], entries: Lookup, setting: Setting) -> Callable[[Any], Any]:
+def _dict_reader(q: Mapping[Any, Any], entries: KeyLookup, setting: Setting) -> Callable[[Any], Any]:
     sample = next(iter(q.values())) if q else getattr(q, "default_factory", list)()
     by_pair = np.ndim(sample) == 0 and not isinstance(sample, Mapping)
     if by_pair and not all(isinstance(key, tuple) and len(key) == 2 for key in q):
         raise ValueError("Greedy takes a dict of rows by observation, or of numbers by (observation, action)")
-    states = Lookup(dict.fromkeys(key[0] for key in q), setting) if by_pair else entries
+    states = KeyLookup(dict.fromkeys(key[0] for key in q), setting) if by_pair else entries
     space = setting.action_space
 
     def row_of(observation: Any) -> Any:
@@ -142,25 +142,25 @@ def _dict_reader(q: Mapping[Any, Any], entries: Lookup, setting: Setting) -> Cal
 def _module_reader(module: Any, setting: Setting) -> Callable[[Any], Any]:
     torch, space = sys.modules["torch"], setting.observation_space
     weight = next(module.parameters(), torch.zeros(0))
-    forms: list[Callable[[Any], Any]] = [
-        lambda seen: torch.as_tensor(np.array(seen)).to(weight),
-        lambda seen: torch.as_tensor(gym.spaces.flatten(space, seen)).to(weight),
+    encodings: list[Callable[[Any], Any]] = [
+        lambda observation: torch.as_tensor(np.array(observation)).to(weight),
+        lambda observation: torch.as_tensor(gym.spaces.flatten(space, observation)).to(weight),
     ]
     if isinstance(space, gym.spaces.Discrete):
-        forms = [
-            lambda seen: torch.tensor(int(seen), device=weight.device),
-            forms[1],
-            lambda seen: torch.tensor([seen]).to(weight),
+        encodings = [
+            lambda observation: torch.tensor(int(observation), device=weight.device),
+            encodings[1],
+            lambda observation: torch.tensor([observation]).to(weight),
         ]
 
     def row_of(observation: Any) -> Any:
         failures = []
-        for form in list(forms):
+        for encoding in list(encodings):
             try:
                 with inference(module):
-                    rows = module(form(observation)[None])
+                    rows = module(encoding(observation)[None])
                 if rows.numel() == setting.action_space.n:
-                    forms[:] = [form]
+                    encodings[:] = [encoding]
                     return rows
                 failures.append(f"it gave shape {tuple(rows.shape)}")
             except (RuntimeError, TypeError, IndexError, ValueError, AttributeError) as error:

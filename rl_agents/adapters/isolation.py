@@ -26,7 +26,7 @@ LARGE = 1_000  # entries
 TRAINING_ONLY = ("stable_baselines3.common.buffers", "stable_baselines3.common.logger", "torch.optim")
 
 
-class _Rewindable:
+class _RewindableIterator:
     """Stands in for an iterator that an agent holds. Its place is an ordinary attribute, which a snapshot can save."""
 
     def __init__(self, iterator: Any, name: str) -> None:
@@ -56,7 +56,7 @@ def snapshot_of(policy: Policy) -> Snapshot:
         return Snapshot([])
     if policy.is_pure:  # DQN explores by sampling its action space
         return Snapshot([getattr(policy.agent, "action_space", None)])
-    snapshot = Snapshot([policy.agent], _is_apart_or_large, saves_frames=True)
+    snapshot = Snapshot([policy.agent], _is_outside_or_large, saves_frames=True)
     roots = [policy.agent, *(env.action_space for env in envs_in(snapshot))]
     if len(roots) == 1 and not any(map(_is_large, snapshot.stopped)):
         return snapshot
@@ -65,7 +65,7 @@ def snapshot_of(policy: Policy) -> Snapshot:
     def is_unused(value: Any, place: Place) -> bool:  # such as a replay buffer
         return _is_large(value) and names is not None and bool(place.attribute) and place.attribute not in names
 
-    return Snapshot(roots, lambda value, place: _is_apart(value) or is_unused(value, place), saves_frames=True)
+    return Snapshot(roots, lambda value, place: _is_outside_agent(value) or is_unused(value, place), saves_frames=True)
 
 
 def _is_large(value: Any) -> bool:
@@ -96,14 +96,14 @@ def envs_in(snapshot: Snapshot) -> list[Any]:
 
 
 def envs_held_by(policy: Policy) -> list[Any]:
-    return envs_in(Snapshot([policy.agent], _is_apart_or_large))
+    return envs_in(Snapshot([policy.agent], _is_outside_or_large))
 
 
-def _is_apart_or_large(value: Any, place: Place) -> bool:
-    return _is_apart(value) or _is_large(value)
+def _is_outside_or_large(value: Any, place: Place) -> bool:
+    return _is_outside_agent(value) or _is_large(value)
 
 
-def _is_apart(value: Any) -> bool:
+def _is_outside_agent(value: Any) -> bool:
     """Whether something that an agent holds is no part of how it acts."""
     return isinstance(value, gym.Env) or str(type(value).__module__).startswith(TRAINING_ONLY)
 
@@ -116,7 +116,11 @@ def borrowed_agent(policy: Policy, seed: int) -> Iterator[Snapshot]:
             if type(value).__name__ == "UninitializedParameter":
                 raise ValueError(f"scoring would draw the weights of the lazy layer in {place.top}; call it once first")
         snapshot.replace(
-            {id(each): _Rewindable(each, place.name) for each, place in snapshot.sealed if hasattr(each, "__next__")}
+            {
+                id(each): _RewindableIterator(each, place.name)
+                for each, place in snapshot.sealed
+                if hasattr(each, "__next__")
+            }
         )
         seed_generators(snapshot, seed + 1)
         yield snapshot_of(policy)

@@ -7,7 +7,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from rl_agents.adapters.agents import Predictor
+from rl_agents.adapters.agents import PredictPolicy
 from rl_agents.adapters.greedy import inference
 from rl_agents.adapters.policy import Setting, stacked
 from rl_envs.env.layers import STOCK_PACKAGES, has_stock_methods
@@ -21,14 +21,14 @@ LOST_NORMALISER = (
 )
 
 
-class Network(Predictor):
+class SB3Policy(PredictPolicy):
     def __init__(self, agent: Any, setting: Setting) -> None:
         super().__init__(agent, setting)
         self._policy = agent if hasattr(agent, "obs_to_tensor") else agent.policy
         is_stock = has_stock_methods(agent, "predict") and has_stock_methods(self._policy, "predict", "_predict")
         self.takes_batches = self.is_pure = False
         if is_stock:
-            self._try_out()
+            self._probe()
 
     def predict(self, observation: Any, masks: Any, memory: Any, starts: Any, deterministic: bool) -> tuple[Any, Any]:
         with inference(self._policy):
@@ -42,11 +42,11 @@ class Network(Predictor):
         if not self.setting.deterministic and hasattr(self._policy, "get_distribution"):
             options = {} if masks is None or "action_masks" in self._refused else {"action_masks": masks}
             with inference(self._policy):
-                chances = self._policy.get_distribution(
+                probabilities = self._policy.get_distribution(
                     self._policy.obs_to_tensor(seen)[0], **options
                 ).distribution.probs
-            chances = chances.double().cpu().numpy()
-            return chances / chances.sum(axis=1, keepdims=True)
+            probabilities = probabilities.double().cpu().numpy()
+            return probabilities / probabilities.sum(axis=1, keepdims=True)
         epsilon = 0.0 if self.setting.deterministic else getattr(self.agent, "exploration_rate", 0.0)
         return (1 - epsilon) * (np.reshape(actions, (-1, 1)) == np.arange(self.n_actions)) + epsilon / self.n_actions
 
@@ -101,7 +101,7 @@ class Network(Predictor):
                 if was_wrapped and is_float and not _could_be_raw(last[key], original[key], seen()[key]):
                     raise ValueError(LOST_NORMALISER)
 
-    def _try_out(self) -> None:
+    def _probe(self) -> None:
         """See from one call whether it has a memory, draws at random, or changes itself."""
         space = copy.deepcopy(self.setting.observation_space)
         space.seed(0)

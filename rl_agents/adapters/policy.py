@@ -115,10 +115,10 @@ class Policy:
     ) -> Any:
         """An action for each of several episodes. `memories` is updated."""
         if self.is_pure and self.is_discrete:
-            chances = self.probabilities(batch_of(self.setting.observation_space, observations), stacked(masks))
-            for at in np.flatnonzero(~chances.any(axis=1)).tolist():
+            probabilities = self.probabilities(batch_of(self.setting.observation_space, observations), stacked(masks))
+            for at in np.flatnonzero(~probabilities.any(axis=1)).tolist():
                 raise NoAction(self.place(observations[at]))
-            return list(draw_actions(chances, rng) + self.setting.action_space.start)
+            return list(draw_actions(probabilities, rng) + self.setting.action_space.start)
         actions = []
         for at, (observation, mask) in enumerate(zip(observations, masks, strict=True)):
             answer, memories[at] = self.answer(observation, mask, memories[at], is_first)

@@ -13,10 +13,10 @@ from rl_agents.adapters.critics import read_critic
 from rl_agents.adapters.greedy import Greedy, GreedyFunction, is_module
 from rl_agents.adapters.isolation import borrowed_agent
 from rl_agents.adapters.policy import NoAction, NotATable, Policy, Setting, WrongAnswer, detached
+from rl_agents.adapters.real_play import disagreement
 from rl_agents.adapters.recognising import is_dict
 from rl_agents.adapters.table_shapes import indexed_rows
 from rl_agents.adapters.timed import TimedFunction
-from rl_agents.adapters.verifying import disagreement
 from rl_agents.adapters.written import DictPolicy, TablePolicy
 from rl_agents.planning.policies import check_available, check_complete, check_timed, first_silent, probability_table
 from rl_envs import MDP
@@ -38,17 +38,17 @@ def read_policy(policy: Policy, env: Any, model: EnvModel) -> np.ndarray:
     """
     mdp, table = model.mdp, policy.table_for(model.mdp)
     if isinstance(policy, TimedFunction):
-        return _asked_at_each_time(policy, env, model)
+        return _timed_tables_by_asking(policy, env, model)
     if table is not None and table.ndim == 3:
         check_timed(mdp, table)
         return table
     if table is None and policy.is_pure:
-        table = _claimed(policy, env, mdp)
+        table = _claimed_table(policy, env, mdp)
         if not policy.is_ours:
             with borrowed_agent(policy, 0):
                 table = None if disagreement(policy, env, model, table, SHORT_PLAY) else table
     if table is None:
-        table = _asked(policy, env, model)
+        table = _table_by_asking(policy, env, model)
     policy.check_was_consulted()
     if policy.is_written:
         check_available(mdp, table)
@@ -144,27 +144,27 @@ def _by_state(mdp: MDP, read: Callable[[Any], Any]) -> Any:
     return table
 
 
-def _asked(policy: Policy, env: Any, model: EnvModel) -> np.ndarray:
+def _table_by_asking(policy: Policy, env: Any, model: EnvModel) -> np.ndarray:
     mdp = model.mdp
     with borrowed_agent(policy, 0) as fresh:
         claim = None
         with contextlib.suppress(Exception):  # it only saves time; what counts is how the agent answers
-            claim = _claimed(policy, env, mdp)
+            claim = _claimed_table(policy, env, mdp)
         fresh.restore()
         asker = Asker(policy, env, model, fresh)
         try:
-            table = claim if claim is not None and asker.bears_out(claim) else asker.table()
-            is_followed, steps = True, LONG_PLAY if asker.check_histories(table) else PLAY
+            table = claim if claim is not None and asker.confirms(claim) else asker.table()
+            draws_are_known, steps = True, LONG_PLAY if asker.check_histories(table) else PLAY
         except Refusal as refusal:
             if claim is None or fresh.changed_names():
                 raise NotATable(f"its random choices cannot be followed: {refusal}") from None
-            table, is_followed, steps = claim, False, LONG_PLAY
+            table, draws_are_known, steps = claim, False, LONG_PLAY
         fresh.restore()
         if cause := disagreement(policy, env, model, table, steps):
             raise NotATable(f"it acts on more than the state: {cause}")
         try:
-            if is_followed:
-                asker.check_aged(table)
+            if draws_are_known:
+                asker.check_after_play(table)
         except Refusal as refusal:
             raise NotATable(f"after some play, its random choices cannot be followed: {refusal}") from None
     if (state := first_silent(mdp, table)) in asker.errors:
@@ -172,7 +172,7 @@ def _asked(policy: Policy, env: Any, model: EnvModel) -> np.ndarray:
     return table
 
 
-def _asked_at_each_time(policy: TimedFunction, env: Any, model: EnvModel) -> np.ndarray:
+def _timed_tables_by_asking(policy: TimedFunction, env: Any, model: EnvModel) -> np.ndarray:
     if not (steps := policy.setting.steps):
         raise ValueError("this policy depends on the time, so it needs a horizon or an env with a time limit")
     if steps * model.mdp.n_states > MAX_TIMED_CALLS:
@@ -195,7 +195,7 @@ def _asked_at_each_time(policy: TimedFunction, env: Any, model: EnvModel) -> np.
     return found
 
 
-def _claimed(policy: Policy, env: Any, mdp: MDP) -> Any:
+def _claimed_table(policy: Policy, env: Any, mdp: MDP) -> Any:
     has_masks = policy.gets_masks(env, mdp)
     found = _in_batches(policy, mdp, lambda seen, masks: policy.probabilities(seen, masks if has_masks else None))
     return found if found is None or policy.is_ours else probability_table(found, *mdp.action_mask.shape)

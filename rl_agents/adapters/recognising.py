@@ -7,9 +7,9 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from rl_agents.adapters.agents import OwnAgent, Predictor
+from rl_agents.adapters.agents import OwnAgentPolicy, PredictPolicy
 from rl_agents.adapters.greedy import Greedy, GreedyFunction, GreedyTable, is_module
-from rl_agents.adapters.networks import Network
+from rl_agents.adapters.networks import SB3Policy
 from rl_agents.adapters.policy import Policy, Setting
 from rl_agents.adapters.timed import TimedFunction, TimedTable, is_timed_table
 from rl_agents.adapters.written import DictPolicy, FunctionPolicy, TablePolicy
@@ -32,12 +32,12 @@ def as_policy(agent: Any, setting: Setting) -> Policy:
     if hasattr(agent, "predict"):
         _check_spaces(agent, setting)
         if hasattr(agent, "obs_to_tensor") or hasattr(getattr(agent, "policy", None), "obs_to_tensor"):
-            return Network(agent, setting)
+            return SB3Policy(agent, setting)
         is_ours = getattr(agent.predict, "__module__", "").startswith("rl_agents.")
         if is_ours and has_stock_methods(agent, "predict") and getattr(agent, "timed_policy", None) is not None:
             return TimedTable(agent.timed_policy, setting, is_checked=True)
         is_ours = is_ours and not agent.predicts_by_acting(setting.deterministic)
-        return (OwnAgent if is_ours and has_stock_methods(agent, *OWN_METHODS) else Predictor)(agent, setting)
+        return (OwnAgentPolicy if is_ours and has_stock_methods(agent, *OWN_METHODS) else PredictPolicy)(agent, setting)
     if is_dict(agent):
         return DictPolicy(agent if isinstance(agent, Mapping) else agent.to_dict(), setting)
     if callable(agent):

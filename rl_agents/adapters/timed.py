@@ -7,7 +7,13 @@ import numpy as np
 
 from rl_agents.adapters.policy import Policy, Setting, detached
 from rl_agents.adapters.table_shapes import RowIndex
-from rl_agents.adapters.written import FunctionPolicy, Tabulated, check_actions_start_at_0, plain_lengths, shaped_policy
+from rl_agents.adapters.written import (
+    FunctionPolicy,
+    IndexedPolicy,
+    check_actions_start_at_0,
+    plain_lengths,
+    shaped_policy,
+)
 from rl_agents.planning import Solution
 from rl_agents.planning.policies import check_is_unambiguous, is_timed, timed_tables
 from rl_envs import MDP
@@ -27,7 +33,7 @@ class TimedPolicy(Policy):
         raise NotImplementedError
 
 
-class TimedTable(TimedPolicy, Tabulated):
+class TimedTable(TimedPolicy, IndexedPolicy):
     def __init__(self, agent: Any, setting: Setting, is_checked: bool = False) -> None:
         super().__init__(agent, setting)
         self._solution = solution = agent if isinstance(agent, Solution) else None

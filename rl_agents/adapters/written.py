@@ -16,7 +16,7 @@ from rl_envs import MDP
 from rl_envs.model.observations import StateNumbers
 
 
-class Tabulated(Policy):
+class IndexedPolicy(Policy):
     """A policy with rows. One that came from `solve` also knows its Q and its ties, on its own model."""
 
     _solution: Solution | None
@@ -29,7 +29,7 @@ class Tabulated(Policy):
         return self._solution.shown_actions if self._solution is not None and self._index.are_states_of(mdp) else None
 
 
-class TablePolicy(Tabulated):
+class TablePolicy(IndexedPolicy):
     is_written = is_pure = is_ours = True
 
     def __init__(self, agent: Any, setting: Setting) -> None:
@@ -50,7 +50,7 @@ class TablePolicy(Tabulated):
         return self._index.look_up(self._table, observations, 0.0)
 
 
-class Lookup:
+class KeyLookup:
     """Finds an observation among a dict's keys, which may be numbers, tuples, bytes or states' labels."""
 
     def __init__(self, entries: Mapping[Any, Any], setting: Setting) -> None:
@@ -88,7 +88,7 @@ class DictPolicy(Policy):
 
     def __init__(self, agent: Mapping[Any, Any], setting: Setting) -> None:
         super().__init__(agent, setting)
-        self._lookup = Lookup(agent, setting)
+        self._lookup = KeyLookup(agent, setting)
         self.lookups = [self._lookup]
 
     def answer(self, observation: Any, mask: Any, memory: Any, is_first: bool) -> tuple[Any, Any]:

@@ -88,13 +88,13 @@ class Diagnosis:
         """
         mdp, parts, (_, losses, _, best_actions, times) = self.optimum.mdp, self.state_regret, self.shortfall
         names, gaps = [printable(label) for label in mdp.action_names], self.gaps
-        found = []
+        mistakes = []
         for state in np.argsort(-parts, kind="stable")[: min(count, np.count_nonzero(parts))].tolist():
             actions = names[losses[state].argmax()], names[best_actions[state]]
             figures = float(self.occupancy[state]), float(gaps[state]), float(parts[state])
             time = None if times is None else int(times[state])
-            found.append(Mistake(state, printable(mdp.name_of(state)), *actions, *figures, time))
-        return found
+            mistakes.append(Mistake(state, printable(mdp.name_of(state)), *actions, *figures, time))
+        return mistakes
 
     def __repr__(self) -> str:
         objective, best = self.optimum.objective, self.optimum.value
@@ -157,26 +157,28 @@ def diagnose(
         horizon: Count only the rewards of this many steps. By default the agent's own, if it has one.
         criterion: What is summed: "discounted", "total", "finite-horizon" or "average" (reward per step); or an
             `Objective`, such as `Average()`. By default it follows from `gamma` and `horizon`.
-        deterministic: Use the agent's greedy action or, if False, the chances that its `predict` samples from.
+        deterministic: Use the agent's greedy action or, if False, the probabilities that its `predict` samples from.
     """
     objective = objective_for(agent, gamma, horizon, criterion)
-    policy, reading = read_agent(agent, env, deterministic, objective.horizon)
-    mdp = reading.model.mdp
-    return diagnose_tables(mdp, objective, reading.carried_out, read_q(policy, mdp))
+    policy, policy_table = read_agent(agent, env, deterministic, objective.horizon)
+    mdp = policy_table.model.mdp
+    return diagnose_tables(mdp, objective, policy_table.carried_out, read_q(policy, mdp))
 
 
 def diagnose_tables(mdp: MDP, objective: Objective, policy: np.ndarray, q: np.ndarray | None) -> Diagnosis:
     policy = objective.fitted(policy)
     best, table = optimum(mdp, objective), carried_out(mdp, policy)
-    found, acts = objective.shortfall(best, table), policy.reshape(-1, *best.q.shape).sum(axis=(0, 2))[:, None] > 0
+    shortfall, acts = objective.shortfall(best, table), policy.reshape(-1, *best.q.shape).sum(axis=(0, 2))[:, None] > 0
     # Rounding would leave a trace of occupancy, and so false mistakes, in states that the policy never reaches.
-    occupancy = found.occupancy * mdp.reached_by(found.policy * acts)
-    found = found._replace(occupancy=occupancy, gaps=np.where(acts, found.gaps, 0.0), policy=found.policy * acts)
+    occupancy = shortfall.occupancy * mdp.reached_by(shortfall.policy * acts)
+    shortfall = shortfall._replace(
+        occupancy=occupancy, gaps=np.where(acts, shortfall.gaps, 0.0), policy=shortfall.policy * acts
+    )
     q_errors, own = None, objective.values(mdp, table, Request("direct"))
     if q is not None and objective.has_plain_q:
         with np.errstate(invalid="ignore"):
             q_errors = np.where(np.isfinite(best.q) & ~mdp.absorbing[:, None] & acts & np.isfinite(q), q - best.q, 0.0)
     # A difference that the two errors can explain counts only if some action is known to be worse.
-    is_real = found.gaps[occupancy > 0].any() or best.value - own.value > 2 * (best.error_bound + own.error_bound)
+    is_real = shortfall.gaps[occupancy > 0].any() or best.value - own.value > 2 * (best.error_bound + own.error_bound)
     regret = regret_of(own.value, best.value, np.inf) if is_real else 0.0
-    return Diagnosis(best, regret, found, q_errors)
+    return Diagnosis(best, regret, shortfall, q_errors)

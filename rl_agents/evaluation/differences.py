@@ -35,10 +35,10 @@ def difference(
     confidence: float,
     comparisons: int,
 ) -> Difference:
-    """From scores by seed. The chance of error is shared out among the comparisons, as Bonferroni did."""
+    """From scores by seed. The probability of error is shared out among the comparisons, as Bonferroni did."""
     level, span = 1 - (1 - confidence) / comparisons, within.high - within.low
     with np.errstate(invalid="ignore"):
-        gaps = _gaps(first, second) if len(first) <= len(second) else -_gaps(second, first)
+        gaps = _paired_differences(first, second) if len(first) <= len(second) else -_paired_differences(second, first)
         mean = float(np.mean(list(first.values())) - np.mean(list(second.values())))
     _, low, high = estimate(gaps, "mean", level, Range(-span, span))
     found = Difference(mean, min(low, mean), max(high, mean), metric, comparisons, len(gaps))
@@ -47,15 +47,15 @@ def difference(
     counts = [
         digit * 10**power for power in range(5) for digit in (1, 2, 3, 5) if len(gaps) < digit * 10**power <= MAX_SEEDS
     ]
-    like_these = np.random.default_rng(0).permuted(np.tile(gaps, (MAX_SEEDS // len(gaps) + 1, 1)), axis=1).ravel()
+    resampled = np.random.default_rng(0).permuted(np.tile(gaps, (MAX_SEEDS // len(gaps) + 1, 1)), axis=1).ravel()
     for count in counts if abs(mean) > 1e-9 * span else ():
-        _, low, high = estimate(like_these[:count], "mean", level, Range(-span, span))
+        _, low, high = estimate(resampled[:count], "mean", level, Range(-span, span))
         if low > 0 or high < 0:
             return found._replace(seeds_needed=count)
     return found._replace(seeds_needed=math.inf)
 
 
-def _gaps(fewer: Mapping[int, float], more: Mapping[int, float]) -> np.ndarray:
+def _paired_differences(fewer: Mapping[int, float], more: Mapping[int, float]) -> np.ndarray:
     """Independent differences: each of the fewer runs against a group of the others.
 
     Two runs from one seed may depend on each other, so they go together.

@@ -13,7 +13,7 @@ from rl_envs.utils.arguments import check_number
 
 STATISTICS = ("mean", "iqm", "median")
 UNKNOWN = Range()
-# A mean is searched for in coarse, medium and fine strides. Each search has its share of the chance of error.
+# A mean is searched for in coarse, medium and fine strides. Each search has its share of the probability of error.
 STRIDES, SHARES = (2_500, 50, 1), (0.002, 0.018, 0.98)
 
 
@@ -33,7 +33,7 @@ def estimate(samples: Any, statistic: str = "mean", confidence: float = 0.95, wi
 
 def pooled_estimate(scores: np.ndarray, statistic: str, confidence: float, ranges: Sequence[Range]) -> Estimate:
     """Over all of (seeds, envs) scores, with a range for each env. The scores of one seed need not be independent."""
-    risk = (1 - check_number("confidence", confidence, 0, 1)) / 2  # on each side
+    alpha = (1 - check_number("confidence", confidence, 0, 1)) / 2  # on each side
     if np.isnan(scores).any():
         return Estimate(np.nan, np.nan, np.nan)
     ordered, (lows, highs) = np.sort(scores, axis=None), np.array(ranges, float).T
@@ -43,9 +43,9 @@ def pooled_estimate(scores: np.ndarray, statistic: str, confidence: float, range
     is_unknown = (np.isinf(lows) & np.isinf(highs)).any()
     if np.isnan(centre) or (is_unknown and statistic != "median"):
         return Estimate(centre, np.nan, np.nan)
-    bound = {"mean": _lowest_mean, "iqm": _lowest_iqm, "median": _lowest_median}[statistic]
+    bound = {"mean": _mean_lower_bound, "iqm": _iqm_lower_bound, "median": _median_lower_bound}[statistic]
     scores = scores.clip(lows, highs)  # they can be outside by rounding
-    low, high = bound(scores, lows, highs, risk), -bound(-scores, -highs, -lows, risk) + 0.0
+    low, high = bound(scores, lows, highs, alpha), -bound(-scores, -highs, -lows, alpha) + 0.0
     if is_unknown and np.isinf([low, high]).any():
         return Estimate(centre, np.nan, np.nan)
     inside = float(np.clip(centre, lows.min(), highs.max()))
@@ -61,10 +61,10 @@ def range_of(rows: Any, metric: str, ranges: dict[str, dict[str, Any]]) -> Range
 
 def share(successes: Any, confidence: float = 0.95) -> Estimate:
     """The share of true values, with Clopper and Pearson's interval."""
-    risk = (1 - check_number("confidence", confidence, 0, 1)) / 2
+    alpha = (1 - check_number("confidence", confidence, 0, 1)) / 2
     hits, count = int(np.sum(successes)), len(successes)
-    low = special.betaincinv(hits, count - hits + 1, risk) if hits else 0.0
-    high = special.betaincinv(hits + 1, count - hits, 1 - risk) if hits < count else 1.0
+    low = special.betaincinv(hits, count - hits + 1, alpha) if hits else 0.0
+    high = special.betaincinv(hits + 1, count - hits, 1 - alpha) if hits < count else 1.0
     return Estimate(hits / count, float(low), float(high))
 
 
@@ -75,15 +75,15 @@ def standard_error(samples: Any) -> float:
     return float(samples.std(ddof=1) / math.sqrt(len(samples))) if is_defined else np.nan
 
 
-def _lowest_mean(scores: np.ndarray, lows: np.ndarray, highs: np.ndarray, risk: float) -> float:
+def _mean_lower_bound(scores: np.ndarray, lows: np.ndarray, highs: np.ndarray, alpha: float) -> float:
     low, span = float(lows.mean()), float((highs - lows).mean())
-    if not (0 < span < np.inf and risk > 0):
+    if not (0 < span < np.inf and alpha > 0):
         return low
-    return low + span * _betting_bound(((scores.mean(axis=1) - low) / span).clip(0, 1), risk)
+    return low + span * _betting_bound(((scores.mean(axis=1) - low) / span).clip(0, 1), alpha)
 
 
 @compiled
-def _betting_bound(samples: np.ndarray, risk: float) -> float:
+def _betting_bound(samples: np.ndarray, alpha: float) -> float:
     """A lower bound on the mean of samples from [0, 1]: the candidates from 0 upward that betting rules out.
 
     The bound is wrong only if one of the searches rules out its first candidate above the true mean. The candidates do
@@ -91,8 +91,8 @@ def _betting_bound(samples: np.ndarray, risk: float) -> float:
     """
     spacing, place = 0.01 / math.sqrt(len(samples)), 0
     for search in range(len(STRIDES)):
-        stride, goal = STRIDES[search], -math.log(risk * SHARES[search])
-        while (place + stride) * spacing < math.pi / 2 and _wins(
+        stride, goal = STRIDES[search], -math.log(alpha * SHARES[search])
+        while (place + stride) * spacing < math.pi / 2 and _bets_reject(
             samples, math.sin((place + stride) * spacing) ** 2, goal
         ):
             place += stride
@@ -100,50 +100,50 @@ def _betting_bound(samples: np.ndarray, risk: float) -> float:
 
 
 @cached
-def _wins(samples: np.ndarray, mean: float, goal: float) -> bool:
+def _bets_reject(samples: np.ndarray, mean: float, goal: float) -> bool:
     """Whether bets that each next sample is above `mean` multiply one's wealth by e^goal.
 
-    If the true mean is no higher, no way of betting does so with a chance above e^-goal (Ville's inequality). Each
+    If the true mean is no higher, no way of betting does so with a probability above e^-goal (Ville's inequality). Each
     stake is the one that would just reach the goal with the samples that are left, given their spread so far.
     """
-    count, wealth, squares = len(samples), 0.0, 0.0
+    count, log_wealth, squares = len(samples), 0.0, 0.0
     for seen in range(count):
         variance = min(squares / max(seen, 1) + mean * count / max(seen, 1) ** 2, mean * (1 - mean))
-        stake = min(math.sqrt(2 * (goal - wealth) / ((count - seen) * variance)), 0.999 / mean)
-        wealth += math.log1p(stake * (samples[seen] - mean))
+        stake = min(math.sqrt(2 * (goal - log_wealth) / ((count - seen) * variance)), 0.999 / mean)
+        log_wealth += math.log1p(stake * (samples[seen] - mean))
         squares += (samples[seen] - mean) ** 2
-        if wealth >= goal:
+        if log_wealth >= goal:
             return True
     return False
 
 
-def _lowest_iqm(scores: np.ndarray, lows: np.ndarray, highs: np.ndarray, risk: float) -> float:
-    values, reached = _worst_distribution(scores, lows, risk)
-    weights = np.diff(reached.clip(0.25, 0.75), prepend=0.25)
+def _iqm_lower_bound(scores: np.ndarray, lows: np.ndarray, highs: np.ndarray, alpha: float) -> float:
+    values, cdf = _worst_distribution(scores, lows, alpha)
+    weights = np.diff(cdf.clip(0.25, 0.75), prepend=0.25)
     return float(values[weights > 0] @ weights[weights > 0] * 2)
 
 
-def _lowest_median(scores: np.ndarray, lows: np.ndarray, highs: np.ndarray, risk: float) -> float:
+def _median_lower_bound(scores: np.ndarray, lows: np.ndarray, highs: np.ndarray, alpha: float) -> float:
     count, envs = scores.shape
     if envs > 1:
-        values, reached = _worst_distribution(scores, lows, risk)
-        return float(values[np.searchsorted(reached, 0.5 - 1e-12)])
+        values, cdf = _worst_distribution(scores, lows, alpha)
+        return float(values[np.searchsorted(cdf, 0.5 - 1e-12)])
     # The k-th smallest is above the median only if fewer than k samples are at or below it.
-    rank = np.count_nonzero(special.bdtr(np.arange(count), count, 0.5) <= risk)
+    rank = np.count_nonzero(special.bdtr(np.arange(count), count, 0.5) <= alpha)
     return float(np.sort(scores[:, 0])[rank - 1] if rank else lows[0])
 
 
-def _worst_distribution(scores: np.ndarray, lows: np.ndarray, risk: float) -> tuple[np.ndarray, np.ndarray]:
+def _worst_distribution(scores: np.ndarray, lows: np.ndarray, alpha: float) -> tuple[np.ndarray, np.ndarray]:
     """(rising values, the probability up to each): the lowest that Kolmogorov and Smirnov's one-sided band allows.
 
     In each env, the band's width in probability moves from the best scores to the bottom of the range.
     """
     count, envs = scores.shape
-    width = float(special.smirnovi(count, risk / envs))
-    chances = np.diff((np.arange(count + 1) / count + width).clip(max=1), prepend=0.0)
+    width = float(special.smirnovi(count, alpha / envs))
+    probabilities = np.diff((np.arange(count + 1) / count + width).clip(max=1), prepend=0.0)
     values = np.vstack([lows, np.sort(scores, axis=0)]).ravel()
     order = np.argsort(values, kind="stable")
-    return values[order], (np.repeat(chances, envs)[order] / envs).cumsum()
+    return values[order], (np.repeat(probabilities, envs)[order] / envs).cumsum()
 
 
 def probability_of_improvement(scores: np.ndarray, others: np.ndarray) -> float:

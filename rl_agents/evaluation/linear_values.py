@@ -53,10 +53,10 @@ def best_fit(
         gamma: The discount, from 0 to 1: a reward t steps ahead counts gamma^t times.
         behaviour: The policy whose visits weight the states, in the same forms. By default `policy` itself.
     """
-    _, x, _, true_v, shares = _setting(env, features, policy, gamma, behaviour)
-    roots, sizes = np.sqrt(shares), _sizes(x)
+    _, x, _, true_v, shares = _prediction_problem(env, features, policy, gamma, behaviour)
+    roots, scales = np.sqrt(shares), _feature_scales(x)
     weights = (
-        np.linalg.lstsq(roots[:, None] * x / sizes, roots * np.where(shares > 0, true_v, 0.0), ROUNDING)[0] / sizes
+        np.linalg.lstsq(roots[:, None] * x / scales, roots * np.where(shares > 0, true_v, 0.0), ROUNDING)[0] / scales
     )
     return LinearValues(weights, x @ weights, true_v, shares, True)
 
@@ -73,23 +73,26 @@ def td_fixed_point(
         gamma: The discount, from 0 to 1: a reward t steps ahead counts gamma^t times.
         behaviour: The policy whose visits weight the states, in the same forms. By default `policy` itself.
     """
-    mdp, x, table, true_v, shares = _setting(env, features, policy, gamma, behaviour)
-    ahead = np.einsum("sa,sak->sk", table, (mdp.continuation_matrix @ x).reshape(*table.shape, -1))
+    mdp, x, table, true_v, shares = _prediction_problem(env, features, policy, gamma, behaviour)
+    next_features = np.einsum("sa,sak->sk", table, (mdp.continuation_matrix @ x).reshape(*table.shape, -1))
     weighted = x.T * shares
-    matrix, known = weighted @ (x - gamma * ahead), weighted @ average(table, mdp.expected_rewards)
-    weights, rates = td_solution(matrix, known, x), np.linalg.eigvals(matrix).real
-    if np.abs((matrix @ weights - known) / _sizes(x)).max() > 1e-6 * np.abs(known / _sizes(x)).max():
+    matrix, target = weighted @ (x - gamma * next_features), weighted @ average(table, mdp.expected_rewards)
+    weights, rates = td_solution(matrix, target, x), np.linalg.eigvals(matrix).real
+    if (
+        np.abs((matrix @ weights - target) / _feature_scales(x)).max()
+        > 1e-6 * np.abs(target / _feature_scales(x)).max()
+    ):
         raise PlanningError("TD has no fixed point with these features: its equations contradict each other")
     return LinearValues(weights, x @ weights, true_v, shares, bool(rates.min() >= -ROUNDING * np.abs(matrix).max()))
 
 
-def td_solution(matrix: np.ndarray, known: np.ndarray, x: np.ndarray) -> np.ndarray:
+def td_solution(matrix: np.ndarray, target: np.ndarray, x: np.ndarray) -> np.ndarray:
     """A w with A w = b. Each feature is scaled to size 1 first, or a small one would be taken for rounding."""
-    sizes = _sizes(x)
-    return np.linalg.lstsq(matrix / np.outer(sizes, sizes), known / sizes, ROUNDING)[0] / sizes
+    scales = _feature_scales(x)
+    return np.linalg.lstsq(matrix / np.outer(scales, scales), target / scales, ROUNDING)[0] / scales
 
 
-def _sizes(x: np.ndarray) -> np.ndarray:
+def _feature_scales(x: np.ndarray) -> np.ndarray:
     return np.where(x.any(axis=0), np.abs(x).max(axis=0), 1.0)
 
 
@@ -129,7 +132,7 @@ def step_shares(mdp: MDP, table: np.ndarray, time_limit: int | None) -> np.ndarr
     return visits / visits.sum()
 
 
-def _setting(
+def _prediction_problem(
     env: Any, features: Any, policy: Any, gamma: float, behaviour: Any
 ) -> tuple[MDP, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """The model, and by state the features, the policy, its true values, and the behaviour's share of steps."""
@@ -142,8 +145,8 @@ def _setting(
         x[states] = found
     else:
         x = feature_table(features, (), count)[rows]
-    table = _table(env, mdp, policy, rows, count)
-    acting = table if behaviour is None else _table(env, mdp, behaviour, rows, count)
+    table = _policy_by_state(env, mdp, policy, rows, count)
+    acting = table if behaviour is None else _policy_by_state(env, mdp, behaviour, rows, count)
     true_v, shares = policy_values(mdp, table, gamma).v, step_shares(mdp, acting, model.time_limit)
     for state in np.flatnonzero((shares > 0) & ((table > 0) & (acting == 0)).any(axis=1))[:1]:
         raise ValueError(f"in {mdp.name_of(state)} the behaviour never takes an action that the policy does")
@@ -152,7 +155,7 @@ def _setting(
     return mdp, x, table, true_v, shares
 
 
-def _table(env: Any, mdp: MDP, policy: Any, rows: np.ndarray, count: int) -> np.ndarray:
+def _policy_by_state(env: Any, mdp: MDP, policy: Any, rows: np.ndarray, count: int) -> np.ndarray:
     if isinstance(policy, str) and policy == "uniform":
         return uniform_policy(mdp.action_mask)
     if isinstance(policy, int | np.integer):

@@ -66,8 +66,8 @@ class RecordRegret(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorA
         observation, info = self.env.reset(seed=seed, options=options)
         self._steps = 0
         if not self._shows_state:
-            mdp, look = self._mdp, self._mdp.observations.id_of(observation)
-            alike = np.flatnonzero(mdp.observations.observation_ids == look)
+            mdp, observation_id = self._mdp, self._mdp.observations.id_of(observation)
+            alike = np.flatnonzero(mdp.observations.observation_ids == observation_id)
             weights = mdp.start[alike] if len(alike) != 1 else np.ones(1)  # an option may have chosen the state
             self._belief = {state: each for state, each in zip(alike.tolist(), weights.tolist(), strict=True) if each}
         return observation, info
@@ -83,31 +83,31 @@ class RecordRegret(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorA
         mdp, taken = self._mdp, int(action) - self._mdp.first_action
         gaps = self._gaps[min(max((self._time_limit or 1) - self._steps, 1), len(self._gaps)) - 1]
         lost = weight = 0.0
-        for state, chance in belief.items():
+        for state, share in belief.items():
             is_known = self._replaces or mdp.action_mask[state, taken]
             lost, weight = (
-                lost + chance * (gaps[state * mdp.n_actions + taken] if is_known else math.nan),
-                weight + chance,
+                lost + share * (gaps[state * mdp.n_actions + taken] if is_known else math.nan),
+                weight + share,
             )
         self._total[0] += lost / weight if weight else math.nan
         self._steps += 1
         if not self._shows_state and not (result[2] or result[3]):
-            self._belief = self._after(taken, result[0], float(result[1]))
+            self._belief = self._updated_belief(taken, result[0], float(result[1]))
         return result
 
-    def _after(self, action: int, observation: Any, reward: float) -> dict[int, float]:
+    def _updated_belief(self, action: int, observation: Any, reward: float) -> dict[int, float]:
         """Bayes' rule. A reward only counts where the model has it exactly."""
-        mdp, look = self._mdp, self._mdp.observations.id_of(observation)
+        mdp, observation_id = self._mdp, self._mdp.observations.id_of(observation)
         fitting = [
-            (following, chance * probability, paid == reward)
-            for state, chance in self._belief.items()
-            for probability, following, paid, ends in mdp.outcomes(state, action)
-            if probability and not ends and mdp.observations.observation_ids[following] == look
+            (next_state, share * probability, outcome_reward == reward)
+            for state, share in self._belief.items()
+            for probability, next_state, outcome_reward, terminated in mdp.outcomes(state, action)
+            if probability and not terminated and mdp.observations.observation_ids[next_state] == observation_id
         ]
         fitting = [each for each in fitting if each[2]] or fitting
         belief, total = dict[int, float](), sum(each[1] for each in fitting)
-        for following, chance, _ in fitting:
-            belief[following] = belief.get(following, 0.0) + chance / total
+        for next_state, share, _ in fitting:
+            belief[next_state] = belief.get(next_state, 0.0) + share / total
         return belief
 
 

@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from rl_agents.evaluation.episodes import Episodes
+from rl_agents.evaluation.episode_returns import EpisodeReturns
 from rl_agents.planning import Average, Objective, PlanningError, Values, policy_values
 from rl_envs.rendering import markup
 from rl_envs.rendering.text import printable
@@ -31,7 +31,7 @@ class Score:
         optimal_value: The `value` of the best policy.
         error_bound: The most by which `value`, `regret` and `v` can be off.
         notes: What a reader should know about these figures.
-        unavailable: For each state, the chance of choosing an action that the env replaces.
+        unavailable: For each state, the probability of choosing an action that the env replaces.
         episodes: What works out `episode_return` and its spread, when they are read.
     """
 
@@ -43,7 +43,7 @@ class Score:
     error_bound: float
     notes: tuple[str, ...]
     unavailable: np.ndarray
-    episodes: Episodes
+    episodes: EpisodeReturns
 
     @property
     def objective(self) -> Objective:
@@ -96,7 +96,7 @@ class Score:
             return 0.0
         mdp = self.values.mdp
         counting = mdp.replace(rewards=np.repeat(self.unavailable, np.diff(mdp.offsets[:: mdp.n_actions])))
-        return Episodes(counting, self.policy, self.time_limit).mean
+        return EpisodeReturns(counting, self.policy, self.time_limit).mean
 
     def figures(self) -> dict[str, float]:
         """The main figures by name, with NaN for an episode return that does not exist."""

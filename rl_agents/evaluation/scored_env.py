@@ -108,7 +108,7 @@ def policy_of(agent: Any, env: Any, *, deterministic: bool = True) -> np.ndarray
         agent: An agent of ours, an SB3 model, a policy as a table, dict or function, or anything else that `evaluate`
             takes.
         env: A Gymnasium env with a finite model, its id, or an `MDP`.
-        deterministic: Use the agent's greedy action or, if False, the chances that its `predict` samples from.
+        deterministic: Use the agent's greedy action or, if False, the probabilities that its `predict` samples from.
     """
     return read_agent(agent, env, deterministic)[1].carried_out
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from rl_agents.adapters import NotATable, OffModel, Policy, objective_for
 from rl_agents.adapters.recognising import check_is_agent
-from rl_agents.evaluation.episodes import Episodes
+from rl_agents.evaluation.episode_returns import EpisodeReturns
 from rl_agents.evaluation.intervals import UNKNOWN
 from rl_agents.evaluation.playing import play
 from rl_agents.evaluation.sampling import SampledScore, check_range, sampled_score
@@ -59,7 +59,7 @@ class Scorer:
         self.objective, self.deterministic = objective_of(objective), deterministic
         self.episodes = fallback_episodes if episodes is None else check_count("episodes", episodes, 2, 10_000_000)
         self.seed, self.max_steps = check_count("seed", seed, 0), check_count("max_steps", max_steps)
-        self._given = check_range("return_range", return_range), check_range("value_range", value_range)
+        self._given_ranges = check_range("return_range", return_range), check_range("value_range", value_range)
         self.scored_env = ScoredEnv(env, SCORING_LIMITS if episodes is None else RANGE_LIMITS)
         self.model: EnvModel | None = None
         self.reason = "" if episodes is None else "episodes was given"  # why every score is sampled
@@ -96,10 +96,10 @@ class Scorer:
     def ranges(self, *, per_episode: bool) -> tuple[Range, Range]:
         """Of `episode_return` and of `value`, for any agent: in one episode, or on average."""
         if per_episode not in self._ranges:
-            self._ranges[per_episode] = self._found_ranges(per_episode)
+            self._ranges[per_episode] = self._compute_ranges(per_episode)
         return self._ranges[per_episode]
 
-    def _found_ranges(self, per_episode: bool) -> tuple[Range, Range]:
+    def _compute_ranges(self, per_episode: bool) -> tuple[Range, Range]:
         find, found = episode_range if per_episode else policy_range, list[tuple[Range, Range]]()
         for model in self._models:
             returns = UNKNOWN
@@ -110,7 +110,7 @@ class Scorer:
             values = find(mdp, objective.gamma, objective.horizon) if per_episode else value_range(mdp, objective)
             found.append((returns, values))
         joined = [functools.reduce(Range.joined, column) for column in zip(*found, strict=True)] or [UNKNOWN] * 2
-        return self._given[0] or joined[0], self._given[1] or joined[1]
+        return self._given_ranges[0] or joined[0], self._given_ranges[1] or joined[1]
 
     @property
     def model_of_any_play(self) -> EnvModel | None:
@@ -127,32 +127,36 @@ class Scorer:
         except NoExactModel as error:  # if a masked action is an error, then no score has one
             return [self.model] if "step raised" in str(error) else []
 
-    def _exact(self, policy: Policy, reading: PolicyTable) -> Score:
-        model = reading.model
-        key = model, reading.chosen.shape, reading.chosen.tobytes()
+    def _exact(self, policy: Policy, policy_table: PolicyTable) -> Score:
+        model = policy_table.model
+        key = model, policy_table.chosen.shape, policy_table.chosen.tobytes()
         if not model.reacts_to_limit and (known := self._scores.get(key)):
             return known
-        mdp, table = model.mdp, reading.carried_out
+        mdp, table = model.mdp, policy_table.carried_out
         values, best = _values(mdp, self.objective.fitted(table), self.objective), optimum(mdp, self.objective)
         # The start's values are summed, and then one such sum is taken from another.
         sizes = np.abs([best.v[mdp.start > 0], values.v[mdp.start > 0]])
         rounding = (sizes.shape[1] + 5) * np.finfo(float).eps * sizes[np.isfinite(sizes)].max(initial=0.0)
         unavailable = (
-            (reading.chosen * ~mdp.action_mask).sum(axis=1) * ~mdp.absorbing if table.ndim == 2 else np.zeros(0)
+            (policy_table.chosen * ~mdp.action_mask).sum(axis=1) * ~mdp.absorbing if table.ndim == 2 else np.zeros(0)
         )
-        episodes = self._limited(policy, model) if model.reacts_to_limit else Episodes(mdp, table, model.time_limit)
+        episodes = (
+            self._returns_with_limit(policy, model)
+            if model.reacts_to_limit
+            else EpisodeReturns(mdp, table, model.time_limit)
+        )
         bound = values.error_bound + best.error_bound + float(rounding)
         score = Score(values, table, model.time_limit, best.value, bound, self.notes(model), unavailable, episodes)
         if table.ndim == 2:
             self._scores.keep(key, score)
         return score
 
-    def _limited(self, policy: Policy, model: EnvModel) -> Episodes:
+    def _returns_with_limit(self, policy: Policy, model: EnvModel) -> EpisodeReturns:
         try:
-            reading = self.scored_env.read(policy, self.scored_env.variant(model, keeps_limit=True))
+            policy_table = self.scored_env.read(policy, self.scored_env.variant(model, keeps_limit=True))
         except NoExactModel as error:
             raise NotATable(f"a wrapper heeds the time limit, and with that {error}") from None
-        return Episodes(reading.model.mdp, reading.carried_out, None)
+        return EpisodeReturns(policy_table.model.mdp, policy_table.carried_out, None)
 
     def notes(self, model: EnvModel) -> tuple[str, ...]:
         notes = [model.note]
@@ -166,15 +170,15 @@ class Scorer:
 def _values(mdp: MDP, table: np.ndarray, objective: Objective) -> Values:
     """NaN wherever the policy could get to a state for which it has no action."""
     values = objective.values(mdp, carried_out(mdp, table), Request("direct"))
-    if not (is_silent := ~table.any(axis=-1) & ~mdp.absorbing).any():
+    if not (has_no_action := ~table.any(axis=-1) & ~mdp.absorbing).any():
         return values
     is_unknown = np.zeros(mdp.n_states, bool)
     if table.ndim == 2:
-        is_unknown = paths_to(Problem.of(mdp, 1.0), table.ravel() > 0, is_silent)[0]
+        is_unknown = paths_to(Problem.of(mdp, 1.0), table.ravel() > 0, has_no_action)[0]
     for time in reversed(range(len(table)) if table.ndim == 3 else range(1)):
         leads_there = (mdp.continuation_matrix @ is_unknown > 0).reshape(mdp.action_mask.shape) & mdp.action_mask
         if table.ndim == 3:
-            is_unknown = is_silent[time] | (leads_there & (table[time] > 0)).any(axis=1)
+            is_unknown = has_no_action[time] | (leads_there & (table[time] > 0)).any(axis=1)
     return dataclasses.replace(
         values, v=np.where(is_unknown, math.nan, values.v), q=np.where(leads_there, math.nan, values.q)
     )

@@ -32,11 +32,13 @@ def plot_cartpole_slice(
     check_name("show", show, ("action", "value"))
     if (task := cartpole_task(env := single_env(env))) is None:
         raise ValueError("plot_cartpole_slice needs a continuous cart-pole env")
-    angles, spins = np.meshgrid(*(np.linspace(-reach, reach, POINTS) for reach in task.ranges[2:]))
+    angles, angular_velocities = np.meshgrid(*(np.linspace(-reach, reach, POINTS) for reach in task.ranges[2:]))
     observations = (
-        np.stack(np.broadcast_arrays(position, velocity, angles, spins), -1).reshape(-1, 4).astype(np.float32)
+        np.stack(np.broadcast_arrays(position, velocity, angles, angular_velocities), -1)
+        .reshape(-1, 4)
+        .astype(np.float32)
     )
-    ax, place = axes_or_new(ax, (5.0, 4.0)), (np.degrees(angles), spins)
+    ax, place = axes_or_new(ax, (5.0, 4.0)), (np.degrees(angles), angular_velocities)
     policy, nothing = as_policy(agent, Setting(env.observation_space, env.action_space)), [None] * len(observations)
     if show == "action":
         with borrowed_agent(policy, 0):
@@ -45,7 +47,9 @@ def plot_cartpole_slice(
         colours = PALETTE[0], PALETTE[4]
         ax.pcolormesh(*place, actions, cmap=ListedColormap(colours), vmin=0, vmax=1)
         ax.legend(
-            handles=[Patch(color=colours[at], label=f"push {way}") for at, way in enumerate(("left", "right"))],
+            handles=[
+                Patch(color=colours[at], label=f"push {direction}") for at, direction in enumerate(("left", "right"))
+            ],
             loc="upper right",
         )
     else:

@@ -10,10 +10,10 @@ from matplotlib.collections import PolyCollection
 from matplotlib.colors import ListedColormap, Normalize, to_rgba, to_rgba_array
 from matplotlib.patches import Patch
 
-from rl_agents.plots.colours import NO_VALUE, add_colour_bar, faces_of, inks_on
+from rl_agents.plots.cell_text import CellText, number_text
+from rl_agents.plots.colours import NO_VALUE, add_colour_bar, face_colours, text_colours_on
 from rl_agents.plots.grid import EDGE, EDGE_ROOM, MAX_SIDE_WITH_ARROWS, MAX_SIDE_WITH_NUMBERS, draw_frame, empty_faces
 from rl_agents.plots.layout import Layout
-from rl_agents.plots.lettering import CellText, number_text
 from rl_agents.plots.sources import best_actions
 from rl_agents.plots.style import PALETTE, VALUES, plain
 from rl_envs.model.grid import STEPS, UP
@@ -26,7 +26,7 @@ MAX_CELLS_WITH_NUMBERS = 2_500
 MAX_SIDE_WITH_MARKS, MAX_LEGEND, STRIPES = 25, 16, 12
 
 
-class Cells:
+class CellPainter:
     """What the painters share: the frame, and an image with a colour for each cell."""
 
     def __init__(self, ax: Axes, layout: Layout, numbers: bool | None, max_side: int = MAX_SIDE_WITH_NUMBERS) -> None:
@@ -49,12 +49,12 @@ class Cells:
         places = zip(self._columns + dx, self._rows + dy, strict=True) if self._has_numbers else ()
         return [CellText(self.ax, x, y, room, letters=letters) for x, y in places]
 
-    def _ink_notes(self, faces: np.ndarray) -> None:
+    def _recolour_notes(self, faces: np.ndarray) -> None:
         for cell, note in self._notes.items():
-            note.set_color(inks_on(faces[np.searchsorted(self._cells, cell)]).item())
+            note.set_color(text_colours_on(faces[np.searchsorted(self._cells, cell)]).item())
 
 
-class ValueCells(Cells):
+class ValueCells(CellPainter):
     """A colour and a number in each cell. On a grid, arrows too."""
 
     def __init__(
@@ -69,9 +69,9 @@ class ValueCells(Cells):
     def show(self, values: np.ndarray, arrows: np.ndarray | None = None) -> None:
         """`arrows` is (S, 4), and sets each one's length."""
         shown = self._gathered(values)
-        self._faces[self._cells] = faces = faces_of(self._colours, shown)
+        self._faces[self._cells] = faces = face_colours(self._colours, shown)
         self._image.set_data((255 * self._faces).round().astype(np.uint8).reshape(*self.layout.shape, 4))
-        self._ink_notes(faces)
+        self._recolour_notes(faces)
         write_numbers(self._texts, shown, faces)
         if self._quiver is not None:  # a quiver cannot change its number of arrows
             self._quiver = self._quiver.remove()
@@ -84,11 +84,11 @@ class ValueCells(Cells):
         dy, dx = steps.T * ARROW_LENGTH * np.sqrt(weights[at, actions])
         units: dict[str, Any] = {"angles": "xy", "units": "x", "scale_units": "xy", "scale": 1, "zorder": 2.5}
         if len(at):
-            places, inks = (self._columns[at], self._rows[at]), inks_on(faces[at])
+            places, inks = (self._columns[at], self._rows[at]), text_colours_on(faces[at])
             self._quiver = self.ax.quiver(*places, dx, dy, color=inks, **units, **ARROW_SHAPE)
 
 
-class Triangles(Cells):
+class Triangles(CellPainter):
     """Four triangles in each cell of a grid, each on the side to which its action points."""
 
     def __init__(
@@ -96,7 +96,7 @@ class Triangles(Cells):
     ) -> None:
         super().__init__(ax, layout, numbers)
         self._colours, self._marks_best = colours, marks_best
-        steps = [STEPS[way] for way in layout.mdp.directions]
+        steps = [STEPS[direction] for direction in layout.mdp.directions]
         corners = np.array([[(0, 0), (dx - dy, dy - dx), (dx + dy, dy + dx)] for dy, dx in steps]) / 2
         centres = np.stack([self._columns, self._rows], axis=1)[:, None, None]
         is_small = max(layout.shape) <= MAX_SIDE_WITH_NUMBERS
@@ -114,9 +114,9 @@ class Triangles(Cells):
 
     def show(self, table: np.ndarray) -> None:
         shown = self._gathered(np.where(np.isneginf(table), np.nan, table))
-        faces = faces_of(self._colours, shown)
+        faces = face_colours(self._colours, shown)
         self._triangles.set_facecolor(faces.reshape(-1, 4))  # type: ignore[arg-type]
-        self._ink_notes(faces[:, self.layout.mdp.directions.index(UP)])
+        self._recolour_notes(faces[:, self.layout.mdp.directions.index(UP)])
         is_best = best_actions(shown) & self._marks_best
         for action, texts in enumerate(self._texts):
             write_numbers(texts, shown[:, action], faces[:, action])
@@ -124,7 +124,7 @@ class Triangles(Cells):
                 text.set_fontweight("bold" if is_bold else "normal")
 
 
-class ActionCells(Cells):
+class ActionCells(CellPainter):
     """A colour for each action, on a map. A cell with several actions is split into stripes."""
 
     def __init__(self, ax: Axes, layout: Layout, numbers: bool | None, has_legend: bool = True) -> None:
@@ -154,7 +154,7 @@ class ActionCells(Cells):
         image = np.repeat(self._faces[:, None], STRIPES, axis=1)
         image[self._cells] = faces
         self._image.set_data(image.reshape(self.layout.shape[0], -1, 4))
-        for text, row, ink in zip(self._texts, shown, inks_on(faces[:, 0]), strict=False):
+        for text, row, ink in zip(self._texts, shown, text_colours_on(faces[:, 0]), strict=False):
             text.set(text=self._marks[row.argmax()] if np.count_nonzero(row) == 1 else "", color=ink)
 
 
@@ -169,6 +169,6 @@ def shows_numbers(
 
 
 def write_numbers(texts: list[CellText], numbers: np.ndarray, faces: np.ndarray) -> None:
-    for text, number, ink in zip(texts, numbers, inks_on(faces).tolist() if texts else (), strict=False):
+    for text, number, ink in zip(texts, numbers, text_colours_on(faces).tolist() if texts else (), strict=False):
         text.set_text(number_text(number))
         text.set_color(ink)

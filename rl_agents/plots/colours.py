@@ -44,11 +44,11 @@ def colour_scale(
     return ScalarMappable(norm, colormaps[palette].with_extremes(bad=NO_VALUE))
 
 
-def faces_of(colours: ScalarMappable, numbers: np.ndarray) -> np.ndarray:
+def face_colours(colours: ScalarMappable, numbers: np.ndarray) -> np.ndarray:
     return colours.to_rgba(np.ma.masked_invalid(numbers))
 
 
-def inks_on(faces: np.ndarray) -> np.ndarray:
+def text_colours_on(faces: np.ndarray) -> np.ndarray:
     """For each colour, the one in which text on it can be read."""
     return np.where(faces[..., :3] @ (0.3, 0.59, 0.11) > 0.5, INK, "white")
 

@@ -18,7 +18,7 @@ from rl_agents.plots.cells import ValueCells
 from rl_agents.plots.colours import colour_scale
 from rl_agents.plots.grid import figure_size
 from rl_agents.plots.layout import layout_of
-from rl_agents.plots.movie import DPI, MAX_FRAMES, Movie, Stage, check_fps
+from rl_agents.plots.movie import DPI, MAX_FRAMES, Movie, MovieFigure, check_fps
 from rl_agents.plots.sources import env_for
 from rl_agents.plots.style import INK, PALETTE
 from rl_envs import MDP, NoExactModel
@@ -32,7 +32,7 @@ MAX_SIDE, MIN_WIDTH = 480, 5.5  # of the picture, in pixels; of the figure, in i
 COLOUR_CODES = re.compile(r"\x1b\[[0-9;]*m")
 
 
-class Moment(NamedTuple):
+class ReplayFrame(NamedTuple):
     caption: str
     observation: Any
     picture: Any  # text; the size and the packed pixels of an image; or None
@@ -71,35 +71,35 @@ def replay(
     policy = scored_env.policy(agent, deterministic, mdp, horizon)
     with borrowed_agent(policy, seed), borrowed_env(scored_env.env, seed) as (loan, _):
         loan.limit_time(True)
-        moments = _play(policy, scored_env.env, mdp, seed, steps)
+        frames = _play(policy, scored_env.env, mdp, seed, steps)
     policy.check_was_consulted()
-    pictures = [each.picture for each in moments]
+    pictures = [each.picture for each in frames]
     if all(isinstance(each, tuple) for each in pictures):
-        stage, show = _images(pictures)
+        figure, show = _images(pictures)
     elif all(isinstance(each, str) for each in pictures):
-        stage, show = _texts(pictures)
+        figure, show = _texts(pictures)
     elif mdp is not None:
-        stage, show = _states(mdp, [each.observation for each in moments])
+        figure, show = _states(mdp, [each.observation for each in frames])
     else:
         raise ValueError(f'this env renders neither "rgb_array" nor "ansi", and has no model to draw: {refusal}')
-    return Movie(stage, show, [each.caption for each in moments], fps)
+    return Movie(figure, show, [each.caption for each in frames], fps)
 
 
-def _play(policy: Policy, env: Any, mdp: MDP | None, seed: int, steps: int) -> list[Moment]:
+def _play(policy: Policy, env: Any, mdp: MDP | None, seed: int, steps: int) -> list[ReplayFrame]:
     render, masks = _renderer(env), MaskReader(env, policy.reads_info)
-    rng, memories, total = np.random.default_rng(seed).spawn(1)[0], [None], 0.0
+    rng, memories, episode_return = np.random.default_rng(seed).spawn(1)[0], [None], 0.0
     observation, info = env.reset(seed=seed)
-    moments = [Moment("Start\nreturn 0", copy_of(observation), render())]
+    frames = [ReplayFrame("Start\nreturn 0", copy_of(observation), render())]
     for step in range(1, steps + 1):
         (action,) = policy.act([observation], [masks(info)], memories, rng, step == 1)
         observation, reward, terminated, truncated, info = env.step(action)
-        total += float(reward)
+        episode_return += float(reward)
         ending = "ended" if terminated else "cut off" if truncated else "stopped" if step == steps else ""
-        caption = f"Step {step}: {_name_of(action, mdp)}, reward {float(reward):.4g}\nreturn {total:.6g}"
-        moments.append(Moment(caption + f" ({ending})" * bool(ending), copy_of(observation), render()))
+        caption = f"Step {step}: {_name_of(action, mdp)}, reward {float(reward):.4g}\nreturn {episode_return:.6g}"
+        frames.append(ReplayFrame(caption + f" ({ending})" * bool(ending), copy_of(observation), render()))
         if ending:
             break
-    return moments
+    return frames
 
 
 def _name_of(action: Any, mdp: MDP | None) -> str:
@@ -137,47 +137,54 @@ def _packed(pixels: Any) -> tuple[tuple[int, int], bytes]:
     return image.size, zlib.compress(image.tobytes(), 1)
 
 
-def _images(pictures: list[Any]) -> tuple[Stage, Callable[[int], Any]]:
+def _images(pictures: list[Any]) -> tuple[MovieFigure, Callable[[int], Any]]:
     def unpacked(at: int) -> np.ndarray:
         size, data = pictures[at]
         return np.asarray(Image.frombytes("RGB", size, zlib.decompress(data)))
 
     width, height = np.array(pictures[0][0]) * MAX_SIDE / max(pictures[0][0]) / DPI
-    stage = Stage(max(width, MIN_WIDTH), height + 0.2)
-    ax = stage.add_subplot()
+    figure = MovieFigure(max(width, MIN_WIDTH), height + 0.2)
+    ax = figure.add_subplot()
     ax.set_axis_off()
     image = ax.imshow(unpacked(0), interpolation="nearest")
-    return stage, lambda at: image.set_data(unpacked(at))
+    return figure, lambda at: image.set_data(unpacked(at))
 
 
-def _texts(pictures: list[str]) -> tuple[Stage, Callable[[int], Any]]:
+def _texts(pictures: list[str]) -> tuple[MovieFigure, Callable[[int], Any]]:
     pages = [[printable(line)[:120] for line in COLOUR_CODES.sub("", each).splitlines()[:60]] for each in pictures]
     columns, rows = max((len(line) for page in pages for line in page), default=0), max(map(len, pages))
-    stage = Stage(max(0.1 * columns + 0.4, MIN_WIDTH), 0.21 * rows + 0.5)
-    ax = stage.add_subplot()
+    figure = MovieFigure(max(0.1 * columns + 0.4, MIN_WIDTH), 0.21 * rows + 0.5)
+    ax = figure.add_subplot()
     ax.set_axis_off()
     text = ax.text(0, 1, "", family="monospace", fontsize=11, va="top", parse_math=False, in_layout=False)
-    return stage, lambda at: text.set_text("\n".join(pages[at]))
+    return figure, lambda at: text.set_text("\n".join(pages[at]))
 
 
-def _states(mdp: MDP, observations: list[Any]) -> tuple[Stage, Callable[[int], Any]]:
+def _states(mdp: MDP, observations: list[Any]) -> tuple[MovieFigure, Callable[[int], Any]]:
     """The path so far: through the cells of the model's picture or, if it has none, as state numbers over time."""
-    observation_ids, seen = mdp.observations.observation_ids, [mdp.observations.id_of(each) for each in observations]
+    observation_ids, path_ids = (
+        mdp.observations.observation_ids,
+        [mdp.observations.id_of(each) for each in observations],
+    )
     state_of = dict(zip(observation_ids.tolist()[::-1], range(mdp.n_states - 1, -1, -1), strict=True))
-    layout = layout_of(mdp, also=[state_of[look] for look in seen[-1:] if look in state_of])
+    layout = layout_of(
+        mdp, also=[state_of[observation_id] for observation_id in path_ids[-1:] if observation_id in state_of]
+    )
     width, height = figure_size(layout)
-    stage = Stage(max(width, MIN_WIDTH), height + 0.2)
-    ax = stage.add_subplot()
+    figure = MovieFigure(max(width, MIN_WIDTH), height + 0.2)
+    ax = figure.add_subplot()
     if layout is None:
-        path = np.array([(step, state_of.get(look, np.nan)) for step, look in enumerate(seen)])
-        ax.set(xlabel="step", ylabel="state", xlim=(-0.5, len(seen) - 0.5), ylim=(-0.5, mdp.n_states - 0.5))
+        path = np.array([(step, state_of.get(observation_id, np.nan)) for step, observation_id in enumerate(path_ids)])
+        ax.set(xlabel="step", ylabel="state", xlim=(-0.5, len(path_ids) - 0.5), ylim=(-0.5, mdp.n_states - 0.5))
         for axis in (ax.xaxis, ax.yaxis):
             axis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     else:
         ValueCells(ax, layout, colour_scale(np.empty(0)), numbers=False).show(np.full(mdp.n_states, np.nan))
         states, cells = (layout.states, layout.cells) if mdp.grid is None else [np.arange(mdp.grid.size)] * 2
         cell_of = dict(zip(observation_ids[states].tolist(), cells.tolist(), strict=True))
-        path = np.array([divmod(cell_of.get(look, np.nan), layout.shape[1])[::-1] for look in seen])
+        path = np.array(
+            [divmod(cell_of.get(observation_id, np.nan), layout.shape[1])[::-1] for observation_id in path_ids]
+        )
     (trail,) = ax.plot([], [], ".-", color=PALETTE[0], alpha=0.6)
     (dot,) = ax.plot([], [], "o", color=PALETTE[1], markeredgecolor=INK, markersize=12, clip_on=False, in_layout=False)
 
@@ -185,4 +192,4 @@ def _states(mdp: MDP, observations: list[Any]) -> tuple[Stage, Callable[[int], A
         trail.set_data(*path[: at + 1].T)
         dot.set_data(*path[at : at + 1].T)
 
-    return stage, show
+    return figure, show

@@ -6,8 +6,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from rl_agents.plots.cell_text import CellText
 from rl_agents.plots.layout import Layout
-from rl_agents.plots.lettering import CellText
 from rl_agents.plots.style import INK, PALETTE, plain
 from rl_envs import Grid
 from rl_envs.model.grid import STEPS
@@ -78,8 +78,8 @@ def _draw_sides(ax: Axes, grid: Grid) -> None:
         ax.hlines(np.arange(1, height) - 0.5, -0.5, width - 0.5, "#bbbbbb", linewidth=0.7)
         ax.vlines(np.arange(1, width) - 0.5, -0.5, height - 0.5, "#bbbbbb", linewidth=0.7)
     for sides, colour, style in ((grid.walls, "black", "-"), (grid.exits, PALETTE[1], ":")):
-        for row, column, way in sides:
-            dy, dx = np.array(STEPS[way]) / 2
+        for row, column, direction in sides:
+            dy, dx = np.array(STEPS[direction]) / 2
             ends = (column + dx - dy, column + dx + dy), (row + dy - dx, row + dy + dx)
             ax.plot(*ends, color=colour, linestyle=style, linewidth=4, solid_capstyle="butt", clip_on=False, zorder=3)
 

@@ -10,15 +10,15 @@ from rl_agents.adapters import objective_for, read_q
 from rl_agents.adapters.reading import read_agent_table, read_visits
 from rl_agents.planning import optimum
 from rl_agents.planning.operators import average
-from rl_agents.plots.movie import Movie, Stage, check_fps, check_frames
-from rl_agents.plots.painting import Painters
+from rl_agents.plots.movie import Movie, MovieFigure, check_fps, check_frames
+from rl_agents.plots.painters import Painters
 from rl_agents.plots.sources import StateTables
 from rl_envs.utils.arguments import check_count
 
 MAX_VALUES = 50_000_000
 
 
-class Snapshot(NamedTuple):
+class LearningFrame(NamedTuple):
     steps: int
     estimate: np.ndarray  # Q or, if the agent has none, V
     arrows: np.ndarray | None
@@ -68,27 +68,27 @@ def animate_learning(
     exact, title, arrows = _exact(agent, tables, shows_q)
     painters.scale([exact], vmin, vmax)  # refuse bad ends before the training, not after
 
-    def snapshot(steps: int) -> Snapshot:
+    def capture(steps: int) -> LearningFrame:
         visits = read_visits(tables.adapted(agent), mdp)
         if shows_q:
-            return Snapshot(steps, tables.q(agent), None, visits)
+            return LearningFrame(steps, tables.q(agent), None, visits)
         v, _, weights = tables.values(agent)
-        return Snapshot(steps, v, weights, visits if visits is None or visits.ndim == 1 else visits.sum(axis=1))
+        return LearningFrame(steps, v, weights, visits if visits is None or visits.ndim == 1 else visits.sum(axis=1))
 
     first = 0 if reset_num_timesteps else agent.num_timesteps
-    taken, pauses = [snapshot(first)], {first + total * at // (frames - 1) for at in range(frames - 1)} - {first}
-    _learn(agent, total, reset_num_timesteps, sorted(pauses), lambda: taken.append(snapshot(agent.num_timesteps)))
-    taken.append(snapshot(agent.num_timesteps))
+    taken, pauses = [capture(first)], {first + total * at // (frames - 1) for at in range(frames - 1)} - {first}
+    _learn(agent, total, reset_num_timesteps, sorted(pauses), lambda: taken.append(capture(agent.num_timesteps)))
+    taken.append(capture(agent.num_timesteps))
 
     has_visits, symbol = taken[0].visits is not None, "Q" if shows_q else "V"
     width, height = painters.size(per_action=shows_q)
     is_stacked, count = width > 1.6 * height, 2 + has_visits
-    stage = Stage(width, 0.8 * count * height) if is_stacked else Stage(count * (width - 0.4), height)
-    axes = stage.subplots(*((count, 1) if is_stacked else (1, count)))
+    figure = MovieFigure(width, 0.8 * count * height) if is_stacked else MovieFigure(count * (width - 0.4), height)
+    axes = figure.subplots(*((count, 1) if is_stacked else (1, count)))
     colours = painters.scale([exact, *(each.estimate for each in taken)], vmin, vmax)
     painters.table(axes[1], colours, symbol, exact, arrows)(exact, arrows)
     show_estimate = painters.table(axes[0], colours, symbol, exact, taken[0].arrows, has_bar=is_stacked)
-    stage.still.append(axes[1])
+    figure.static_axes.append(axes[1])
     axes[0].set_title(f"the agent's {symbol}")
     axes[1].set_title(f"exact: {title}")
     if has_visits:
@@ -109,7 +109,7 @@ def animate_learning(
         + painters.error_text(each.estimate, learnable) * is_comparable
         for each in taken
     ]
-    return Movie(stage, show, captions, fps)
+    return Movie(figure, show, captions, fps)
 
 
 def _exact(agent: Any, tables: StateTables, shows_q: bool) -> tuple[np.ndarray, str, np.ndarray | None]:
@@ -124,16 +124,16 @@ def _exact(agent: Any, tables: StateTables, shows_q: bool) -> tuple[np.ndarray, 
     return best.shown, f"{best.symbol} at {objective}", best.shown_actions
 
 
-def _learn(agent: Any, total: int, reset: bool, pauses: list[int], look: Callable[[], None]) -> None:
+def _learn(agent: Any, total: int, reset: bool, pauses: list[int], record: Callable[[], None]) -> None:
     """One call of `learn`, since several would restart its schedules."""
     if "pause_at" in inspect.signature(agent.learn).parameters:
-        agent.learn(total, reset_num_timesteps=reset, pause_at=pauses, on_pause=lambda _: look())
+        agent.learn(total, reset_num_timesteps=reset, pause_at=pauses, on_pause=lambda _: record())
         return
 
     def on_step(*_: Any) -> bool:
         if pauses and agent.num_timesteps >= pauses[0]:
             pauses[:] = [step for step in pauses if step > agent.num_timesteps]
-            look()
+            record()
         return True
 
     agent.learn(total, on_step, reset_num_timesteps=reset)

@@ -44,47 +44,47 @@ PAGE = """<!DOCTYPE html>
 """
 
 
-class Stage(Figure):
+class MovieFigure(Figure):
     """A figure with a caption, whose ticks, labels and colour bars are drawn once for all frames.
 
     Pyplot does not know of it, so a notebook shows no still copy, and nothing has to be closed.
     """
 
-    _is_settled = False
+    _is_layout_frozen = False
 
     def __init__(self, width: float, height: float) -> None:
         shrink = min(1.0, MAX_WIDTH / width)
         super().__init__((width * shrink, height * shrink + 0.5), DPI, facecolor="white", layout="compressed")
         self.caption = self.suptitle(" ", parse_math=False)
-        self.still: list[Axes] = []  # those that are the same in every frame
-        self._backdrop: Any = None
-        self._is_filmed = False
+        self.static_axes: list[Axes] = []  # those that are the same in every frame
+        self._background: Any = None
+        self._is_recording = False
 
-    def settle(self) -> None:
+    def freeze_layout(self) -> None:
         """Fix the layout, so that nothing jumps between frames."""
         for _ in range(2):  # a colour bar is as wide as a share of its axes, so one pass can leave labels cut off
             super().get_layout_engine().execute(self)  # type: ignore[union-attr]
-        self._is_settled = True
+        self._is_layout_frozen = True
 
     def get_layout_engine(self) -> Any:
         """With any engine, even the one called "none", `savefig` would draw each frame twice."""
-        return None if self._is_settled else super().get_layout_engine()
+        return None if self._is_layout_frozen else super().get_layout_engine()
 
     @contextlib.contextmanager
-    def filming(self, dpi: float) -> Iterator[None]:
+    def recording(self, dpi: float) -> Iterator[None]:
         """A user's own settings must not crop the frames, or change their format."""
-        self._is_filmed = True
+        self._is_recording = True
         try:
             with rc_context({"savefig.dpi": dpi, "savefig.bbox": None, "animation.frame_format": "png"}):
                 yield
         finally:
-            self._is_filmed, self._backdrop = False, None
+            self._is_recording, self._background = False, None
 
     def draw(self, renderer: Any) -> None:
-        if not (self._is_filmed and isinstance(renderer, RendererAgg)):
+        if not (self._is_recording and isinstance(renderer, RendererAgg)):
             return super().draw(renderer)
         moving = self._moving()
-        if self._backdrop is None:
+        if self._background is None:
             for artist in moving:
                 artist.set_visible(False)
             try:
@@ -92,14 +92,14 @@ class Stage(Figure):
             finally:
                 for artist in moving:
                     artist.set_visible(True)
-            self._backdrop = renderer.copy_from_bbox(self.bbox)
-        renderer.restore_region(self._backdrop)
+            self._background = renderer.copy_from_bbox(self.bbox)
+        renderer.restore_region(self._background)
         for artist in moving:
             artist.draw(renderer)
 
     def _moving(self) -> list[Artist]:
         found: list[Artist] = [self.caption]
-        for ax in (each for each in self.axes if each not in self.still):
+        for ax in (each for each in self.axes if each not in self.static_axes):
             found += [*ax.images, *ax.collections, *ax.lines, *ax.texts, *(ax.spines.values() if ax.axison else ())]
         return sorted(filter(Artist.get_visible, found), key=Artist.get_zorder)
 
@@ -116,10 +116,10 @@ class Movie(FuncAnimation):
         fps: Frames per second.
     """
 
-    def __init__(self, figure: Stage, show: Callable[[int], Any], captions: list[str], fps: float) -> None:
+    def __init__(self, figure: MovieFigure, show: Callable[[int], Any], captions: list[str], fps: float) -> None:
         self.figure, self.captions, self.fps, self._show = figure, captions, fps, show
         self.frame(0)
-        figure.settle()
+        figure.freeze_layout()
         super().__init__(figure, self._update, len(captions), lambda: (), interval=1_000 / fps, cache_frame_data=False)
 
     def __len__(self) -> int:
@@ -155,7 +155,7 @@ class Movie(FuncAnimation):
                 title = html.escape(Path(filename).stem.encode(errors="replace").decode())
                 file.write(PAGE.format(title=title, player=self._player(fps, dpi)).encode())
                 return
-            with self.figure.filming(dpi):
+            with self.figure.recording(dpi):
                 super().save(Path(filename), writer := _GifWriter())
             writer.write_to(file, fps)
 
@@ -169,7 +169,7 @@ class Movie(FuncAnimation):
 
     def _player(self, fps: float, dpi: float) -> str:
         """Matplotlib's own, with words on its buttons in place of the icons of a font from the web."""
-        with self.figure.filming(dpi), tempfile.TemporaryDirectory() as folder:
+        with self.figure.recording(dpi), tempfile.TemporaryDirectory() as folder:
             writer = HTMLWriter(fps, embed_frames=True, default_mode="once", embed_limit=math.inf)  # type: ignore[arg-type]
             super().save(path := Path(folder, "player.html"), writer)
             player = re.sub(r"<link[^>]*>", "", path.read_text("utf-8"))

@@ -6,9 +6,9 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import LogNorm
 from matplotlib.ticker import MaxNLocator
 
+from rl_agents.plots.cell_text import CellText
 from rl_agents.plots.cells import shows_numbers, write_numbers
-from rl_agents.plots.colours import faces_of
-from rl_agents.plots.lettering import CellText
+from rl_agents.plots.colours import face_colours
 from rl_agents.plots.style import PALETTE, plain
 from rl_envs import MDP
 
@@ -61,7 +61,7 @@ class ActionTable:
 
     def show(self, table: np.ndarray) -> None:
         shown = np.where(self._is_final, np.nan, table.T)
-        faces = faces_of(self._colours, shown)
+        faces = face_colours(self._colours, shown)
         self._image.set_data((255 * faces).round().astype(np.uint8))
         write_numbers(self._texts, np.where(np.isneginf(shown), np.nan, shown).ravel(), faces.reshape(-1, 4))
 

@@ -12,7 +12,7 @@ from matplotlib.colors import Normalize
 from rl_agents.evaluation import Diagnosis, diagnose
 from rl_agents.planning import Objective
 from rl_agents.plots.grid import figure_size
-from rl_agents.plots.painting import Painters
+from rl_agents.plots.painters import Painters
 from rl_agents.plots.sources import StateTables, env_for, result_of
 from rl_agents.plots.style import LOSSES, axes_or_new, new_axes, plain
 from rl_envs.model.grid import DIRECTIONS
@@ -254,7 +254,7 @@ def _per_action(axes: Any, painters: Painters, table: np.ndarray, colours: Scala
         painters.action_values(ax, colours, label).show(table)
         return np.array([ax])
     axes = _row_of_axes(axes, mdp.n_actions, "actions", painters.size(), 2 if mdp.n_actions == 4 else 3)
-    titles = mdp.action_names if painters.is_map else [DIRECTIONS[way] for way in mdp.directions]
+    titles = mdp.action_names if painters.is_map else [DIRECTIONS[direction] for direction in mdp.directions]
     for ax, title, column in zip(axes, titles, table.T, strict=True):
         painters.values(ax, colours, label, has_bar=ax is axes[-1]).show(np.where(np.isneginf(column), np.nan, column))
         ax.set_title(f"{label}, {'action ' * (painters.is_map and not mdp.action_labels)}{plain(title)}")

@@ -13,15 +13,15 @@ from rl_agents.planning.objectives import objective_of
 from rl_agents.planning.operators import q_from_v
 from rl_agents.planning.policies import policy_table
 from rl_agents.planning.request import distance, largest
-from rl_agents.plots.movie import MAX_FRAMES, Movie, Stage, check_fps, check_frames
-from rl_agents.plots.painting import Painters
+from rl_agents.plots.movie import MAX_FRAMES, Movie, MovieFigure, check_fps, check_frames
+from rl_agents.plots.painters import Painters
 from rl_agents.plots.sources import best_actions
 from rl_envs import get_mdp
 from rl_envs.utils.arguments import check_count, check_name
 
 METHODS = tuple(method for method in planning.METHODS if method != "auto")
 FRAMES = 40
-UNSEEN = 1e-3  # an error below this share of the largest value changes no colour
+INVISIBLE_ERROR = 1e-3  # an error below this share of the largest value changes no colour
 MAX_SWEEPS, MAX_VALUES = 20_000, 30_000_000  # at which a movie of no given length ends, converged or not
 
 
@@ -112,7 +112,7 @@ def _solved(
         found = run(sweeps=min(count, most), method=method)
         assert found.iterates is not None
         for at, v in enumerate(found.iterates[1:], 1):
-            if distance(v, best.v) <= UNSEEN * largest(best.v):
+            if distance(v, best.v) <= INVISIBLE_ERROR * largest(best.v):
                 return dataclasses.replace(found, iterates=found.iterates[: at + 1]), best
         if count >= most:
             return found, best
@@ -174,12 +174,12 @@ def _movie(
     shown: list[Frame], best: Solution, painters: Painters, vmin: float | None, vmax: float | None, fps: float
 ) -> Movie:
     (width, height), rows = painters.size(), 1 if painters.has_arrows else 2
-    stage = Stage(2 * width - 0.6, height) if rows == 1 else Stage(1.6 * width, 1.6 * height)
-    axes = stage.subplots(rows, 2, squeeze=False)
+    figure = MovieFigure(2 * width - 0.6, height) if rows == 1 else MovieFigure(1.6 * width, 1.6 * height)
+    axes = figure.subplots(rows, 2, squeeze=False)
     colours, label = painters.scale([best.shown, *(each.v for each in shown)], vmin, vmax), best.symbol.rstrip("*")
     now = painters.values(axes[0, 0], colours, label, has_arrows=True, has_bar=False)
     painters.values(axes[0, 1], colours, label, has_arrows=True).show(best.shown, best.shown_actions)
-    stage.still += list(axes[:, 1])
+    figure.static_axes += list(axes[:, 1])
     axes[0, 0].set_title("so far")
     axes[0, 1].set_title(f"exact: {best.symbol} at {best.objective}")
     policy = painters.policy(axes[1, 0], has_legend=False) if rows == 2 else None
@@ -193,4 +193,4 @@ def _movie(
         if policy is not None:
             policy.show(actions)
 
-    return Movie(stage, show, [each.caption + painters.error_text(each.v, best.shown) for each in shown], fps)
+    return Movie(figure, show, [each.caption + painters.error_text(each.v, best.shown) for each in shown], fps)

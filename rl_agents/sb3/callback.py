@@ -23,7 +23,7 @@ class ExactEvalCallback(EventCallback):
         eval_env: An env with a finite model, or its id. By default the training env.
         eval_freq: The environment steps between two scores.
         gamma: The discount of the value that is scored. By default the model's.
-        deterministic: Use the agent's greedy action or, if False, the chances that its `predict` samples from.
+        deterministic: Use the agent's greedy action or, if False, the probabilities that its `predict` samples from.
         best_model_save_path: A folder for `best_model.zip`, the model with the highest value so far.
         callback_on_new_best: An SB3 callback to run after each new highest value. Its parent's `best_mean_reward` is
             that model's exact episode return.

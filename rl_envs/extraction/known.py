@@ -33,9 +33,9 @@ def known_model(env: Any) -> EnvModel | None:
     for wrapper in reversed(changes):
         if isinstance(wrapper, gym.RewardWrapper):
             rewards, places = np.unique(mdp.rewards, return_inverse=True)
-            paid = np.array([wrapper.reward(each) for each in rewards.tolist()], float)[places]
+            new_rewards = np.array([wrapper.reward(each) for each in rewards.tolist()], float)[places]
             is_after_end = np.repeat(np.repeat(mdp.absorbing & ~mdp.reachable, mdp.n_actions), np.diff(mdp.offsets))
-            mdp = mdp.replace(rewards=np.where(is_after_end, 0.0, paid))
+            mdp = mdp.replace(rewards=np.where(is_after_end, 0.0, new_rewards))
         else:
             mdp = mdp.seen_as(FlatObservations(mdp.observations))
     return EnvModel(mdp, time_limit(env), frozenset(moving))

@@ -29,14 +29,16 @@ def read_arrays(transitions: Any, rewards: Any, action_mask: Any, layout: str | 
         table = np.broadcast_to(
             (rewards.toarray() if scipy.sparse.issparse(rewards) else rewards).reshape(n_states, -1), mask.shape
         )
-        paid, mask = table.ravel()[rows], mask & (table != -np.inf)
+        outcome_rewards, mask = table.ravel()[rows], mask & (table != -np.inf)
     elif rewards.shape in (_cube(n_states, n_actions, layout), matrix.shape):
-        paid = np.asarray(_state_first(rewards, layout, n_states)[rows, matrix.indices])
+        outcome_rewards = np.asarray(_state_first(rewards, layout, n_states)[rows, matrix.indices])
     else:
         shapes = f"{(n_states,)}, {mask.shape} or {_cube(n_states, n_actions, layout)}"
         raise ModelError(f"rewards must have shape {shapes}, not {rewards.shape}")
-    absorbing = absorbing_states(matrix.indptr[::n_actions], matrix.data * mask.ravel()[rows], matrix.indices, paid)
-    columns = matrix.data, matrix.indices, paid, absorbing[matrix.indices]
+    absorbing = absorbing_states(
+        matrix.indptr[::n_actions], matrix.data * mask.ravel()[rows], matrix.indices, outcome_rewards
+    )
+    columns = matrix.data, matrix.indices, outcome_rewards, absorbing[matrix.indices]
     return table_arguments(matrix.indptr, columns) | {"action_mask": mask}
 
 

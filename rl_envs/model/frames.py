@@ -190,7 +190,10 @@ def _start(start: Any, states: list[Any], first_row: int) -> Any:
     number = {label: at for at, label in enumerate(states)}
     if start is None:
         return number.get(0, first_row)
-    chances = {label_of(label): chance for label, chance in (start if isinstance(start, dict) else {start: 1}).items()}
-    for label in chances.keys() - number.keys():
+    probabilities = {
+        label_of(label): probability
+        for label, probability in (start if isinstance(start, dict) else {start: 1}).items()
+    }
+    for label in probabilities.keys() - number.keys():
         raise ModelError(f"start: {label!r} is not one of the states")
-    return {number[label]: chance for label, chance in chances.items()}
+    return {number[label]: probability for label, probability in probabilities.items()}

@@ -60,14 +60,21 @@ class Grid:
 
     def wall_sides(self) -> set[tuple[int, int, int]]:
         """Every thin wall, seen from each of the cells that it separates."""
-        opposite = {(row + STEPS[way][0], column + STEPS[way][1], (way + 2) % 4) for row, column, way in self.walls}
+        opposite = {
+            (row + STEPS[direction][0], column + STEPS[direction][1], (direction + 2) % 4)
+            for row, column, direction in self.walls
+        }
         return {side for side in {*self.walls, *opposite} if self.contains(side[:2])}
 
     def closed_sides(self) -> set[tuple[int, int, int]]:
         """The sides of cells that are drawn as a line: the thin walls and the border, less the exits."""
         height, width = self.shape
-        border = {(row, column, way) for row in range(height) for column, way in ((0, LEFT), (width - 1, RIGHT))}
-        border |= {(row, column, way) for column in range(width) for row, way in ((0, UP), (height - 1, DOWN))}
+        border = {
+            (row, column, direction) for row in range(height) for column, direction in ((0, LEFT), (width - 1, RIGHT))
+        }
+        border |= {
+            (row, column, direction) for column in range(width) for row, direction in ((0, UP), (height - 1, DOWN))
+        }
         return (border | self.wall_sides()) - set(self.exits)
 
     def destinations(self) -> np.ndarray:

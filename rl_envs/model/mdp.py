@@ -45,7 +45,7 @@ class MDP:
 
     Args:
         offsets: (S * A + 1,) rising positions, at which each row's outcomes begin. S counts the states, A the actions.
-        probabilities: Each outcome's chance. Those of one row sum to 1.
+        probabilities: Each outcome's probability. Those of one row sum to 1.
         next_states: The number of the state that each outcome leads to.
         rewards: What each outcome pays.
         terminated: For each outcome, whether it ends the episode.

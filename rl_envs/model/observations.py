@@ -54,7 +54,8 @@ class Observations:
     def _id_by_key(self) -> dict[Hashable, int]:
         observation_ids, states = np.unique(self.observation_ids, return_index=True)
         return {
-            observation_key(self[state]): look for look, state in zip(observation_ids.tolist(), states, strict=True)
+            observation_key(self[state]): observation_id
+            for observation_id, state in zip(observation_ids.tolist(), states, strict=True)
         }
 
 
@@ -92,7 +93,9 @@ class ListedObservations(Observations):
         )
 
     def __call__(self, states: np.ndarray) -> Any:
-        return batch_of(self.space, [self.distinct[look] for look in self.observation_ids[states].tolist()])
+        return batch_of(
+            self.space, [self.distinct[observation_id] for observation_id in self.observation_ids[states].tolist()]
+        )
 
     def __getitem__(self, state: int) -> Any:
         return copy.deepcopy(self.distinct[self.observation_ids[state]])  # an agent may write into what it is given

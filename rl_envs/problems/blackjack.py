@@ -62,21 +62,21 @@ def _model(natural: bool, sab: bool) -> MDP:
     def outcomes(state: tuple[int, int, int, str], action: str) -> list[tuple[float, Any, float, bool]]:
         total, shown, soft, remark = state
         if action == "hit":
-            hands = [(chance, Hand(total, bool(soft)).plus(card)) for card, chance in CARDS.items()]
+            hands = [(probability, Hand(total, bool(soft)).plus(card)) for card, probability in CARDS.items()]
             return [
-                (chance, (hand.total, shown, int(hand.soft), "over" * is_bust), -float(is_bust), is_bust)
-                for chance, hand in hands
+                (probability, (hand.total, shown, int(hand.soft), "over" * is_bust), -float(is_bust), is_bust)
+                for probability, hand in hands
                 for is_bust in [hand.total > 21]
             ]
         rewards: defaultdict[float, float] = defaultdict(float)
-        for (dealers, has_natural), chance in _dealers_results(shown).items():
+        for (dealers, has_natural), probability in _dealers_results(shown).items():
             reward = float((total > dealers) - (total < dealers))
             if remark == NATURAL and sab:
                 reward = 0.0 if has_natural else 1.0
             elif remark == NATURAL and reward == 1:
                 reward = 1.5
-            rewards[reward] += chance
-        return [(chance, (total, shown, soft, "over"), reward, True) for reward, chance in rewards.items()]
+            rewards[reward] += probability
+        return [(probability, (total, shown, soft, "over"), reward, True) for reward, probability in rewards.items()]
 
     start: defaultdict[Any, float] = defaultdict(float)
     for first, second, shown in itertools.product(CARDS, repeat=3):
@@ -96,12 +96,12 @@ def _model(natural: bool, sab: bool) -> MDP:
 
 @functools.cache
 def _dealers_results(shown: int) -> dict[tuple[int, bool], float]:
-    """The chance of each (final total, with 0 for a bust; whether it is a natural)."""
+    """The probability of each (final total, with 0 for a bust; whether it is a natural)."""
     results: defaultdict[tuple[int, bool], float] = defaultdict(float)
-    for hidden, chance in CARDS.items():
+    for hidden, probability in CARDS.items():
         hand = Hand().plus(shown).plus(hidden)
         for total, further in _final_totals(hand).items():
-            results[total, hand.total == 21] += chance * further
+            results[total, hand.total == 21] += probability * further
     return results
 
 
@@ -110,9 +110,9 @@ def _final_totals(hand: Hand) -> dict[int, float]:
     if hand.total >= 17:
         return {hand.total if hand.total <= 21 else 0: 1.0}
     totals: defaultdict[int, float] = defaultdict(float)
-    for card, chance in CARDS.items():
+    for card, probability in CARDS.items():
         for total, further in _final_totals(hand.plus(card)).items():
-            totals[total] += chance * further
+            totals[total] += probability * further
     return totals
 
 

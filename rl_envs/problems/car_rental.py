@@ -52,11 +52,11 @@ class CarRental(TabularEnv):
         first, second = np.divmod(np.arange(n_states)[:, None], capacity + 1)
         available = (moves <= first) & (-moves <= second)
         mornings = np.minimum(first - moves, capacity)[available], np.minimum(second + moves, capacity)[available]
-        chances1, rentals1 = (each[mornings[0]] for each in _one_day(capacity, asked[0], returned[0]))
-        chances2, rentals2 = (each[mornings[1]] for each in _one_day(capacity, asked[1], returned[1]))
+        probabilities1, rentals1 = (each[mornings[0]] for each in _one_day(capacity, asked[0], returned[0]))
+        probabilities2, rentals2 = (each[mornings[1]] for each in _one_day(capacity, asked[1], returned[1]))
         costs = np.broadcast_to(move_cost * np.abs(moves), available.shape)[available]
         # The sites are independent. The axes are the (state, action), and the next evening's cars at each site.
-        probabilities = chances1[:, :, None] * chances2[:, None, :]
+        probabilities = probabilities1[:, :, None] * probabilities2[:, None, :]
         rewards = (rent * rentals1 - costs[:, None])[:, :, None] + rent * rentals2[:, None, :]
         return MDP(
             offsets=np.append(0, np.cumsum(available) * n_states),
@@ -78,12 +78,12 @@ class CarRental(TabularEnv):
 
 
 def _one_day(capacity: int, requests: float, returns: float) -> tuple[np.ndarray, np.ndarray]:
-    """For one site, by its cars in the morning and in the evening: the chance of that evening, and the mean rentals."""
-    chances, rentals = np.zeros((2, capacity + 1, capacity + 1))
+    """For one site, as (morning's cars, evening's cars): that evening's probability, and the mean rentals."""
+    probabilities, rentals = np.zeros((2, capacity + 1, capacity + 1))
     refills = [capped_poisson(returns, capacity - left) for left in range(capacity + 1)]
     for morning in range(capacity + 1):
-        for rented, chance in enumerate(capped_poisson(requests, morning)):
+        for rented, probability in enumerate(capped_poisson(requests, morning)):
             left = morning - rented
-            chances[morning, left:] += chance * refills[left]
-            rentals[morning, left:] += chance * refills[left] * rented
-    return chances, rentals / np.where(chances > 0, chances, 1)
+            probabilities[morning, left:] += probability * refills[left]
+            rentals[morning, left:] += probability * refills[left] * rented
+    return probabilities, rentals / np.where(probabilities > 0, probabilities, 1)

@@ -23,17 +23,19 @@ State = tuple[Any, Any, Any, Any]  # numbers, which numba can compile for, or an
 
 def physics(state: State, action: Any) -> State:
     """One Euler step. The order of operations fixes CartPole-v1's last bit."""
-    position, velocity, angle, spin = state
+    position, velocity, angle, angular_velocity = state
     total_mass, pole_moment = POLE_MASS + CART_MASS, POLE_MASS * HALF_LENGTH
     cos, sin = np.cos(angle), np.sin(angle)
-    push = ((action - 0.5) * (2 * FORCE) + pole_moment * (spin * spin) * sin) / total_mass
-    spin_up = (GRAVITY * sin - cos * push) / (HALF_LENGTH * (4.0 / 3.0 - POLE_MASS * (cos * cos) / total_mass))
-    speed_up = push - pole_moment * spin_up * cos / total_mass
+    push = ((action - 0.5) * (2 * FORCE) + pole_moment * (angular_velocity * angular_velocity) * sin) / total_mass
+    angular_acceleration = (GRAVITY * sin - cos * push) / (
+        HALF_LENGTH * (4.0 / 3.0 - POLE_MASS * (cos * cos) / total_mass)
+    )
+    acceleration = push - pole_moment * angular_acceleration * cos / total_mass
     return (
         position + TIME_STEP * velocity,
-        velocity + TIME_STEP * speed_up,
-        angle + TIME_STEP * spin,
-        spin + TIME_STEP * spin_up,
+        velocity + TIME_STEP * acceleration,
+        angle + TIME_STEP * angular_velocity,
+        angular_velocity + TIME_STEP * angular_acceleration,
     )
 
 
@@ -42,12 +44,12 @@ def advance(state: State, action: Any, hangs: bool) -> tuple[State, Any, Any]:
 
     Balancing pays 1 a step, and also ends at a tilt of 12 degrees. Swinging up pays (1 + cos angle) / 2 on the track.
     """
-    position, velocity, angle, spin = physics(state, action)
+    position, velocity, angle, angular_velocity = physics(state, action)
     if hangs:
         reward = (np.abs(position) <= TRACK) * (1 + np.cos(wrapped(angle))) / 2
-        return (position, velocity, wrapped(angle), spin), reward, np.abs(position) > TRACK
+        return (position, velocity, wrapped(angle), angular_velocity), reward, np.abs(position) > TRACK
     has_ended = (np.abs(position) > TRACK) | (np.abs(angle) > MAX_TILT)
-    return (position, velocity, angle, spin), 0.0 * has_ended + 1.0, has_ended
+    return (position, velocity, angle, angular_velocity), 0.0 * has_ended + 1.0, has_ended
 
 
 def first_angle(noise: Any, hangs: bool) -> Any:

@@ -48,8 +48,8 @@ class HydroDam(TabularEnv):
         def outcomes(season: int, level: int, release: int) -> list[Outcome]:
             left, next_season = level - release, (season + 1) % seasons
             return [
-                (chance, levels * next_season + left + inflow, prices[season] * release, False)
-                for inflow, chance in enumerate(capped_poisson(inflows[season], capacity - left).tolist())
+                (probability, levels * next_season + left + inflow, prices[season] * release, False)
+                for inflow, probability in enumerate(capped_poisson(inflows[season], capacity - left).tolist())
             ]
 
         labels = [(season, level) for season in range(seasons) for level in range(levels)]

@@ -76,7 +76,7 @@ def discretise(dynamics: Dynamics, lattice: Lattice, n_actions: int, start_state
         dynamics: `dynamics(states, actions)` gives (next states, rewards, terminated) for (n, d) states and n actions.
         lattice: The points that become the states.
         n_actions: How many actions there are, numbered from 0.
-        start_states: One or (n, d) continuous states, in which episodes start with equal chance.
+        start_states: One or (n, d) continuous states, in which episodes start with equal probability.
     """
     n_actions, end = check_count("n_actions", n_actions), lattice.size
     check_size(end + 1, end * n_actions * 2 ** len(lattice.shape))

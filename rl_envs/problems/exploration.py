@@ -15,14 +15,14 @@ from rl_envs.utils.arguments import check_count
 
 
 class Bandit(TabularEnv):
-    """An episode is one pull of an arm, which pays 1 with the chance `means[arm]`. The observation is always 0."""
+    """An episode is one pull of an arm, which pays 1 with the probability `means[arm]`. The observation is always 0."""
 
     @staticmethod
     def build(means: Sequence[float] = (0.2, 0.4, 0.6, 0.8, 0.5)) -> MDP:
         """The model for these options.
 
         Args:
-            means: For each arm, its chance of paying 1.
+            means: For each arm, its probability of paying 1.
         """
         pulls = [[(mean, 1, 1.0, True), (1 - mean, 1, 0.0, True)] for mean in check_numbers("means", means, 0, 1)]
         mdp = MDP.from_table([pulls, [[(1.0, 1, 0.0, True)]] * len(pulls)], start=0)

@@ -41,7 +41,7 @@ class FrozenLake(TabularEnv):
             desc: Your own map, as rows such as ["SF", "HG"]: S start, F frozen, H hole, G goal.
             map_name: Without `desc`: "4x4", "8x8", or None for a new random 8x8 map.
             is_slippery: Whether a move may go sideways instead.
-            success_rate: On a slippery lake, the chance of moving as intended. The two sides share the rest.
+            success_rate: On a slippery lake, the probability of moving as intended. The two sides share the rest.
             reward_schedule: The rewards for arriving at (the goal, a hole, frozen ice).
         """
         if desc is not None:
@@ -76,10 +76,10 @@ class RandomLake(FrozenLake):
 
         Args:
             size: The cells along one side, or (rows, columns).
-            hole_rate: The chance that a cell is a hole, except along one safe path.
+            hole_rate: The probability that a cell is a hole, except along one safe path.
             map_seed: Fixes where the holes are.
             is_slippery: Whether a move may go sideways instead.
-            success_rate: On a slippery lake, the chance of moving as intended. The two sides share the rest.
+            success_rate: On a slippery lake, the probability of moving as intended. The two sides share the rest.
             reward_schedule: The rewards for arriving at (the goal, a hole, frozen ice).
         """
         rows = random_map(size, hole_rate, check_count("map_seed", map_seed, 0))

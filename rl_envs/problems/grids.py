@@ -35,7 +35,7 @@ def grid_mdp(
 ) -> MDP:
     """The model of a grid. Goals, holes, solid cells and the state behind the exits are absorbing.
 
-    `success_rate`, a number or one per cell, is the chance of moving as intended; the rest is split between the
+    `success_rate`, a number or one per cell, is the probability of moving as intended; the rest is split between the
     two sides. `moves` replaces the outcomes of single (row, column, action) triples. `destinations` replaces where
     each direction leads. With `mask_blocked`, a move that would stay in place is unavailable.
     """
@@ -53,21 +53,21 @@ def grid_mdp(
     states = np.arange(n_states, dtype=np.int32)
     reached = np.repeat(states[:, None], 4, axis=1)
     reached[: grid.size] = grid.destinations() if destinations is None else destinations
-    for row, column, way in grid.exits:
-        reached[grid.state((row, column)), way] = grid.size
+    for row, column, direction in grid.exits:
+        reached[grid.state((row, column)), direction] = grid.size
     reached[absorbing] = states[absorbing, None]
 
     # Outcomes are laid out as (state, action, slot), in FrozenLake's order: one side, ahead, the other side.
     turns = np.zeros(width, int)
-    chances = np.zeros((n_states, 1, width))
+    slot_probabilities = np.zeros((n_states, 1, width))
     counts = np.ones((n_states, 4), np.int64)
     if success_rate is None:
-        chances[..., 0] = 1.0
+        slot_probabilities[..., 0] = 1.0
     else:
         turns[:3] = -1, 0, 1
-        chances[: grid.size, 0, 1] = np.ravel(success_rate)
-        chances[..., 0] = chances[..., 2] = (1.0 - chances[..., 1]) / 2.0
-        chances[absorbing, 0, 0] = 1.0
+        slot_probabilities[: grid.size, 0, 1] = np.ravel(success_rate)
+        slot_probabilities[..., 0] = slot_probabilities[..., 2] = (1.0 - slot_probabilities[..., 1]) / 2.0
+        slot_probabilities[absorbing, 0, 0] = 1.0
         counts[~absorbing] = 3
     for (row, column, action), listed in moves.items():
         counts[grid.state((row, column)), action] = len(listed)
@@ -75,8 +75,8 @@ def grid_mdp(
     offsets = np.zeros(counts.size + 1, np.int64)
     np.cumsum(counts, out=offsets[1:])
     del counts
-    probabilities = np.broadcast_to(chances, used.shape)[used]
-    del chances
+    probabilities = np.broadcast_to(slot_probabilities, used.shape)[used]
+    del slot_probabilities
     next_states = reached.take((np.arange(4)[:, None] + turns) % 4, axis=1)[used]
 
     own_rewards = {}
@@ -90,13 +90,13 @@ def grid_mdp(
     on_entry = np.select([letters == b"G", letters == b"H"], [rewards.goal, rewards.hole], rewards.step).astype(float)
     for cell, reward in rewards.cells.items():
         on_entry[grid.state(cell)] = reward
-    paid = on_entry[next_states]
+    outcome_rewards = on_entry[next_states]
     if rewards.bump is not None:
-        paid[next_states == np.repeat(states, np.diff(offsets[::4]))] = rewards.bump
-    paid[offsets[:-1].reshape(-1, 4)[absorbing]] = 0.0
-    paid[list(own_rewards)] = list(own_rewards.values())
+        outcome_rewards[next_states == np.repeat(states, np.diff(offsets[::4]))] = rewards.bump
+    outcome_rewards[offsets[:-1].reshape(-1, 4)[absorbing]] = 0.0
+    outcome_rewards[list(own_rewards)] = list(own_rewards.values())
 
-    columns = (offsets, probabilities, next_states, paid, absorbing[next_states])
+    columns = (offsets, probabilities, next_states, outcome_rewards, absorbing[next_states])
     for array in columns:
         array.flags.writeable = False  # spares the model a copy
     available = (reached != states[:, None]) | absorbing[:, None] | (not mask_blocked)

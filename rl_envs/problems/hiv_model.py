@@ -23,7 +23,7 @@ MIN_BATCH = 48  # fewer states are quicker one by one, as Python floats
 State = Sequence[Any]  # six numbers, or an array for each count
 
 
-def slopes(state: State, rti: Any, pi: Any) -> State:
+def derivatives(state: State, rti: Any, pi: Any) -> State:
     """The change of each count per day."""
     t1, t2, i1, i2, virus, killers = state
     infections1 = (1 - rti) * 8e-7 * virus * t1
@@ -49,21 +49,23 @@ def fastest_rate(state: State) -> Any:
 def substep(state: State, days_left: Any, rti: Any, pi: Any) -> tuple[State, Any]:
     """One step of classical Runge-Kutta that is short beside the fastest rate, and the days that are then left."""
     days = days_left / (days_left * fastest_rate(state) // REACH + 1)
-    k1 = slopes(state, rti, pi)
-    k2 = slopes(_moved(state, k1, days / 2), rti, pi)
-    k3 = slopes(_moved(state, k2, days / 2), rti, pi)
-    k4 = slopes(_moved(state, k3, days), rti, pi)
+    k1 = derivatives(state, rti, pi)
+    k2 = derivatives(_moved(state, k1, days / 2), rti, pi)
+    k3 = derivatives(_moved(state, k2, days / 2), rti, pi)
+    k4 = derivatives(_moved(state, k3, days), rti, pi)
     after = _moved(_moved(_moved(_moved(state, k1, days / 6), k2, days / 3), k3, days / 3), k4, days / 6)
     return after, days_left - days
 
 
 def integrate(states: np.ndarray, drugs: np.ndarray) -> np.ndarray:
     """The (n, 6) states after `DAYS`. Each has its own substeps, so it gets the same bits alone and in any batch."""
-    counts, days_left, going = states.T.copy(), np.full(len(states), DAYS), np.arange(len(states))
-    while len(going) >= MIN_BATCH:
-        counts[:, going], days_left[going] = substep(list(counts[:, going]), days_left[going], *drugs[going].T)
-        going = np.flatnonzero(days_left)
-    for row in going:
+    counts, days_left, unfinished = states.T.copy(), np.full(len(states), DAYS), np.arange(len(states))
+    while len(unfinished) >= MIN_BATCH:
+        counts[:, unfinished], days_left[unfinished] = substep(
+            list(counts[:, unfinished]), days_left[unfinished], *drugs[unfinished].T
+        )
+        unfinished = np.flatnonzero(days_left)
+    for row in unfinished:
         state, days, (rti, pi) = counts[:, row].tolist(), float(days_left[row]), drugs[row].tolist()
         while days:
             state, days = substep(state, days, rti, pi)
@@ -91,10 +93,10 @@ def checked_states(states: Any) -> np.ndarray:
     return counts.astype(float)
 
 
-def _moved(state: State, slope: State, days: Any) -> State:
+def _moved(state: State, derivative: State, days: Any) -> State:
     # Written out, since a loop here makes a whole step half as fast.
     t1, t2, i1, i2, virus, killers = state
-    dt1, dt2, di1, di2, dvirus, dkillers = slope
+    dt1, dt2, di1, di2, dvirus, dkillers = derivative
     return (
         t1 + days * dt1,
         t2 + days * dt2,

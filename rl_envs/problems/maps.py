@@ -152,8 +152,8 @@ class _Rules:
             target = self._cell(*parts[3:5]) if parts[3] else None
             if target and self.grid.rows[target[0]][target[1]] == "#":
                 raise ValueError(f"cell {target} is solid")
-            chance = check_number("chance", _number(parts[5] or "1"), 0, 1)
-            self.moves.setdefault(side, []).append((chance, target, _number(parts[6]) if parts[6] else None))
+            probability = check_number("chance", _number(parts[5] or "1"), 0, 1)
+            self.moves.setdefault(side, []).append((probability, target, _number(parts[6]) if parts[6] else None))
             self.lines[side] = number
         elif keyword == "slip":
             cell = self._cell(*parts[:2]) if parts[0] else None
@@ -170,7 +170,7 @@ class _Rules:
 
     def model(self) -> MDP:
         for side, listed in self.moves.items():
-            if abs((total := sum(chance for chance, _, _ in listed)) - 1) > 1e-10:
+            if abs((total := sum(probability for probability, _, _ in listed)) - 1) > 1e-10:
                 raise ModelError(f"line {self.lines[side]}: the chances of this move sum to {total:.12g}, not 1")
         success_rate = None
         if self.slips:

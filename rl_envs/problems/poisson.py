@@ -6,11 +6,11 @@ import numpy as np
 
 
 def capped_poisson(mean: float, cap: int) -> np.ndarray:
-    """The chances that min(X, cap) is 0 to `cap`. The last holds the whole tail, so nothing is cut off."""
-    chances = np.zeros(cap + 1)
-    chance = math.exp(-mean)
+    """The probabilities that min(X, cap) is 0 to `cap`. The last holds the whole tail, so nothing is cut off."""
+    probabilities = np.zeros(cap + 1)
+    probability = math.exp(-mean)
     for count in range(cap):
-        chances[count] = chance
-        chance *= mean / (count + 1)
-    chances[cap] = max(1 - chances.sum(), 0.0)
-    return chances
+        probabilities[count] = probability
+        probability *= mean / (count + 1)
+    probabilities[cap] = max(1 - probabilities.sum(), 0.0)
+    return probabilities

@@ -19,8 +19,8 @@ from rl_envs.utils.arguments import check_count, check_number
 class Portfolio(TabularEnv):
     """Hold the share `action / (n_shares - 1)` of the wealth in a risky asset, and the rest as cash.
 
-    The asset rises by `gain` with the chance `up_chances[regime]`, and otherwise falls by `loss`. The reward is the
-    log of the wealth's growth, after paying `cost` on what is traded to change the share. Keeping a share is free.
+    The asset rises by `gain` with the probability `up_chances[regime]`, and otherwise falls by `loss`. The reward is
+    the log of the wealth's growth, after paying `cost` on what is traded to change the share. Keeping a share is free.
     State `n_shares * regime + action` remembers the last action.
     """
 
@@ -36,10 +36,10 @@ class Portfolio(TabularEnv):
         """The model for these options.
 
         Args:
-            up_chances: For each regime of the market, the chance that the asset rises in a step.
+            up_chances: For each regime of the market, the probability that the asset rises in a step.
             gain: How much it then rises, as a share of its price.
             loss: How much it otherwise falls, as a share of its price.
-            switching: The chance in each step that the market changes to another regime.
+            switching: The probability in each step that the market changes to another regime.
             cost: The fee for trading, as a share of what is traded.
             n_shares: How many evenly spaced shares, from 0% to 100%, there are to choose from.
         """
@@ -60,8 +60,8 @@ class Portfolio(TabularEnv):
             share = shares[action]
             trading = math.log1p(-cost * abs(share - held))
             return [
-                (chance * switch, n_shares * next_regime + action, trading + math.log1p(share * change), False)
-                for chance, change in ((up_chances[regime], gain), (1 - up_chances[regime], -loss))
+                (probability * switch, n_shares * next_regime + action, trading + math.log1p(share * change), False)
+                for probability, change in ((up_chances[regime], gain), (1 - up_chances[regime], -loss))
                 for next_regime, switch in enumerate(switches[regime].tolist())
             ]
 

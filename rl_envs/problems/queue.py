@@ -39,7 +39,7 @@ class AccessControl(TabularEnv):
 
         Args:
             servers: How many customers can be served at once.
-            freeing: The chance in each step that a busy server becomes free.
+            freeing: The probability in each step that a busy server becomes free.
             payments: What each kind of customer pays. All kinds are equally likely.
         """
         servers, freeing = check_count("servers", servers, 1, 300), check_number("freeing", freeing, 0, 1)
@@ -48,10 +48,10 @@ class AccessControl(TabularEnv):
 
         def outcomes(free: int, reward: float) -> list[Outcome]:
             busy = servers - free  # a server that has just been taken may be freed too
-            chances = [math.comb(busy, n) * freeing**n * (1 - freeing) ** (busy - n) for n in range(busy + 1)]
+            probabilities = [math.comb(busy, n) * freeing**n * (1 - freeing) ** (busy - n) for n in range(busy + 1)]
             return [
-                (chance / kinds, kinds * (free + freed) + kind, reward, False)
-                for freed, chance in enumerate(chances)
+                (probability / kinds, kinds * (free + freed) + kind, reward, False)
+                for freed, probability in enumerate(probabilities)
                 for kind in range(kinds)
             ]
 

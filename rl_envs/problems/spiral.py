@@ -21,8 +21,8 @@ class Spiral(TabularEnv):
         """
         places = _places_along_corridor(check_count("size", size, 2, 500))
         walls = [
-            (row, column, way)
-            for axis, way in enumerate((DOWN, RIGHT))
+            (row, column, direction)
+            for axis, direction in enumerate((DOWN, RIGHT))
             for row, column in np.argwhere(np.abs(np.diff(places, axis=axis)) > 1).tolist()
         ]
         rows = tuple("".join(row) for row in np.where(places == places.max(), "S", "."))

@@ -16,8 +16,10 @@ class FiveByFiveGrid(TabularEnv):
     @staticmethod
     def build() -> MDP:
         """The model, which has no options."""
-        moves: dict[tuple[int, int, int], list[Move]] = {(0, 1, way): [(1.0, (4, 1), 10.0)] for way in range(4)}
-        moves |= {(0, 3, way): [(1.0, (2, 3), 5.0)] for way in range(4)}
+        moves: dict[tuple[int, int, int], list[Move]] = {
+            (0, 1, direction): [(1.0, (4, 1), 10.0)] for direction in range(4)
+        }
+        moves |= {(0, 3, direction): [(1.0, (2, 3), 5.0)] for direction in range(4)}
         notes = {(0, 1): "A +10", (4, 1): "A'", (0, 3): "B +5", (2, 3): "B'"}
         mdp = grid_mdp(Grid(("SSSSS",) * 5), Rewards(bump=-1), moves=moves)
         return mdp.replace(grid=Grid((".....",) * 5, notes=notes))
@@ -56,7 +58,7 @@ class Gambler(TabularEnv):
 
         Args:
             goal: The capital that wins. The gambler starts with half of it.
-            heads: The chance of winning one bet.
+            heads: The probability of winning one bet.
         """
         goal, heads = check_count("goal", goal, 2, 2_000), check_number("heads", heads, 0, 1)
         table = {end: {0: [(1.0, end, 0.0, True)]} for end in (0, goal)}

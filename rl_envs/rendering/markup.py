@@ -54,7 +54,9 @@ def grid_table(grid: Grid, values: np.ndarray, marks: Sequence[str]) -> str:
         fill = LETTER_FILLS.get(letter, (*blue, round(0.05 + 0.6 * float(shares[state]), 2)))
         lines = [letter] if letter in LETTER_FILLS else ["S: " * (letter == "S") + f"{values[state]:.4g}", marks[state]]
         style = f"text-align:center;padding:2px 5px;min-width:3em;height:3em;border:{RULE};background:rgba{fill}"
-        style += "".join(f";border-{side}:3px solid" for way, side in SIDES.items() if (*place, way) in closed)
+        style += "".join(
+            f";border-{side}:3px solid" for direction, side in SIDES.items() if (*place, direction) in closed
+        )
         text = "" if letter == "#" else "<br>".join(map(_escaped, lines))
         cells.append(f'<td title="state {state}" style="{style};white-space:nowrap">{text}</td>')
     return _table(cells[at : at + grid.shape[1]] for at in range(0, grid.size, grid.shape[1]))

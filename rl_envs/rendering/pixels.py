@@ -61,8 +61,8 @@ class GridPainter:
             if scale >= 32:
                 draw.text((left + 5, top + 3), note, fill=FREE if letter in "GH" else INK, font=font)
         for sides, colour, width in ((self.grid.walls, INK, scale // 10), (self.grid.exits, COLOURS[b"G"], scale // 4)):
-            for row, column, way in sides:
-                dy, dx = STEPS[way]
+            for row, column, direction in sides:
+                dy, dx = STEPS[direction]
                 x, y = (column + 0.5 + dx / 2) * scale, (row + 0.5 + dy / 2) * scale
                 ends = (x - dy * scale / 2, y - dx * scale / 2, x + dy * scale / 2, y + dx * scale / 2)
                 draw.line(ends, fill=colour, width=width + 1)

@@ -21,8 +21,10 @@ def grid_text(grid: Grid, cells: Sequence[str]) -> str:
     size = max(map(len, cells)) + 2
     closed = grid.closed_sides()
 
-    def rule(row: int, way: int) -> str:
-        return "+" + "".join(("-" if (row, column, way) in closed else " ") * size + "+" for column in range(width))
+    def rule(row: int, direction: int) -> str:
+        return "+" + "".join(
+            ("-" if (row, column, direction) in closed else " ") * size + "+" for column in range(width)
+        )
 
     lines = [rule(0, UP)]
     for row in range(height):

@@ -12,7 +12,7 @@ from PIL import Image
 
 from rl_agents import TD0, QLearning, plots, policy_values, solve
 from rl_agents.planning.objectives import objective_of
-from tests.rl_agents.plots.looking import Field, arrows, cell_numbers, texts, triangle_numbers
+from tests.rl_agents.plots.figures import Field, arrows, cell_numbers, texts, triangle_numbers
 from tests.rl_agents.plots.test_states import FREE, LAKE, by_cell, by_pair
 
 

@@ -6,7 +6,7 @@ from matplotlib import pyplot as plt
 
 from rl_agents import Planner, QLearning, diagnose, evaluate, plots, solve
 from tests.helpers import quick_compare
-from tests.rl_agents.plots.looking import arrows, texts
+from tests.rl_agents.plots.figures import arrows, texts
 
 LAKE = "ExactFrozenLake-v0"
 

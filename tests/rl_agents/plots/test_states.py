@@ -10,7 +10,7 @@ from matplotlib.colors import Normalize
 from matplotlib.transforms import Bbox
 
 from rl_agents import TD0, ActorCritic, Greedy, QLearning, diagnose, plots, solve
-from tests.rl_agents.plots.looking import Field, arrows, cell_numbers, colour_at, quivers, texts, triangle_numbers
+from tests.rl_agents.plots.figures import Field, arrows, cell_numbers, colour_at, quivers, texts, triangle_numbers
 
 LAKE, BLACKJACK = "ExactFrozenLake-v0", "Blackjack-v1"
 FREE = [0, 1, 2, 3, 4, 6, 8, 9, 10, 13, 14]

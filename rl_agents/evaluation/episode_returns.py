@@ -18,7 +18,7 @@ LONG_LIMIT = 10_000  # steps; beyond it, the sum stops once the states that the 
 
 
 @dataclass(frozen=True, eq=False)
-class Episodes:
+class EpisodeReturns:
     mdp: MDP
     policy: np.ndarray  # (S, A) probabilities, or such a table for each time
     time_limit: int | None
@@ -67,8 +67,11 @@ class Episodes:
         if not with_variance:
             return Returns(mean, np.zeros(len(mean)))
         problem, finite = Problem.of(self.mdp, 1.0), np.where(np.isfinite(mean), mean, 0.0)
-        ahead, here = finite[problem.next_states] * ~problem.terminated, problem.per_outcome(finite[problem.owners()])
-        squares = problem.paying((problem.rewards + ahead - here) ** 2)
+        next_value, value = (
+            finite[problem.next_states] * ~problem.terminated,
+            problem.per_outcome(finite[problem.owners()]),
+        )
+        squares = problem.paying((problem.rewards + next_value - value) ** 2)
         return Returns(mean, total_values(squares, carried_out(self.mdp, self.policy).ravel())[0].high)
 
     def _check_ends_in_time(self) -> None:

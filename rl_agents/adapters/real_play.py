@@ -14,20 +14,20 @@ from rl_envs.extraction.env_model import EnvModel
 from rl_envs.model.observations import ListedObservations
 from rl_envs.utils.spaces import shown
 
-SURPRISE = 25.0  # in nats: frequencies this unlikely are no chance
+G_TEST_MARGIN = 25.0  # in nats: frequencies this unlikely are no chance
 
 
 def disagreement(policy: Policy, env: Any, model: EnvModel, table: np.ndarray, steps: int) -> str | None:
     """What the agent does in so many steps of play that the table does not say, if anything. It must be borrowed."""
-    mdp, rng, done = model.mdp, np.random.default_rng(0), 0
-    states_of = _states_by_look(model)
+    mdp, rng, played = model.mdp, np.random.default_rng(0), 0
+    states_of = _states_by_observation(model)
     counts: defaultdict[int, np.ndarray] = defaultdict(lambda: np.zeros(mdp.n_actions))
     with borrowed_env(env, 0):
         masks = MaskReader(env, policy.reads_info)
-        while done < steps:
-            observation, info = env.reset(seed=done)
-            for step in range(min(steps - done, max(steps // 3, model.time_limit or 0))):
-                done += 1
+        while played < steps:
+            observation, info = env.reset(seed=played)
+            for step in range(min(steps - played, max(steps // 3, model.time_limit or 0))):
+                played += 1
                 states = states_of(mdp.observations.id_of(observation))
                 if not states:
                     raise OffModel(f"in real play the env gave the {shown(observation)}, which its model cannot reach")
@@ -48,24 +48,24 @@ def disagreement(policy: Policy, env: Any, model: EnvModel, table: np.ndarray, s
                 observation, _, terminated, truncated, info = env.step(action)
                 if terminated or truncated:
                     break
-    return _wrong_frequencies(table, counts)
+    return _frequency_mismatch(table, counts)
 
 
-def _states_by_look(model: EnvModel) -> Any:
+def _states_by_observation(model: EnvModel) -> Any:
     mdp = model.mdp
     if not isinstance(getattr(mdp.observations, "inner", mdp.observations), ListedObservations):
-        return lambda look: [] if look is None else [look]
+        return lambda observation_id: [] if observation_id is None else [observation_id]
     states = defaultdict(list)
     for state in np.flatnonzero(mdp.reachable).tolist():
         states[int(mdp.observations.observation_ids[state])].append(state)
     return states.__getitem__
 
 
-def _wrong_frequencies(table: np.ndarray, counts: dict[int, np.ndarray]) -> str | None:
+def _frequency_mismatch(table: np.ndarray, counts: dict[int, np.ndarray]) -> str | None:
     """The G-test in each state, against a bound that holds for any count: (n + 1)^(A - 1) e^(-G / 2)."""
-    for state, seen in counts.items():
-        taken, total = seen > 0, seen.sum()
-        surprise = seen[taken] @ np.log(seen[taken] / total / table[state, taken])
-        if surprise > SURPRISE + (np.count_nonzero(table[state]) - 1) * math.log(total + 1):
-            return f"in state {state} it took its actions {seen.astype(int).tolist()} times, unlike its probabilities"
+    for state, times in counts.items():
+        taken, total = times > 0, times.sum()
+        log_ratio = times[taken] @ np.log(times[taken] / total / table[state, taken])
+        if log_ratio > G_TEST_MARGIN + (np.count_nonzero(table[state]) - 1) * math.log(total + 1):
+            return f"in state {state} it took its actions {times.astype(int).tolist()} times, unlike its probabilities"
     return None

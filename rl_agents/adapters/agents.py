@@ -12,7 +12,7 @@ from rl_envs.utils.spaces import batch_of, unbatch
 
 
 class PredictPolicy(Policy):
-    """`predict` is offered SB3's keywords, and is no longer given those that it turns down."""
+    """Any agent with `predict`. It is passed SB3's keywords, less those for which it has raised a `TypeError`."""
 
     reads_info = False
 
@@ -24,7 +24,7 @@ class PredictPolicy(Policy):
 
     def answer(self, observation: Any, mask: Any, memory: Any, is_first: bool) -> tuple[Any, Any]:
         if self.normaliser is not None:
-            observation = unbatch(self.seen(batch_of(self.setting.observation_space, [observation])))[0]
+            observation = unbatch(self.normalised(batch_of(self.setting.observation_space, [observation])))[0]
         return self.predict(observation, mask, memory, np.array([is_first]), self.setting.deterministic)
 
     def predict(self, observation: Any, masks: Any, memory: Any, starts: Any, deterministic: bool) -> tuple[Any, Any]:
@@ -46,21 +46,21 @@ class PredictPolicy(Policy):
             raise WrongAnswer(f"predict must return (action, None), as in SB3, not {answer!r}")
         return answer[0], answer[1] if len(answer) > 1 and "state" not in self._refused else None
 
-    def seen(self, observations: Any) -> Any:
+    def normalised(self, observations: Any) -> Any:
         """A batch as the agent's `VecNormalize` would show it."""
         return observations if self.normaliser is None else self.normaliser.normalize_obs(observations)
 
     def probabilities(self, observations: Any, masks: np.ndarray | None) -> Any:
         if not hasattr(self.agent, "action_probabilities"):
             return None
-        return self.agent.action_probabilities(self.seen(observations), deterministic=self.setting.deterministic)
+        return self.agent.action_probabilities(self.normalised(observations), deterministic=self.setting.deterministic)
 
     def q_values(self, observations: Any) -> np.ndarray | None:
-        return self.agent.action_values(self.seen(observations)) if hasattr(self.agent, "action_values") else None
+        return self.agent.action_values(self.normalised(observations)) if hasattr(self.agent, "action_values") else None
 
     def state_values(self, observations: Any) -> np.ndarray | None:
         has_critic = hasattr(self.agent, "state_values")
-        return np.ravel(detached(self.agent.state_values(self.seen(observations)))) if has_critic else None
+        return np.ravel(detached(self.agent.state_values(self.normalised(observations)))) if has_critic else None
 
     def q_table_for(self, mdp: MDP) -> np.ndarray | None:
         q = None if hasattr(self.agent, "action_values") else getattr(self.agent, "q", None)
@@ -69,7 +69,7 @@ class PredictPolicy(Policy):
 
 
 class OwnAgentPolicy(PredictPolicy):
-    """Its `predict` draws from its `action_probabilities`, and it remembers the masks that it has learnt under."""
+    """One of our agents. Its `action_probabilities` are those of its `predict`, masks included, so they suffice."""
 
     is_pure = is_ours = takes_batches = True
 

@@ -1,4 +1,11 @@
-"""Ask a foreign agent what it does in each state. Its own draws are followed, so the answer is a distribution."""
+"""Find a foreign agent's policy table by asking it for its action in each state.
+
+One answer is not enough, for three reasons. The agent may draw random numbers, so its generators are replaced by ones
+that enumerate every result of a draw, which gives exact probabilities. It may read the env instead of the observation,
+so the env's state attributes are removed while it answers; if it then raises an `AttributeError`, it is asked again
+with the env really in each state. And it may have a memory, so it is led through the histories that an episode can
+have, and must answer alike after each.
+"""
 
 import contextlib
 import itertools
@@ -21,13 +28,16 @@ from rl_envs.extraction.rewinding import Position, Rewinder
 from rl_envs.extraction.snapshot import Snapshot
 from rl_envs.utils.spaces import shown
 
-# How many are looked at: of the first states, of all states, and of the pairs of a state and an agent's memory.
+# Limits on the checks: start states, states, and pairs of a state and what the agent remembers.
 MAX_STARTS, MAX_CHECKED_STATES, MAX_HISTORIES = 50, 300, 3_000
 CLOSE = 1e-5  # a float32 network answers a little differently for a batch
 
 
 class Asker:
-    """`errors` has what the agent raised in each state. It counts only if the policy can reach that state."""
+    """`fresh` is a snapshot of the agent as it was given.
+
+    `errors` has what the agent raised in each state. An error matters only if the policy can reach that state.
+    """
 
     def __init__(self, policy: Policy, env: Any, model: EnvModel, fresh: Snapshot) -> None:
         self._policy, self._env, self._model, self._mdp, self._fresh = policy, env, model, model.mdp, fresh
@@ -42,19 +52,20 @@ class Asker:
         self.errors: dict[Any, Exception] = {}
 
     def table(self) -> np.ndarray:
+        """(S, A) probabilities, with zeros where the agent raised an error."""
         table = self._ask_states(range(self._mdp.n_states))
         self._reads_env = any(map(self._is_hidden_attribute, self.errors.values()))
         return self._ask_with_env_in_place() if self._reads_env else table
 
     def confirms(self, claim: np.ndarray) -> bool:
-        """Whether the agent answers as claimed, in some of the states that the claim leads to."""
+        """Whether the agent's answers match its `claim`ed probabilities, in a sample of the states that they reach."""
         states = np.random.default_rng(0).permutation(np.flatnonzero(self._mdp.reached_by(claim)))[:MAX_CHECKED_STATES]
         return bool(np.allclose(self._ask_states(states.tolist())[states], claim[states], rtol=0, atol=CLOSE))
 
     def check_histories(self, table: np.ndarray) -> bool:
-        """Follow the agent's own changes through every history, the shortest first. Returns whether it changes at all.
+        """Raise `NotATable` if an answer depends on the history. Returns whether answering changes the agent at all.
 
-        A cache passes. A memory is found however unlikely the history that sets it off, if that is short enough.
+        A cache passes. A memory is found however unlikely the history that triggers it, if that is short enough.
         """
         if self._reads_env:
             return bool(self._fresh.changed_names())
@@ -63,7 +74,7 @@ class Asker:
         try:
             with self._branching_generators() as branching, self._hiding_state(self._envs):
                 agrees = rewinder.run(lambda first: self._histories_agree(table, rewinder, first, branching))
-        except Refusal:  # its state cannot be told apart, so it is left to play
+        except Refusal:  # the agent's state cannot be compared, so only real play can test it
             return True
         if not agrees:
             names = sorted(place.name for place in rewinder.places)
@@ -71,7 +82,7 @@ class Asker:
         return bool(rewinder.places)
 
     def check_after_play(self, table: np.ndarray) -> None:
-        """After play, it must answer as before, also with the numbers that play has moved far advanced."""
+        """The answers must stay the same after play, and again once the counters that play moved are far advanced."""
         states, changed = np.flatnonzero(self._mdp.reachable & table.any(axis=1)), self._fresh.changed_names()
         for _ in range(2 if changed else 0):
             errors, again = (
@@ -84,6 +95,7 @@ class Asker:
             self._fresh.age()
 
     def _histories_agree(self, table: np.ndarray, rewinder: Rewinder, first: Position, branching: Branching) -> bool:
+        """Breadth-first search over pairs of the agent's own state and the env's."""
         mdp = self._mdp
         queue = [(first, state, True) for state in np.flatnonzero(mdp.start)[:MAX_STARTS].tolist()]
         visited = set[Hashable]()
@@ -114,12 +126,14 @@ class Asker:
                 return False
             for choice, key in (way for _, way in ways):
                 for action in [choice] if isinstance(choice, int) else np.flatnonzero(choice).tolist():
-                    following = {each[1] for each in mdp.outcomes(state, action) if each[0] and not each[3]}
-                    queue += [(after[key], each, False) for each in sorted(following) if (key, each) not in visited]
-                    visited.update((key, each) for each in following)
+                    outcomes = mdp.outcomes(state, action)
+                    next_states = {to for probability, to, _, terminated in outcomes if probability and not terminated}
+                    queue += [(after[key], each, False) for each in sorted(next_states) if (key, each) not in visited]
+                    visited.update((key, each) for each in next_states)
         return True
 
     def _ask_states(self, states: Iterable[int]) -> np.ndarray:
+        """States with the same observation and mask share one answer."""
         mdp, table, first_alike = self._mdp, np.zeros(self._mdp.action_mask.shape), dict[Hashable, int]()
         self.errors = {}
         with self._branching_generators() as branching, self._hiding_state(self._envs):
@@ -135,7 +149,7 @@ class Asker:
         return table
 
     def _ask_with_env_in_place(self) -> np.ndarray:
-        """With the env in each state in turn, for an agent that looks at it."""
+        """For an agent that reads the env: put the env in each state in turn, and ask."""
         table, self.errors = np.zeros(self._mdp.action_mask.shape), {}
         branching = Branching()  # while a simulator is explored, the generators are its own
         others = [each for each in self._envs if each.unwrapped is not self._env.unwrapped]
@@ -167,6 +181,7 @@ class Asker:
         return table
 
     def _choice(self, state: int, is_first: bool) -> Hashable:
+        """An action, or a tuple of probabilities."""
         policy, mdp = self._policy, self._mdp
         observation, mask = mdp.observations[state], mdp.action_mask[state].copy() if self._has_masks else None
         choice = policy.choice(policy.memoryless_answer(observation, mask, is_first), observation)
@@ -193,7 +208,7 @@ class Asker:
 
     @contextlib.contextmanager
     def _branching_generators(self) -> Iterator[Branching]:
-        """The stand-ins go again afterwards, but what the agent changes in itself stays."""
+        """Replace the agent's generators by branching ones. Other changes to the agent outlast the block."""
         with following(self._fresh) as follower:
             try:
                 yield follower.branching
@@ -202,7 +217,7 @@ class Asker:
 
     @contextlib.contextmanager
     def _hiding_state(self, envs: list[Any], but: str = "") -> Iterator[None]:
-        """Take away the attributes that move, so that an agent which reads them is found out."""
+        """Remove the envs' state attributes for a while, so that an agent that reads one raises an error."""
         names = self._hidden - {but}
         kinds = {type(layer) for layer in layers_of(self._env)}
         scopes = {id(layer): vars(layer) for env in envs for layer in layers_of(env) if type(layer) in kinds}

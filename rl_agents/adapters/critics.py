@@ -1,4 +1,4 @@
-"""An agent's own estimate of V."""
+"""The critic that a user's training function may return beside its policy."""
 
 import sys
 from collections.abc import Mapping

@@ -31,6 +31,8 @@ class Greedy:
 
 
 class GreedyTable(Policy):
+    """`Greedy` of an array."""
+
     is_pure = is_ours = True
 
     def __init__(self, agent: Greedy, setting: Setting) -> None:
@@ -52,7 +54,7 @@ class GreedyTable(Policy):
 
 
 class GreedyFunction(Policy):
-    """Of a dict, a function or a module."""
+    """`Greedy` of a dict, a function or a torch module."""
 
     def __init__(self, agent: Greedy, setting: Setting) -> None:
         super().__init__(agent, setting)
@@ -108,7 +110,7 @@ def is_module(value: Any) -> bool:
 
 @contextlib.contextmanager
 def inference(module: Any) -> Iterator[None]:
-    """No dropout and no gradients, for a while."""
+    """Turn off dropout and gradients inside the block."""
     modes = [(each, each.training) for each in module.modules()]
     module.train(False)
     try:
@@ -140,6 +142,7 @@ def _dict_reader(q: Mapping[Any, Any], entries: KeyLookup, setting: Setting) -> 
 
 
 def _module_reader(module: Any, setting: Setting) -> Callable[[Any], Any]:
+    """Tries each encoding of an observation, and keeps the first for which the module gives A numbers."""
     torch, space = sys.modules["torch"], setting.observation_space
     weight = next(module.parameters(), torch.zeros(0))
     encodings: list[Callable[[Any], Any]] = [

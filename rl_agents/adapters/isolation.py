@@ -1,4 +1,10 @@
-"""Let an agent act, and hand it back as it was."""
+"""Let an agent act, and hand it back as it was.
+
+Acting can change an agent: it fills a `defaultdict`, advances a generator, or counts steps. A copy would not help,
+since its closures would still reach the original. So all that the agent can reach is saved in a `Snapshot`, the agent
+itself acts, and the snapshot is restored in place. To keep that cheap, the snapshot leaves out envs, optimisers, and
+large containers, such as replay buffers, that the code for acting never names.
+"""
 
 import contextlib
 import copy
@@ -27,7 +33,7 @@ TRAINING_ONLY = ("stable_baselines3.common.buffers", "stable_baselines3.common.l
 
 
 class _RewindableIterator:
-    """Stands in for an iterator that an agent holds. Its place is an ordinary attribute, which a snapshot can save."""
+    """Replaces an iterator that an agent holds. Its position is an ordinary attribute, which a snapshot can save."""
 
     def __init__(self, iterator: Any, name: str) -> None:
         self.place, self._name, self._source = 0, name, Cache(original=iterator, items=[])
@@ -51,7 +57,7 @@ class _RewindableIterator:
 
 
 def snapshot_of(policy: Policy) -> Snapshot:
-    """All of the agent that acting can change. Of the envs that it holds, that is their action spaces."""
+    """Everything in the agent that acting can change. Of an env that it holds, only the action space counts."""
     if policy.is_ours:
         return Snapshot([])
     if policy.is_pure:  # DQN explores by sampling its action space
@@ -75,7 +81,7 @@ def _is_large(value: Any) -> bool:
 
 
 def _names_used_in_acting(agent: Any, functions: list[FunctionType]) -> set[str] | None:
-    """Each name in the code that acting may call, going by the functions' names. None if that can get at any name."""
+    """The names used by the code that acting may call, which is found by name. None if it looks names up freely."""
     names = {*ACTING_NAMES, getattr(agent, "__name__", "")}
     names |= {each.__name__ for each in functions if each.__name__.startswith("__") and each.__name__ != "__init__"}
     # A function that is not a method may be held under any name.
@@ -104,13 +110,13 @@ def _is_outside_or_large(value: Any, place: Place) -> bool:
 
 
 def _is_outside_agent(value: Any) -> bool:
-    """Whether something that an agent holds is no part of how it acts."""
+    """Whether it is an env, or is used only for training."""
     return isinstance(value, gym.Env) or str(type(value).__module__).startswith(TRAINING_ONLY)
 
 
 @contextlib.contextmanager
 def borrowed_agent(policy: Policy, seed: int) -> Iterator[Snapshot]:
-    """Yields a snapshot from which to start each episode. The agent's generators are fixed by `seed`."""
+    """Seed the agent's generators, and restore the agent afterwards. Yields a snapshot to start each episode from."""
     with snapshot_of(policy).restoring() as snapshot, global_generators(seed):
         for value, place in snapshot.objects.values():
             if type(value).__name__ == "UninitializedParameter":
@@ -128,7 +134,7 @@ def borrowed_agent(policy: Policy, seed: int) -> Iterator[Snapshot]:
 
 @contextlib.contextmanager
 def borrowed_env(env: Any, seed: int, counts: bool = True) -> Iterator[tuple[Borrowed, bool]]:
-    """Yields the loan, and whether all of the env's state can be saved."""
+    """Restore the env afterwards. Yields its `Borrowed`, and whether all of its state can be saved."""
     is_known = follows_its_table(env.unwrapped) and all(map(changes_nothing, wrappers(env)))
     table = (env.unwrapped.P,) if is_known and not isinstance(env.unwrapped, TabularEnv) else ()
     with borrowed(env, seed, table, counts) as (loan, snapshot):

@@ -35,7 +35,7 @@ class SB3Policy(PredictPolicy):
             return super().predict(observation, masks, memory, starts, deterministic)
 
     def probabilities(self, observations: Any, masks: np.ndarray | None) -> Any:
-        seen = self.seen(observations)
+        seen = self.normalised(observations)
         actions, memory = self.predict(seen, masks, None, None, True)
         if memory is not None or np.size(actions) != len(unbatch(observations) if isinstance(seen, dict) else seen):
             return None
@@ -53,7 +53,7 @@ class SB3Policy(PredictPolicy):
     def q_values(self, observations: Any) -> np.ndarray | None:
         """Of DQN or QR-DQN."""
         with inference(self._policy):
-            tensor, _ = self._policy.obs_to_tensor(self.seen(observations))
+            tensor, _ = self._policy.obs_to_tensor(self.normalised(observations))
             if hasattr(self._policy, "q_net"):
                 return self._policy.q_net(tensor).double().cpu().numpy()
             if hasattr(self._policy, "quantile_net"):
@@ -65,7 +65,7 @@ class SB3Policy(PredictPolicy):
         if not hasattr(self._policy, "predict_values") or hasattr(self._policy, "lstm_actor"):
             return None
         with inference(self._policy):
-            tensor, _ = self._policy.obs_to_tensor(self.seen(observations))
+            tensor, _ = self._policy.obs_to_tensor(self.normalised(observations))
             return self._policy.predict_values(tensor).double().cpu().numpy().ravel()
 
     def act(
@@ -78,7 +78,7 @@ class SB3Policy(PredictPolicy):
     ) -> Any:
         if not self.takes_batches or (self.is_pure and self.is_discrete):
             return super().act(observations, masks, memories, rng, is_first)
-        batch = self.seen(batch_of(self.setting.observation_space, observations))
+        batch = self.normalised(batch_of(self.setting.observation_space, observations))
         memory = None if memories[0] is None else tuple(np.stack(part, axis=1) for part in zip(*memories, strict=True))
         starts = np.full(len(observations), is_first)
         actions, memory = self.predict(batch, stacked(masks), memory, starts, self.setting.deterministic)
@@ -87,12 +87,12 @@ class SB3Policy(PredictPolicy):
         return list(actions)
 
     def check_observations(self, seen: Any) -> None:
-        """SB3 saves no `VecNormalize` with a model, but the last observations that it keeps can give one away."""
+        """Refuse a model that has lost its `VecNormalize`. The last observations that it stores can reveal that."""
         model, space = self.agent, self.setting.observation_space
         last, original = getattr(model, "_last_obs", None), getattr(model, "_last_original_obs", None)
         if self.normaliser is not None or last is None or original is None:
             return
-        was_wrapped = hasattr(model, "rollout_buffer")  # these keep an original observation only behind VecNormalize
+        was_wrapped = hasattr(model, "rollout_buffer")  # on-policy models set `original` only under VecNormalize
         for key, part in space.items() if isinstance(space, gym.spaces.Dict) else [(..., space)]:
             if isinstance(part, gym.spaces.Box) and last[key].shape[1:] == part.shape:
                 if is_inside(original[key], part) and not is_inside(last[key], part):
@@ -111,14 +111,14 @@ class SB3Policy(PredictPolicy):
             global_generators(),
             Snapshot(roots, lambda value, place: isinstance(value, gym.Env)).restoring() as snapshot,
         ):
-            _, memory = self.predict(self.seen(batch_of(space, [space.sample()] * 2)), None, None, None, True)
+            _, memory = self.predict(self.normalised(batch_of(space, [space.sample()] * 2)), None, None, None, True)
             changes = [each for each in snapshot.changes() if not each.place.name.startswith("action_dist")]
             self.takes_batches = not changes and not snapshot.stopped
         self.is_pure = self.takes_batches and memory is None
 
 
 def _could_be_raw(last: np.ndarray, original: np.ndarray, raw: np.ndarray) -> bool:
-    """Whether observations are likelier to be like the raw ones than to be standardised, under Cauchy's wide tails."""
+    """Whether `last` is likelier to be raw observations than standardised ones, by a Cauchy likelihood for each."""
     last, raw = last.reshape(len(last), -1), np.concatenate([original, raw]).reshape(-1, last[0].size).astype(float)
     if all((raw == each).all(axis=1).any() for each in last):
         return True

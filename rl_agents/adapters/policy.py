@@ -1,4 +1,4 @@
-"""The one form in which scoring sees an agent."""
+"""`Policy`: the one interface through which scoring and plots use an agent."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ class OffModel(NotATable):
 
 
 class NoAction(ValueError):
-    """A policy has nothing to say about an observation."""
+    """A policy has no action for an observation."""
 
     def __str__(self) -> str:
         return f"the policy has no action {self.args[0]}, which it can reach"
@@ -31,7 +31,7 @@ class NoAction(ValueError):
 
 @dataclass(frozen=True)
 class Setting:
-    """Where an agent is to act, and how."""
+    """The env in which an agent is to act, and how it is to be asked."""
 
     observation_space: Any
     action_space: Any
@@ -39,15 +39,15 @@ class Setting:
     mdp: MDP | None = None
     normaliser: Any = None  # the `VecNormalize` around the env, if it came in one
     horizon: int | None = None
-    steps: int = 0  # for how many a function of the time is asked
+    steps: int = 0  # a policy f(observation, time) is asked for each time below this
 
 
 class Policy:
-    """`answer` is what the agent really does. `probabilities` is what it says it does, for a whole batch."""
+    """Wraps an agent. `answer` is what it really does; `probabilities` is what it reports, for a whole batch."""
 
-    is_written = False  # a table, a dict or a function: it can be held to the available actions
+    is_written = False  # an array, a dict or a function: an unavailable action is then an error
     is_pure = False  # known to act on the observation and the mask alone, as `probabilities` says
-    is_ours = False  # so it needs no test in play
+    is_ours = False  # our own code gives its table, so real play need not check it
     reads_info = True  # it gets the masks in `info` too. An agent with `predict` gets only those of `action_masks()`
     takes_batches = False  # `act` is much faster for several episodes at once
 
@@ -75,7 +75,7 @@ class Policy:
         return answer
 
     def probabilities(self, observations: Any, masks: np.ndarray | None) -> Any:
-        """(n, A) for a batch, or None if the agent does not tell."""
+        """(n, A) for a batch, or None if the agent does not report them."""
         return None
 
     def q_values(self, observations: Any) -> np.ndarray | None:
@@ -91,14 +91,15 @@ class Policy:
         return None
 
     def q_table_for(self, mdp: MDP) -> np.ndarray | None:
+        """(S, A) Q-values, if it has them by the states of this model."""
         return None
 
     def ties_for(self, mdp: MDP) -> np.ndarray | None:
-        """(S, A): the actions that it holds to be equally good, if it knows that."""
+        """(S, A): all the optimal actions, if the agent is a solution of this model."""
         return None
 
     def check_was_consulted(self) -> None:
-        """After it has acted: refuse a dict that has only given its default, since no key was an observation."""
+        """Call after it has acted. Refuses a dict none of whose keys was an observation."""
         for lookup in self.lookups:
             lookup.check_hits()
 
@@ -151,7 +152,7 @@ class Policy:
         return row
 
     def place(self, observation: Any) -> str:
-        """For messages."""
+        """Where the agent is, for messages."""
         mdp = self.setting.mdp
         is_numbered = mdp is not None and isinstance(mdp.observations, StateNumbers)
         if mdp is not None and is_numbered and (state := mdp.observations.id_of(observation)) is not None:

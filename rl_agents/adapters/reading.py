@@ -1,4 +1,9 @@
-"""A policy's table over the states of a model. A foreign agent's counts only once real play has borne it out."""
+"""An agent's policy, Q, V and visit counts, as tables over the states of a model.
+
+Arrays and our own agents give their policy table directly. SB3's models report their probabilities in batches, which
+a short play confirms. Any other agent is asked state by state (`Asker`), and its table counts only once real play
+agrees with it (`disagreement`).
+"""
 
 import contextlib
 import math
@@ -27,12 +32,12 @@ from rl_envs.model.observations import ListedObservations
 
 BATCH_VALUES = 5_000_000  # network inputs per batch; a one-hot input has one for every state
 MAX_TIMED_CALLS = 5_000_000
-# Steps of real play: for SB3's own code, for an agent that stays the same as it acts, and for one that may not.
+# Steps of real play: for SB3's own code, for an agent that acting does not change, and for any other.
 SHORT_PLAY, PLAY, LONG_PLAY = 20, 300, 3_000
 
 
 def read_policy(policy: Policy, env: Any, model: EnvModel) -> np.ndarray:
-    """The (S, A) probabilities of what the agent chooses, with zeros where it says nothing. Raises `NotATable`.
+    """The (S, A) probabilities of the agent's actions, with zeros where it has none. Raises `NotATable`.
 
     If the policy depends on the time, there is such a table for each step.
     """
@@ -148,7 +153,7 @@ def _table_by_asking(policy: Policy, env: Any, model: EnvModel) -> np.ndarray:
     mdp = model.mdp
     with borrowed_agent(policy, 0) as fresh:
         claim = None
-        with contextlib.suppress(Exception):  # it only saves time; what counts is how the agent answers
+        with contextlib.suppress(Exception):  # the claim is only a shortcut: the agent's answers decide
             claim = _claimed_table(policy, env, mdp)
         fresh.restore()
         asker = Asker(policy, env, model, fresh)
@@ -196,14 +201,16 @@ def _timed_tables_by_asking(policy: TimedFunction, env: Any, model: EnvModel) ->
 
 
 def _claimed_table(policy: Policy, env: Any, mdp: MDP) -> Any:
+    """The probabilities that the agent reports for itself, or None if it reports none."""
     has_masks = policy.gets_masks(env, mdp)
     found = _in_batches(policy, mdp, lambda seen, masks: policy.probabilities(seen, masks if has_masks else None))
     return found if found is None or policy.is_ours else probability_table(found, *mdp.action_mask.shape)
 
 
 def _in_batches(policy: Policy, mdp: MDP, read: Callable[[Any, np.ndarray], Any]) -> np.ndarray | None:
-    """(S, A), or None if `read` gives that. An observation at the end of an episode need not be in the space."""
+    """(S, A) from `read(observations, masks)`, or None if that gives no rows."""
     space, table = mdp.observations.space, np.zeros(mdp.action_mask.shape)
+    # An observation at the end of an episode need not be in the space, so it is left out.
     is_listed = isinstance(mdp.observations, ListedObservations)
     states = np.flatnonzero(mdp.reachable) if is_listed else np.arange(mdp.n_states)
     width = (

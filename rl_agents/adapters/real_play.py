@@ -1,4 +1,9 @@
-"""Hold a policy table against the agent really playing the env."""
+"""Check a policy table against the agent really playing the env.
+
+Asking state by state can miss what shows only in play, such as a count of steps, or an env that does not follow its
+model. So the agent plays some episodes. Each action must have a probability above 0 in the table, and in each state
+the actions' frequencies must fit the table's probabilities.
+"""
 
 import math
 from collections import defaultdict
@@ -14,11 +19,11 @@ from rl_envs.extraction.env_model import EnvModel
 from rl_envs.model.observations import ListedObservations
 from rl_envs.utils.spaces import shown
 
-G_TEST_MARGIN = 25.0  # in nats: frequencies this unlikely are no chance
+G_TEST_MARGIN = 25.0  # a correct table fails in a state with a probability below e^-25
 
 
 def disagreement(policy: Policy, env: Any, model: EnvModel, table: np.ndarray, steps: int) -> str | None:
-    """What the agent does in so many steps of play that the table does not say, if anything. It must be borrowed."""
+    """How the agent departs from the table in `steps` steps of play, or None. Call it inside `borrowed_agent`."""
     mdp, rng, played = model.mdp, np.random.default_rng(0), 0
     states_of = _states_by_observation(model)
     counts: defaultdict[int, np.ndarray] = defaultdict(lambda: np.zeros(mdp.n_actions))
@@ -44,7 +49,7 @@ def disagreement(policy: Policy, env: Any, model: EnvModel, table: np.ndarray, s
                     counts[states[0]][choice] += 1
                 action = policy.drawn(choice, rng)
                 if not model.replaces_actions and not mdp.action_mask[states, action - mdp.first_action].all():
-                    break  # what a masked action does is for another model
+                    break  # this model does not say what a masked action does
                 observation, _, terminated, truncated, info = env.step(action)
                 if terminated or truncated:
                     break
@@ -52,6 +57,7 @@ def disagreement(policy: Policy, env: Any, model: EnvModel, table: np.ndarray, s
 
 
 def _states_by_observation(model: EnvModel) -> Any:
+    """A function from an observation id to the states that show it."""
     mdp = model.mdp
     if not isinstance(getattr(mdp.observations, "inner", mdp.observations), ListedObservations):
         return lambda observation_id: [] if observation_id is None else [observation_id]

@@ -1,4 +1,4 @@
-"""What kind of thing an agent is."""
+"""Choose the `Policy` class for an agent, by what kind of thing the agent is."""
 
 import numbers
 from collections.abc import Mapping
@@ -46,7 +46,7 @@ def as_policy(agent: Any, setting: Setting) -> Policy:
 
 
 def check_is_agent(agent: Any) -> None:
-    """Name the usual slips."""
+    """Raise an error that names the usual mistakes, such as swapping the agent and the env."""
     is_id = isinstance(agent, str) and agent.rpartition(":")[2] in gym.registry
     if is_id or isinstance(agent, gym.Env | MDP | gym.vector.VectorEnv) or hasattr(agent, "step_async"):
         raise ValueError("the agent comes first, and the env second")
@@ -67,7 +67,7 @@ def is_dict(value: Any) -> bool:
 
 
 def with_q_values(holder: Any) -> Any:
-    """For reading Q-values, a score or the result of `policy_values` will do as an agent."""
+    """Wrap a score, or a result of `policy_values`, in `Greedy`, so that its Q can be read like an agent's."""
     is_result = isinstance(getattr(holder, "q", None), np.ndarray) and not hasattr(holder, "predict")
     return Greedy(holder.q) if is_result and not isinstance(holder, Solution) else holder
 

@@ -17,7 +17,7 @@ from rl_envs.model.observations import StateNumbers
 
 
 class IndexedPolicy(Policy):
-    """A policy with rows. One that came from `solve` also knows its Q and its ties, on its own model."""
+    """A policy that is an array. One that came from `solve` also knows its Q and its ties, on its own model."""
 
     _solution: Solution | None
     _index: RowIndex

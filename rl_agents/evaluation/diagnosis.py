@@ -178,7 +178,7 @@ def diagnose_tables(mdp: MDP, objective: Objective, policy: np.ndarray, q: np.nd
     if q is not None and objective.has_plain_q:
         with np.errstate(invalid="ignore"):
             q_errors = np.where(np.isfinite(best.q) & ~mdp.absorbing[:, None] & acts & np.isfinite(q), q - best.q, 0.0)
-    # A difference that the two errors can explain counts only if some action is known to be worse.
+    # A difference within the error bounds counts as regret only if some action is known to be worse.
     is_real = shortfall.gaps[occupancy > 0].any() or best.value - own.value > 2 * (best.error_bound + own.error_bound)
     regret = regret_of(own.value, best.value, np.inf) if is_real else 0.0
     return Diagnosis(best, regret, shortfall, q_errors)

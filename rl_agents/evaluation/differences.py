@@ -9,11 +9,12 @@ import numpy as np
 from rl_agents.evaluation.intervals import estimate
 from rl_agents.planning.ranges import Range
 
-MIN_SEEDS, MAX_SEEDS = 3, 10_000  # from which to give advice, and that are ever advised
+MIN_SEEDS = 3  # with fewer runs, `seeds_needed` is not estimated
+MAX_SEEDS = 10_000  # the most that `seeds_needed` can be
 
 
 class Difference(NamedTuple):
-    """The interval holds together with those of all the other `comparisons`. It is NaN where the range is unknown."""
+    """A difference of means. The intervals of all `comparisons` hold at once; they are NaN if no range is known."""
 
     mean: float
     low: float
@@ -35,7 +36,7 @@ def difference(
     confidence: float,
     comparisons: int,
 ) -> Difference:
-    """From scores by seed. The probability of error is shared out among the comparisons, as Bonferroni did."""
+    """Compare two agents' scores by seed, with Bonferroni's correction for the number of comparisons."""
     level, span = 1 - (1 - confidence) / comparisons, within.high - within.low
     with np.errstate(invalid="ignore"):
         gaps = _paired_differences(first, second) if len(first) <= len(second) else -_paired_differences(second, first)
@@ -44,6 +45,7 @@ def difference(
     found = Difference(mean, min(low, mean), max(high, mean), metric, comparisons, len(gaps))
     if found.is_decided or math.isnan(low) or len(gaps) < MIN_SEEDS:
         return found if found.is_decided else found._replace(seeds_needed=math.nan)
+    # Estimate the seeds needed by repeating these differences, shuffled, until the interval leaves out 0.
     counts = [
         digit * 10**power for power in range(5) for digit in (1, 2, 3, 5) if len(gaps) < digit * 10**power <= MAX_SEEDS
     ]

@@ -19,6 +19,8 @@ LONG_LIMIT = 10_000  # steps; beyond it, the sum stops once the states that the 
 
 @dataclass(frozen=True, eq=False)
 class EpisodeReturns:
+    """The exact mean and spread of a policy's episode return, and the best mean. Each is computed when read."""
+
     mdp: MDP
     policy: np.ndarray  # (S, A) probabilities, or such a table for each time
     time_limit: int | None

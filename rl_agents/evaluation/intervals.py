@@ -1,4 +1,11 @@
-"""Statistics over episodes or seeds. Each interval holds for any distribution, and for any number of samples."""
+"""Confidence intervals over episodes or seeds, which hold for any distribution and any number of samples.
+
+Normal and bootstrap intervals are too narrow for a few runs with rare failures, so these use the range of possible
+scores instead. A mean is bounded by betting: a candidate mean is rejected if bets against it would have multiplied a
+gambler's wealth by about 1 / alpha. An interquartile mean is bounded by the worst distribution inside the
+Kolmogorov-Smirnov band, and a median by order statistics. Only lower bounds are written out: an upper bound is the
+lower bound of the negated scores. `alpha` is the probability of error on one side.
+"""
 
 import math
 from collections.abc import Sequence
@@ -13,7 +20,7 @@ from rl_envs.utils.arguments import check_number
 
 STATISTICS = ("mean", "iqm", "median")
 UNKNOWN = Range()
-# A mean is searched for in coarse, medium and fine strides. Each search has its share of the probability of error.
+# A mean's bound is searched for in coarse, medium and fine strides. Each search gets its share of alpha.
 STRIDES, SHARES = (2_500, 50, 1), (0.002, 0.018, 0.98)
 
 
@@ -32,7 +39,7 @@ def estimate(samples: Any, statistic: str = "mean", confidence: float = 0.95, wi
 
 
 def pooled_estimate(scores: np.ndarray, statistic: str, confidence: float, ranges: Sequence[Range]) -> Estimate:
-    """Over all of (seeds, envs) scores, with a range for each env. The scores of one seed need not be independent."""
+    """`estimate` over (seeds, envs) scores, with a range for each env. One seed's scores need not be independent."""
     alpha = (1 - check_number("confidence", confidence, 0, 1)) / 2  # on each side
     if np.isnan(scores).any():
         return Estimate(np.nan, np.nan, np.nan)
@@ -69,7 +76,7 @@ def share(successes: Any, confidence: float = 0.95) -> Estimate:
 
 
 def standard_error(samples: Any) -> float:
-    """Of the mean. It is no interval: where rare results matter, it is usually too small."""
+    """The standard error of the mean. Where rare results matter, it usually understates the uncertainty."""
     samples = np.asarray(samples, dtype=float)
     is_defined = len(samples) > 1 and np.isfinite(samples).all()
     return float(samples.std(ddof=1) / math.sqrt(len(samples))) if is_defined else np.nan

@@ -17,12 +17,12 @@ from rl_envs import MDP
 from rl_envs.extraction.access import checked_model
 
 MAX_FEATURES = 5_000
-ROUNDING = 1e-13  # share of the largest singular value
+ROUNDING = 1e-13  # singular values below this share of the largest count as 0
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class LinearValues:
-    """Where several weights give the same values, these are one choice."""
+    """A linear approximation of V. Where several weight vectors give the same values, `weights` is one of them."""
 
     weights: np.ndarray
     v: np.ndarray  # by state

@@ -96,7 +96,7 @@ class RecordRegret(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorA
         return result
 
     def _updated_belief(self, action: int, observation: Any, reward: float) -> dict[int, float]:
-        """Bayes' rule. A reward only counts where the model has it exactly."""
+        """Bayes' rule over the states that look alike. The reward is evidence only if some outcome pays just that."""
         mdp, observation_id = self._mdp, self._mdp.observations.id_of(observation)
         fitting = [
             (next_state, share * probability, outcome_reward == reward)
@@ -119,7 +119,7 @@ def gaps_by_steps_left(mdp: MDP, time_limit: int | None, gamma: float) -> np.nda
     if (gaps := _gaps.get(key)) is None:
         try:
             gaps = _discounted_gaps(mdp, gamma) if time_limit is None else _timed_gaps(mdp, time_limit)
-        except PlanningError as refusal:  # which takes as long to find as an answer, and each run would ask again
+        except PlanningError as refusal:  # cached too, since a refusal takes as long as an answer
             _refusals.keep(key, str(refusal))
             raise
         if mdp.has_masks:  # an unavailable action is carried out as the first available one
@@ -137,7 +137,7 @@ def _discounted_gaps(mdp: MDP, gamma: float) -> np.ndarray:
 
 
 def _timed_gaps(mdp: MDP, time_limit: int) -> np.ndarray:
-    """It stops early once a step adds the same to every state, since the gaps then stay as they are."""
+    """By backward induction. It stops once a step adds the same to every V, since the gaps then stay as they are."""
     rows, before, rounding = list[np.ndarray](), np.zeros(mdp.n_states), rounding_per_step(mdp)
     for q, v in islice(backward_induction(mdp, before, 1.0), time_limit):
         if (len(rows) + 1) * q.size > MAX_GAPS or len(rows) == MAX_STEPS_BACK:

@@ -125,7 +125,7 @@ def sampled_score(
     ranges: tuple[Range, Range],
     largest_value: float,
 ) -> SampledScore:
-    """`ranges` are those of an episode's return and of its value. `largest_value` is the size of any state's."""
+    """`ranges` bound an episode's return and its discounted return. `largest_value` bounds |V| in any state."""
     returns, discounted = (np.array([getattr(each, name) for each in episodes]) for name in ("total", "discounted"))
     unfinished = sum(not each.has_ended for each in episodes) if is_endless else 0
     tail = objective.neglected * largest_value if largest_value < math.inf else 0.0

@@ -11,7 +11,7 @@ from rl_agents.planning import Average, Objective, PlanningError, Values, policy
 from rl_envs.rendering import markup
 from rl_envs.rendering.text import printable
 
-SAME_VALUE = 1e-12  # of its size: no digits of the optimum are worked out beyond that
+SAME_VALUE = 1e-12  # relative: values this close count as equal, since the optimum is no more precise
 REPLACED = "Unavailable actions that it chooses in an episode, on average. The env carries out another."
 
 
@@ -95,6 +95,7 @@ class Score:
         if not self.unavailable.any():
             return 0.0
         mdp = self.values.mdp
+        # Count them as the return of a model that pays the probability of choosing one.
         counting = mdp.replace(rewards=np.repeat(self.unavailable, np.diff(mdp.offsets[:: mdp.n_actions])))
         return EpisodeReturns(counting, self.policy, self.time_limit).mean
 

@@ -25,10 +25,11 @@ class PolicyTable(NamedTuple):
     """What an agent does in each state of a model."""
 
     model: EnvModel
-    chosen: np.ndarray  # (S, A) probabilities, or such a table for each time, with zeros where it says nothing
+    chosen: np.ndarray  # (S, A) probabilities, or such a table for each time, with zeros where it has no action
 
     @property
     def carried_out(self) -> np.ndarray:
+        """`chosen`, with each unavailable action replaced as the env would."""
         mdp = self.model.mdp
         return redirected(self.chosen, mdp.action_mask) if mdp.has_masks else self.chosen
 
@@ -48,6 +49,7 @@ class ScoredEnv:
         return env_model(self.env, limits=self._limits)
 
     def variant(self, model: EnvModel, **changes: Any) -> EnvModel:
+        """The simulator's model under other assumptions, such as with its time limit as part of the state."""
         assert model.variant is not None
         wanted = model.variant._replace(**changes)
         if wanted not in self._variants:
@@ -78,6 +80,7 @@ class ScoredEnv:
 
     @functools.cached_property
     def _observations(self) -> Any:
+        """A batch of typical observations: from the model if that has been found, or else from random play."""
         known = vars(self).get("model")
         if known is None:
             return batch_of(self.env.observation_space, some_observations(self.env))
@@ -85,7 +88,7 @@ class ScoredEnv:
         return known.mdp.observations(np.resize(states[:: max(len(states) // 1_000, 1)], 1_000))
 
     def _check_numbering(self, policy: Policy, mdp: MDP) -> None:
-        """The numbers of labelled states are ours. An agent that learnt on the user's own would be misread."""
+        """Refuse an agent that may have learnt other state numbers than those that `from_function` gave."""
         seen, labels = mdp.observations, mdp.state_labels
         if policy.reads_info or labels is None or not isinstance(seen, StateNumbers) or seen.is_given:
             return

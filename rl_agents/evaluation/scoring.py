@@ -32,8 +32,9 @@ from rl_envs.utils.cache import RecentCache
 
 DEFAULT_EPISODES = 100
 MAX_EPISODE_STEPS = 10_000
-KEPT_PAIRS = 1_000_000  # in the policies whose scores are remembered, since runs pass through the same ones
-# Scoring can fall back on sampling, so it explores less far than `get_mdp`; and when it only wants a range, briefly.
+# Training runs pass through the same policies, so scores are cached, up to this many state-action pairs in all.
+CACHED_PAIRS = 1_000_000
+# Scoring can fall back on sampling, so it explores fewer states than `get_mdp`, and fewer still for a range alone.
 SCORING_LIMITS, RANGE_LIMITS = Limits(200_000, is_wary=True), Limits(3_000, is_wary=True)
 
 
@@ -67,7 +68,7 @@ class Scorer:
         self._scores: RecentCache[Any, Score] = RecentCache(1)
         try:
             self.model = self.scored_env.model
-            self._scores = RecentCache(max(KEPT_PAIRS // max(self.model.mdp.action_mask.size, 100), 1))
+            self._scores = RecentCache(max(CACHED_PAIRS // max(self.model.mdp.action_mask.size, 100), 1))
         except NoExactModel as error:
             self.reason = self.reason or str(error)
 
@@ -94,7 +95,7 @@ class Scorer:
         )
 
     def ranges(self, *, per_episode: bool) -> tuple[Range, Range]:
-        """Of `episode_return` and of `value`, for any agent: in one episode, or on average."""
+        """The ranges of `episode_return` and `value` over all agents: of one episode, or of the expectation."""
         if per_episode not in self._ranges:
             self._ranges[per_episode] = self._compute_ranges(per_episode)
         return self._ranges[per_episode]
@@ -119,12 +120,12 @@ class Scorer:
 
     @functools.cached_property
     def _models(self) -> list[EnvModel]:
-        """Those on which an agent may come to be scored."""
+        """The model that covers whatever an agent may do, in a list that is empty if there is none."""
         if self.model is None or self.model.replaces_actions or not self.model.mdp.has_masks:
             return [self.model] if self.model else []
         try:
             return [self.scored_env.variant(self.model, heeds_masks=False)]
-        except NoExactModel as error:  # if a masked action is an error, then no score has one
+        except NoExactModel as error:  # if a masked action raises an error, no scored agent takes one
             return [self.model] if "step raised" in str(error) else []
 
     def _exact(self, policy: Policy, policy_table: PolicyTable) -> Score:
@@ -134,7 +135,7 @@ class Scorer:
             return known
         mdp, table = model.mdp, policy_table.carried_out
         values, best = _values(mdp, self.objective.fitted(table), self.objective), optimum(mdp, self.objective)
-        # The start's values are summed, and then one such sum is taken from another.
+        # The rounding error of averaging each V over the start states, and of subtracting the two averages.
         sizes = np.abs([best.v[mdp.start > 0], values.v[mdp.start > 0]])
         rounding = (sizes.shape[1] + 5) * np.finfo(float).eps * sizes[np.isfinite(sizes)].max(initial=0.0)
         unavailable = (
@@ -152,6 +153,7 @@ class Scorer:
         return score
 
     def _returns_with_limit(self, policy: Policy, model: EnvModel) -> EpisodeReturns:
+        """Where a wrapper reacts to the time limit, episode returns need a model whose states include the time."""
         try:
             policy_table = self.scored_env.read(policy, self.scored_env.variant(model, keeps_limit=True))
         except NoExactModel as error:

@@ -20,7 +20,7 @@ class CellText(Text):
         super().__init__(x, y, text, ha="center", va="center", parse_math=False, zorder=4)
         self.set(**style)
         self.room, self._largest, self._cells = room, style.get("fontsize", LARGEST), ax.transData
-        self._letters = letters  # room is kept for so many, so that neighbours have the same size
+        self._letters = letters  # sized for at least this many, so that neighbouring cells match
         self.set_in_layout(False)
         ax.add_artist(self)
 

@@ -21,7 +21,7 @@ def colour_scale(
     palette: str = VALUES,
     log: bool = False,
 ) -> ScalarMappable:
-    """The ends that are not given are those of the finite `numbers`."""
+    """A colour scale. An end that is not given is the lowest or the highest of the finite `numbers`."""
     if norm is not None and not isinstance(norm, Normalize):
         raise ValueError(f"norm must be one of Matplotlib's, such as Normalize(0, 1), not {norm!r}")
     if norm is not None and (vmin is not None or vmax is not None):
@@ -49,7 +49,7 @@ def face_colours(colours: ScalarMappable, numbers: np.ndarray) -> np.ndarray:
 
 
 def text_colours_on(faces: np.ndarray) -> np.ndarray:
-    """For each colour, the one in which text on it can be read."""
+    """For each background colour, dark or white text: whichever can be read on it."""
     return np.where(faces[..., :3] @ (0.3, 0.59, 0.11) > 0.5, INK, "white")
 
 

@@ -96,8 +96,9 @@ def plot_learning_curves(
         style, bounds = line_style(numbers[agent], len(scores)), range_of(runs, metric, ranges)
         centre, low, high = np.array([estimate(each, statistic, 0.95, bounds) for each in scores.to_numpy()]).T
         has_band = bool(np.isfinite(low).all() and np.isfinite(high).all())
-        has_band &= metric != "cumulative_regret"  # its range, all steps as bad as can be, makes a band useless
-        has_band &= scores.shape[1] >= FEW_SEEDS or rows["seed"].nunique() < 4 * FEW_SEEDS  # it would cover the others
+        has_band &= metric != "cumulative_regret"  # its range is so wide that a band would show nothing
+        # The wide band of an agent with few runs would cover those of agents with many.
+        has_band &= scores.shape[1] >= FEW_SEEDS or rows["seed"].nunique() < 4 * FEW_SEEDS
         if scores.shape[1] < FEW_SEEDS or not has_band:
             faint = min(0.5, 5 / scores.shape[1])
             ax.plot(scores.index, scores.to_numpy(), color=style["color"], linewidth=0.6, alpha=max(faint, 0.03))

@@ -1,4 +1,4 @@
-"""One episode, played and filmed."""
+"""`replay`: one episode as an animation."""
 
 import re
 import zlib
@@ -109,7 +109,7 @@ def _name_of(action: Any, mdp: MDP | None) -> str:
 
 
 def _renderer(env: Any) -> Callable[[], Any]:
-    """The env is borrowed, so its render mode is put back afterwards."""
+    """A function that renders the env as pixels or else as text, whatever its `render_mode`; or gives None."""
     modes = [mode for mode in ("rgb_array", "ansi") if mode in (env.render_mode, *env.metadata.get("render_modes", ()))]
 
     def render() -> Any:
@@ -131,7 +131,7 @@ def _renderer(env: Any) -> Callable[[], Any]:
 
 
 def _packed(pixels: Any) -> tuple[tuple[int, int], bytes]:
-    """Hundreds of whole frames would fill the memory."""
+    """A frame, shrunk and compressed, since hundreds of raw ones would fill the memory."""
     image = Image.fromarray(np.asarray(pixels).astype(np.uint8)).convert("RGB")
     image.thumbnail((MAX_SIDE, MAX_SIDE), Image.Resampling.BOX)
     return image.size, zlib.compress(image.tobytes(), 1)

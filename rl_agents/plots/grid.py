@@ -38,7 +38,7 @@ def empty_faces(layout: Layout) -> np.ndarray:
 
 
 def draw_frame(ax: Axes, layout: Layout) -> dict[int, CellText]:
-    """Returns the notes by cell, whose ink has to follow the colour under them."""
+    """Draw the fixed parts. Returns the notes by cell, since their colour has to contrast with the cell's."""
     (height, width), grid = layout.shape, layout.mdp.grid
     ax.tick_params(length=0, labelsize=8)
     ax.grid(False)

@@ -40,7 +40,7 @@ class Layout:
 def layout_of(
     mdp: MDP, names: Sequence[str] | None = None, panel: Any = None, also: Sequence[int] = ()
 ) -> Layout | None:
-    """None if the states can only be drawn along their numbers. A map has no final states, but for those in `also`."""
+    """None if the states fit no grid or map. A map leaves out final states, except those in `also`."""
     points = None if mdp.grid is not None else coordinates_of(mdp, also)
     if points is not None and (layout := _map(mdp, points, names, panel)) is not None:
         return layout

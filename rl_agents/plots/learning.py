@@ -125,7 +125,7 @@ def _exact(agent: Any, tables: StateTables, shows_q: bool) -> tuple[np.ndarray, 
 
 
 def _learn(agent: Any, total: int, reset: bool, pauses: list[int], record: Callable[[], None]) -> None:
-    """One call of `learn`, since several would restart its schedules."""
+    """Call `record` at each of the `pauses`, within one call of `learn`, since several would restart schedules."""
     if "pause_at" in inspect.signature(agent.learn).parameters:
         agent.learn(total, reset_num_timesteps=reset, pause_at=pauses, on_pause=lambda _: record())
         return

@@ -72,7 +72,7 @@ class MovieFigure(Figure):
 
     @contextlib.contextmanager
     def recording(self, dpi: float) -> Iterator[None]:
-        """A user's own settings must not crop the frames, or change their format."""
+        """While frames are saved: reuse the background, and ignore settings that would crop or reformat them."""
         self._is_recording = True
         try:
             with rc_context({"savefig.dpi": dpi, "savefig.bbox": None, "animation.frame_format": "png"}):
@@ -129,7 +129,7 @@ class Movie(FuncAnimation):
         return f'<Movie of {len(self)} frames; write it with .save("name.gif") or .save("name.html")>'
 
     def __del__(self) -> None:
-        """Matplotlib would warn that it was never played."""
+        """Does nothing, where Matplotlib would warn that the animation was never played."""
 
     def frame(self, number: int) -> Figure:
         """The figure, set to one frame, as in `movie.frame(-1).savefig("end.png")`.
@@ -168,7 +168,7 @@ class Movie(FuncAnimation):
         return ()
 
     def _player(self, fps: float, dpi: float) -> str:
-        """Matplotlib's own, with words on its buttons in place of the icons of a font from the web."""
+        """Matplotlib's HTML player, with words on its buttons in place of the icons of a font from the web."""
         with self.figure.recording(dpi), tempfile.TemporaryDirectory() as folder:
             writer = HTMLWriter(fps, embed_frames=True, default_mode="once", embed_limit=math.inf)  # type: ignore[arg-type]
             super().save(path := Path(folder, "player.html"), writer)
@@ -177,7 +177,7 @@ class Movie(FuncAnimation):
 
 
 class _GifWriter(AbstractMovieWriter):
-    """Matplotlib's own keeps each frame in full colour, takes long to reduce it, and cannot write to an open file."""
+    """Matplotlib's GIF writer keeps each frame in full colour, is slow, and cannot write to an open file."""
 
     def setup(self, fig: Figure, outfile: Any, dpi: float | None = None) -> None:
         super().setup(fig, outfile, dpi)

@@ -37,7 +37,7 @@ class Painters:
         return figure_size(self.layout, (2.0 if self.is_map else 1.4) if is_full else 1.0)
 
     def scale(self, tables: Sequence[np.ndarray], *ends: Any, **kind: Any) -> ScalarMappable:
-        """One for all the tables, over the states that are drawn. The other arguments are those of `colour_scale`."""
+        """One colour scale for all the tables, over the drawn states. The other arguments are `colour_scale`'s."""
         return colour_scale(np.concatenate([table[self._drawn].ravel() for table in tables]), *ends, **kind)
 
     def error_text(self, estimate: np.ndarray, exact: np.ndarray) -> str:
@@ -57,7 +57,7 @@ class Painters:
         arrows: np.ndarray | None = None,
         has_bar: bool = True,
     ) -> Callable[[np.ndarray, np.ndarray | None], None]:
-        """What shows a table and its arrows, for tables that are shaped `like` this one: by state, or by action too."""
+        """A function that draws a table and its arrows, for tables shaped `like` this one: (S,) or (S, A)."""
         if like.ndim == 1:
             return self.values(ax, colours, label, arrows is not None, has_bar).show
         painter = self.action_values(ax, colours, label, has_bar)

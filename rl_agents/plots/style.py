@@ -24,7 +24,7 @@ OBJECTIVES = {
 
 
 def axis_label(metric: str, objective: str) -> str:
-    """`objective` is as the column of that name has it."""
+    """`objective` is the text in the results' column of that name."""
     if metric != "value" or objective.startswith("gamma"):
         return OBJECTIVES[metric]
     return f"value ({objective})"
@@ -41,7 +41,7 @@ def line_style(number: int, points: int) -> dict[str, Any]:
 
 
 def plain(label: Any, width: int = 48) -> str:
-    """Matplotlib would read text between dollar signs as a formula."""
+    """A label, wrapped, with its dollar signs escaped, since Matplotlib would read them as a formula."""
     return textwrap.fill(printable(label), width, max_lines=4).replace("$", r"\$")
 
 

@@ -22,7 +22,7 @@ from rl_envs.utils.arguments import check_count, check_name
 METHODS = tuple(method for method in planning.METHODS if method != "auto")
 FRAMES = 40
 INVISIBLE_ERROR = 1e-3  # an error below this share of the largest value changes no colour
-MAX_SWEEPS, MAX_VALUES = 20_000, 30_000_000  # at which a movie of no given length ends, converged or not
+MAX_SWEEPS, MAX_VALUES = 20_000, 30_000_000  # without `sweeps`, a movie ends at these limits even if not converged
 
 
 class Frame(NamedTuple):

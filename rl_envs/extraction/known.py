@@ -1,4 +1,4 @@
-"""Models that need no exploring: of envs whose `step` is known to sample a table, under wrappers that are known too."""
+"""Models that need no exploring, since the env is known to sample a table and its wrappers are known too."""
 
 from collections.abc import Callable
 from typing import Any
@@ -14,7 +14,7 @@ from rl_envs.model.grid import DIRECTIONS
 from rl_envs.model.observations import FlatObservations
 
 TOY_TEXT = {"gymnasium.FrozenLakeEnv", "gymnasium.TaxiEnv", "gymnasium.CliffWalkingEnv"}
-# For classes that keep too much to be explored: from the name to a function that builds the model of an instance.
+# For envs with too much hidden state to explore, such as Blackjack's hands: by class name, what builds the model.
 WRITTEN_MODELS: dict[str, Callable[[Any], MDP]] = {}
 
 

@@ -31,12 +31,12 @@ class Coordinates(NamedTuple):
 
 
 def acting_states(mdp: MDP) -> np.ndarray:
-    """The states worth drawing. An observation at the end of an episode need not be in the space, so it is left out."""
+    """The states in which an agent acts. An observation at the end of an episode need not even be in the space."""
     return np.flatnonzero(~mdp.absorbing if isinstance(mdp.observations, StateNumbers) else mdp.reachable)
 
 
 def coordinates_of(mdp: MDP, also: Sequence[int] = ()) -> Coordinates | None:
-    """From the states' labels or, failing that, from what the agent sees. Of the acting states, and those in `also`."""
+    """The coordinates of the acting states and of those in `also`: from their labels, or else their observations."""
     states, space = np.union1d(acting_states(mdp), also).astype(int), mdp.observations.space
     if not len(states):
         return None

@@ -421,6 +421,7 @@ class MDP:
         return f"{self.name_of(state)}, action {self.action_labels[action] if self.action_labels else action!r}"
 
     def _acting_rows(self) -> np.ndarray:
+        """For each row, the one that is carried out: itself, or that of the state's first available action."""
         first = self.action_mask.argmax(axis=1)[:, None]
         actions = np.where(self.action_mask, np.arange(self.n_actions), first)
         return (np.arange(self.n_states)[:, None] * self.n_actions + actions).ravel()

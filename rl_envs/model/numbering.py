@@ -12,9 +12,9 @@ from rl_envs.model.observations import ListedObservations, StateNumbers
 
 
 def numbered_by_observation(model: dict[str, Any], acts: np.ndarray) -> dict[str, Any] | None:
-    """With each state's observation as its number, if `Discrete` ones tell apart the states that `acts` marks.
+    """The model with each state's `Discrete` observation as its number, or None if two acting states look alike.
 
-    The other states are those in which episodes only end.
+    `acts` marks the states in which an agent acts. In the others, episodes only end.
     """
     seen: ListedObservations = model["observations"]
     if not isinstance(seen.space, spaces.Discrete) or seen.space.n * model["action_mask"].shape[1] > MAX_STATES:
@@ -31,7 +31,7 @@ def numbered_by_observation(model: dict[str, Any], acts: np.ndarray) -> dict[str
 
 
 def renumbered(model: dict[str, Any], numbers: np.ndarray, acts: np.ndarray, n_states: int) -> dict[str, Any]:
-    """State s becomes `numbers[s]`. Of the marked states that share a number, one gives the rows.
+    """State s becomes `numbers[s]`. Where several states share a number, one that `acts` marks gives the outcomes.
 
     A number that no marked state gets is absorbing. The observations are left to the caller.
     """

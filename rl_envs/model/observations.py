@@ -78,7 +78,7 @@ class StateNumbers(Observations):
 
 
 class ListedObservations(Observations):
-    """State s shows `distinct[looks[s]]`."""
+    """State s shows `distinct[observation_ids[s]]`."""
 
     def __init__(self, space: spaces.Space[Any], distinct: Sequence[Any], observation_ids: np.ndarray) -> None:
         super().__init__(copy.deepcopy(space), len(observation_ids))

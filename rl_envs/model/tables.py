@@ -36,7 +36,7 @@ def read_table(table: Any) -> dict[str, Any]:
 
 
 def _in_bulk(listed: list[Any]) -> dict[str, Any]:
-    """The loops are all in C: Gymnasium's tables are read anew by each call that is given such an env."""
+    """The fast path, with every loop in C. It matters since each call that gets a toy-text env reads its table."""
     offsets = np.cumsum([0, *map(len, listed)])  # first, so that an iterator is turned down before it is used up
     outcomes = list(chain.from_iterable(listed))
     if set(map(len, outcomes)) - {WIDTH}:
@@ -48,7 +48,7 @@ def _in_bulk(listed: list[Any]) -> dict[str, Any]:
 
 
 def _one_by_one(listed: list[Any], n_actions: int) -> dict[str, Any]:
-    """This takes iterators too, and names the place of a fault."""
+    """The slow path, which takes iterators too, and names the place of a fault."""
     columns = OutcomeColumns()
     for row, outcomes in enumerate(listed):
         outcome = outcomes

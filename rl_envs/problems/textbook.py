@@ -58,7 +58,7 @@ class Gambler(TabularEnv):
 
         Args:
             goal: The capital that wins. The gambler starts with half of it.
-            heads: The probability of winning one bet.
+            heads: The chance of winning one bet.
         """
         goal, heads = check_count("goal", goal, 2, 2_000), check_number("heads", heads, 0, 1)
         table = {end: {0: [(1.0, end, 0.0, True)]} for end in (0, goal)}

@@ -47,14 +47,16 @@ class RecordRegret(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorA
             raise NoExactModel("a wrapper of this env heeds the time limit, so its regret cannot be split into steps")
         self._mdp, self._time_limit, self._replaces = model.mdp, model.time_limit, model.replaces_actions
         self._shows_state = model.variant is None and follows_its_table(env.unwrapped)
-        self._gaps = gaps_by_steps_left(model.mdp, model.time_limit, check_number("gamma", gamma, 0, 1))
-        self._total, self._steps = np.zeros(1), 0
+        # Public, since compiled training steps the model itself, reading `gaps` and updating the next two.
+        self.gaps = gaps_by_steps_left(model.mdp, model.time_limit, check_number("gamma", gamma, 0, 1))
+        self.total = np.zeros(1)  # an array, so that compiled code can add to it in place
+        self.elapsed_steps = 0  # in this episode
         self._belief: dict[int, float] = {}
 
     @property
     def cumulative_regret(self) -> float:
         """NaN once the env has done something that its model does not."""
-        return float(self._total[0])
+        return float(self.total[0])
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         """Start an episode. `cumulative_regret` goes on from where it was.
@@ -64,7 +66,7 @@ class RecordRegret(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorA
             options: Passed on to the env's own `reset`.
         """
         observation, info = self.env.reset(seed=seed, options=options)
-        self._steps = 0
+        self.elapsed_steps = 0
         if not self._shows_state:
             mdp, observation_id = self._mdp, self._mdp.observations.id_of(observation)
             alike = np.flatnonzero(mdp.observations.observation_ids == observation_id)
@@ -81,16 +83,14 @@ class RecordRegret(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorA
         belief = {getattr(self.unwrapped, "s", 0): 1.0} if self._shows_state else self._belief
         result = self.env.step(action)
         mdp, taken = self._mdp, int(action) - self._mdp.first_action
-        gaps = self._gaps[min(max((self._time_limit or 1) - self._steps, 1), len(self._gaps)) - 1]
+        gaps = self.gaps[min(max((self._time_limit or 1) - self.elapsed_steps, 1), len(self.gaps)) - 1]
         lost = weight = 0.0
         for state, share in belief.items():
             is_known = self._replaces or mdp.action_mask[state, taken]
-            lost, weight = (
-                lost + share * (gaps[state * mdp.n_actions + taken] if is_known else math.nan),
-                weight + share,
-            )
-        self._total[0] += lost / weight if weight else math.nan
-        self._steps += 1
+            lost += share * (gaps[state * mdp.n_actions + taken] if is_known else math.nan)
+            weight += share
+        self.total[0] += lost / weight if weight else math.nan
+        self.elapsed_steps += 1
         if not self._shows_state and not (result[2] or result[3]):
             self._belief = self._updated_belief(taken, result[0], float(result[1]))
         return result

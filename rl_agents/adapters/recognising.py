@@ -1,4 +1,4 @@
-"""What kind of thing an agent is."""
+"""Choose the `Policy` class for an agent, by what kind of thing the agent is."""
 
 import numbers
 from collections.abc import Mapping
@@ -7,9 +7,9 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from rl_agents.adapters.agents import OwnAgent, Predictor
+from rl_agents.adapters.agents import OwnAgentPolicy, PredictPolicy
 from rl_agents.adapters.greedy import Greedy, GreedyFunction, GreedyTable, is_module
-from rl_agents.adapters.networks import Network
+from rl_agents.adapters.networks import SB3Policy
 from rl_agents.adapters.policy import Policy, Setting
 from rl_agents.adapters.timed import TimedFunction, TimedTable, is_timed_table
 from rl_agents.adapters.written import DictPolicy, FunctionPolicy, TablePolicy
@@ -32,23 +32,21 @@ def as_policy(agent: Any, setting: Setting) -> Policy:
     if hasattr(agent, "predict"):
         _check_spaces(agent, setting)
         if hasattr(agent, "obs_to_tensor") or hasattr(getattr(agent, "policy", None), "obs_to_tensor"):
-            return Network(agent, setting)
+            return SB3Policy(agent, setting)
         is_ours = getattr(agent.predict, "__module__", "").startswith("rl_agents.")
         if is_ours and has_stock_methods(agent, "predict") and getattr(agent, "timed_policy", None) is not None:
             return TimedTable(agent.timed_policy, setting, is_checked=True)
         is_ours = is_ours and not agent.predicts_by_acting(setting.deterministic)
-        return (OwnAgent if is_ours and has_stock_methods(agent, *OWN_METHODS) else Predictor)(agent, setting)
-    if isinstance(agent, Mapping):
-        return DictPolicy(agent, setting)
-    if hasattr(agent, "to_dict") and np.ndim(agent) == 1:  # a pandas Series, whose index need not be in order
-        return DictPolicy(agent.to_dict(), setting)
+        return (OwnAgentPolicy if is_ours and has_stock_methods(agent, *OWN_METHODS) else PredictPolicy)(agent, setting)
+    if is_dict(agent):
+        return DictPolicy(agent if isinstance(agent, Mapping) else agent.to_dict(), setting)
     if callable(agent):
         return (TimedFunction if asks_the_time(agent) else FunctionPolicy)(agent, setting)
     return (TimedTable if is_timed_table(agent, setting) else TablePolicy)(agent, setting)
 
 
 def check_is_agent(agent: Any) -> None:
-    """Name the usual slips."""
+    """Raise an error that names the usual mistakes, such as swapping the agent and the env."""
     is_id = isinstance(agent, str) and agent.rpartition(":")[2] in gym.registry
     if is_id or isinstance(agent, gym.Env | MDP | gym.vector.VectorEnv) or hasattr(agent, "step_async"):
         raise ValueError("the agent comes first, and the env second")
@@ -63,8 +61,13 @@ def check_is_agent(agent: Any) -> None:
         raise ValueError(f"an agent has a predict method, or is an array, a dict or a function, not {agent!r}")
 
 
+def is_dict(value: Any) -> bool:
+    """A pandas Series counts as one, since its index need not be in order."""
+    return isinstance(value, Mapping) or (hasattr(value, "to_dict") and np.ndim(value) == 1)
+
+
 def with_q_values(holder: Any) -> Any:
-    """For reading Q-values, a score or the result of `policy_values` will do as an agent."""
+    """Wrap a score, or a result of `policy_values`, in `Greedy`, so that its Q can be read like an agent's."""
     is_result = isinstance(getattr(holder, "q", None), np.ndarray) and not hasattr(holder, "predict")
     return Greedy(holder.q) if is_result and not isinstance(holder, Solution) else holder
 

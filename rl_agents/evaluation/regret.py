@@ -47,14 +47,16 @@ class RecordRegret(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorA
             raise NoExactModel("a wrapper of this env heeds the time limit, so its regret cannot be split into steps")
         self._mdp, self._time_limit, self._replaces = model.mdp, model.time_limit, model.replaces_actions
         self._shows_state = model.variant is None and follows_its_table(env.unwrapped)
-        self._gaps = gaps_by_steps_left(model.mdp, model.time_limit, check_number("gamma", gamma, 0, 1))
-        self._total, self._steps = np.zeros(1), 0
+        # Public, since compiled training steps the model itself, reading `gaps` and updating the next two.
+        self.gaps = gaps_by_steps_left(model.mdp, model.time_limit, check_number("gamma", gamma, 0, 1))
+        self.total = np.zeros(1)  # an array, so that compiled code can add to it in place
+        self.elapsed_steps = 0  # in this episode
         self._belief: dict[int, float] = {}
 
     @property
     def cumulative_regret(self) -> float:
         """NaN once the env has done something that its model does not."""
-        return float(self._total[0])
+        return float(self.total[0])
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         """Start an episode. `cumulative_regret` goes on from where it was.
@@ -64,10 +66,10 @@ class RecordRegret(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorA
             options: Passed on to the env's own `reset`.
         """
         observation, info = self.env.reset(seed=seed, options=options)
-        self._steps = 0
+        self.elapsed_steps = 0
         if not self._shows_state:
-            mdp, look = self._mdp, self._mdp.observations.id_of(observation)
-            alike = np.flatnonzero(mdp.observations.observation_ids == look)
+            mdp, observation_id = self._mdp, self._mdp.observations.id_of(observation)
+            alike = np.flatnonzero(mdp.observations.observation_ids == observation_id)
             weights = mdp.start[alike] if len(alike) != 1 else np.ones(1)  # an option may have chosen the state
             self._belief = {state: each for state, each in zip(alike.tolist(), weights.tolist(), strict=True) if each}
         return observation, info
@@ -81,33 +83,31 @@ class RecordRegret(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorA
         belief = {getattr(self.unwrapped, "s", 0): 1.0} if self._shows_state else self._belief
         result = self.env.step(action)
         mdp, taken = self._mdp, int(action) - self._mdp.first_action
-        gaps = self._gaps[min(max((self._time_limit or 1) - self._steps, 1), len(self._gaps)) - 1]
+        gaps = self.gaps[min(max((self._time_limit or 1) - self.elapsed_steps, 1), len(self.gaps)) - 1]
         lost = weight = 0.0
-        for state, chance in belief.items():
+        for state, share in belief.items():
             is_known = self._replaces or mdp.action_mask[state, taken]
-            lost, weight = (
-                lost + chance * (gaps[state * mdp.n_actions + taken] if is_known else math.nan),
-                weight + chance,
-            )
-        self._total[0] += lost / weight if weight else math.nan
-        self._steps += 1
+            lost += share * (gaps[state * mdp.n_actions + taken] if is_known else math.nan)
+            weight += share
+        self.total[0] += lost / weight if weight else math.nan
+        self.elapsed_steps += 1
         if not self._shows_state and not (result[2] or result[3]):
-            self._belief = self._after(taken, result[0], float(result[1]))
+            self._belief = self._updated_belief(taken, result[0], float(result[1]))
         return result
 
-    def _after(self, action: int, observation: Any, reward: float) -> dict[int, float]:
-        """Bayes' rule. A reward only counts where the model has it exactly."""
-        mdp, look = self._mdp, self._mdp.observations.id_of(observation)
+    def _updated_belief(self, action: int, observation: Any, reward: float) -> dict[int, float]:
+        """Bayes' rule over the states that look alike. The reward is evidence only if some outcome pays just that."""
+        mdp, observation_id = self._mdp, self._mdp.observations.id_of(observation)
         fitting = [
-            (following, chance * probability, paid == reward)
-            for state, chance in self._belief.items()
-            for probability, following, paid, ends in mdp.outcomes(state, action)
-            if probability and not ends and mdp.observations.observation_ids[following] == look
+            (next_state, share * probability, outcome_reward == reward)
+            for state, share in self._belief.items()
+            for probability, next_state, outcome_reward, terminated in mdp.outcomes(state, action)
+            if probability and not terminated and mdp.observations.observation_ids[next_state] == observation_id
         ]
         fitting = [each for each in fitting if each[2]] or fitting
         belief, total = dict[int, float](), sum(each[1] for each in fitting)
-        for following, chance, _ in fitting:
-            belief[following] = belief.get(following, 0.0) + chance / total
+        for next_state, share, _ in fitting:
+            belief[next_state] = belief.get(next_state, 0.0) + share / total
         return belief
 
 
@@ -119,7 +119,7 @@ def gaps_by_steps_left(mdp: MDP, time_limit: int | None, gamma: float) -> np.nda
     if (gaps := _gaps.get(key)) is None:
         try:
             gaps = _discounted_gaps(mdp, gamma) if time_limit is None else _timed_gaps(mdp, time_limit)
-        except PlanningError as refusal:  # which takes as long to find as an answer, and each run would ask again
+        except PlanningError as refusal:  # cached too, since a refusal takes as long as an answer
             _refusals.keep(key, str(refusal))
             raise
         if mdp.has_masks:  # an unavailable action is carried out as the first available one
@@ -137,7 +137,7 @@ def _discounted_gaps(mdp: MDP, gamma: float) -> np.ndarray:
 
 
 def _timed_gaps(mdp: MDP, time_limit: int) -> np.ndarray:
-    """It stops early once a step adds the same to every state, since the gaps then stay as they are."""
+    """By backward induction. It stops once a step adds the same to every V, since the gaps then stay as they are."""
     rows, before, rounding = list[np.ndarray](), np.zeros(mdp.n_states), rounding_per_step(mdp)
     for q, v in islice(backward_induction(mdp, before, 1.0), time_limit):
         if (len(rows) + 1) * q.size > MAX_GAPS or len(rows) == MAX_STEPS_BACK:

@@ -6,8 +6,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from rl_agents.plots.cell_text import CellText
 from rl_agents.plots.layout import Layout
-from rl_agents.plots.lettering import CellText
 from rl_agents.plots.style import INK, PALETTE, plain
 from rl_envs import Grid
 from rl_envs.model.grid import STEPS
@@ -38,7 +38,7 @@ def empty_faces(layout: Layout) -> np.ndarray:
 
 
 def draw_frame(ax: Axes, layout: Layout) -> dict[int, CellText]:
-    """Returns the notes by cell, whose ink has to follow the colour under them."""
+    """Draw the fixed parts. Returns the notes by cell, since their colour has to contrast with the cell's."""
     (height, width), grid = layout.shape, layout.mdp.grid
     ax.tick_params(length=0, labelsize=8)
     ax.grid(False)
@@ -78,8 +78,8 @@ def _draw_sides(ax: Axes, grid: Grid) -> None:
         ax.hlines(np.arange(1, height) - 0.5, -0.5, width - 0.5, "#bbbbbb", linewidth=0.7)
         ax.vlines(np.arange(1, width) - 0.5, -0.5, height - 0.5, "#bbbbbb", linewidth=0.7)
     for sides, colour, style in ((grid.walls, "black", "-"), (grid.exits, PALETTE[1], ":")):
-        for row, column, way in sides:
-            dy, dx = np.array(STEPS[way]) / 2
+        for row, column, direction in sides:
+            dy, dx = np.array(STEPS[direction]) / 2
             ends = (column + dx - dy, column + dx + dy), (row + dy - dx, row + dy + dx)
             ax.plot(*ends, color=colour, linestyle=style, linewidth=4, solid_capstyle="butt", clip_on=False, zorder=3)
 

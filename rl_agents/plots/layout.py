@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from rl_agents.plots.coordinates import Coordinates, coordinates_of
 from rl_envs import MDP
+from rl_envs.model.coordinates import Coordinates, coordinates_of
 
 FINAL_LETTERS = (b"#", b"H", b"G")
 MAX_PANELS = 6
@@ -40,7 +40,7 @@ class Layout:
 def layout_of(
     mdp: MDP, names: Sequence[str] | None = None, panel: Any = None, also: Sequence[int] = ()
 ) -> Layout | None:
-    """None if the states can only be drawn along their numbers. A map has no final states, but for those in `also`."""
+    """None if the states fit no grid or map. A map leaves out final states, except those in `also`."""
     points = None if mdp.grid is not None else coordinates_of(mdp, also)
     if points is not None and (layout := _map(mdp, points, names, panel)) is not None:
         return layout
@@ -54,9 +54,9 @@ def layout_of(
 
 def _map(mdp: MDP, points: Coordinates, names: Sequence[str] | None, panel: Any) -> Layout | None:
     sizes = points.shape
-    if names is not None and (isinstance(names, str) or len(names) != len(sizes)):
-        raise ValueError(f"names needs a name for each of the {len(sizes)} coordinates, not {names!r}")
     names = points.names if names is None else names
+    if isinstance(names, str) or len(names) != len(sizes):
+        raise ValueError(f"names needs a name for each of the {len(sizes)} coordinates, not {names!r}")
     across, titles = np.zeros(len(points.states), int), [""]
     third = None if len(sizes) == 2 else 2 if sizes[2] <= MAX_PANELS or panel is not None else int(np.argmin(sizes))
     row, column = (at for at in range(len(sizes)) if at != third)

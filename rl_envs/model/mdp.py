@@ -12,6 +12,7 @@ import scipy  # which loads its parts on first use
 
 from rl_envs.model import arrays, explore, frames, tables
 from rl_envs.model.checks import MAX_REWARD, ModelError, check_size, normalised, row_of, start_distribution
+from rl_envs.model.columns import COLUMNS, Outcome
 from rl_envs.model.grid import DIRECTIONS, Grid
 from rl_envs.model.observations import (
     ListedObservations,
@@ -25,9 +26,9 @@ from rl_envs.utils.archive import read_archive, write_archive
 from rl_envs.utils.files import PathLike
 from rl_envs.utils.signatures import show_keywords
 
-Outcome = tuple[float, int, float, bool]
-ARRAYS = ("offsets", "probabilities", "next_states", "rewards", "terminated", "start", "action_mask")
-DESCRIPTIONS = ("grid", "state_labels", "action_labels", "observations", "first_action")
+ARRAYS = ("offsets", *COLUMNS, "start", "action_mask")  # what the digest covers
+DESCRIPTIONS = ("grid", "state_labels", "action_labels", "coordinate_names", "observations", "first_action")
+ARGUMENTS = (*ARRAYS, *DESCRIPTIONS, "truncated")
 
 
 class MDP:
@@ -44,7 +45,7 @@ class MDP:
 
     Args:
         offsets: (S * A + 1,) rising positions, at which each row's outcomes begin. S counts the states, A the actions.
-        probabilities: Each outcome's chance. Those of one row sum to 1.
+        probabilities: Each outcome's probability. Those of one row sum to 1.
         next_states: The number of the state that each outcome leads to.
         rewards: What each outcome pays.
         terminated: For each outcome, whether it ends the episode.
@@ -53,6 +54,7 @@ class MDP:
         grid: Where the states lie on a map, for tables and pictures.
         state_labels: A name for each state, such as a tuple, for tables and messages.
         action_labels: A name for each action, such as "left".
+        coordinate_names: If each state's label or observation is two or three coordinates, what pictures call them.
         observations: What an agent sees in each state. By default the state's number.
         first_action: The number that an env gives to action 0, as in `Discrete(n, start=1)`.
         truncated: For each outcome that ends the episode, whether an env reports it as cut off instead.
@@ -71,6 +73,7 @@ class MDP:
         grid: Grid | None = None,
         state_labels: Sequence[Hashable] | None = None,
         action_labels: Sequence[Hashable] | None = None,
+        coordinate_names: Sequence[str] | None = None,
         observations: Observations | None = None,
         first_action: int = 0,
         truncated: Any = None,
@@ -84,6 +87,7 @@ class MDP:
         self.grid = grid
         self.state_labels = None if state_labels is None else tuple(state_labels)
         self.action_labels = None if action_labels is None else tuple(action_labels)
+        self.coordinate_names = None if coordinate_names is None else _checked_names(coordinate_names)
         check_size(self.n_states, len(probabilities))
         self.observations = StateNumbers(self.n_states) if observations is None else observations
         self.first_action = int(first_action)
@@ -197,8 +201,7 @@ class MDP:
             )
         row = int(state) * self.n_actions + int(action)
         part = slice(self.offsets[row], self.offsets[row + 1])
-        columns = (self.probabilities, self.next_states, self.rewards, self.terminated)
-        return list(zip(*(column[part].tolist() for column in columns), strict=True))
+        return list(zip(*[getattr(self, name)[part].tolist() for name in COLUMNS], strict=True))
 
     @property
     def P(self) -> Mapping[int, Mapping[int, list[Outcome]]]:
@@ -359,6 +362,7 @@ class MDP:
         header: dict[str, Any] = {name: each and list(map(_literal_text, each)) for name, each in labels.items()}
         header["grid"] = self.grid and self.grid.to_json()
         header["first_action"] = self.first_action
+        header["coordinate_names"] = self.coordinate_names
         header["observations"], stored = observations_to_data(self.observations)
         stored |= {} if self.truncated is None else {"truncated": self.truncated}
         write_archive(path, "model", header, stored | {name: getattr(self, name) for name in ARRAYS})
@@ -378,7 +382,7 @@ class MDP:
             if header["version"] > 1:
                 arguments["observations"] = observations_from_data(header["observations"], stored)
                 arguments |= {"first_action": header["first_action"], "truncated": stored.get("truncated")}
-            return cls(**arguments, grid=grid)
+            return cls(**arguments, grid=grid, coordinate_names=header.get("coordinate_names"))
         except (KeyError, ModelError) as error:
             raise ModelError(f"{path} is damaged: {error}") from None
 
@@ -399,7 +403,7 @@ class MDP:
         return f"<p><b>{self!r}</b></p><pre style='font-family: monospace'>{html.escape(rows)}</pre>"
 
     def _arguments(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in (*ARRAYS, *DESCRIPTIONS, "truncated")}
+        return {name: getattr(self, name) for name in ARGUMENTS}
 
     def _matrix(self, weights: np.ndarray) -> "scipy.sparse.csr_array":
         parts = (weights, self.next_states, self.offsets.astype(np.int32))
@@ -417,6 +421,7 @@ class MDP:
         return f"{self.name_of(state)}, action {self.action_labels[action] if self.action_labels else action!r}"
 
     def _acting_rows(self) -> np.ndarray:
+        """For each row, the one that is carried out: itself, or that of the state's first available action."""
         first = self.action_mask.argmax(axis=1)[:, None]
         actions = np.where(self.action_mask, np.arange(self.n_actions), first)
         return (np.arange(self.n_states)[:, None] * self.n_actions + actions).ravel()
@@ -447,7 +452,14 @@ class MDP:
             raise ModelError(f"{place}: reward {rewards[at]} is not a finite number below {MAX_REWARD:g}")
 
 
-show_keywords(MDP.replace, MDP, (*ARRAYS, *DESCRIPTIONS, "truncated"), default=...)
+show_keywords(MDP.replace, MDP, ARGUMENTS, default=...)
+
+
+def _checked_names(names: Any) -> tuple[str, ...]:
+    is_list = isinstance(names, list | tuple) and len(names) in (2, 3)
+    if not is_list or not all(isinstance(name, str) for name in names):
+        raise ModelError(f"coordinate_names must be two or three strings, not {names!r}")
+    return tuple(names)
 
 
 def _frozen(values: Any, dtype: Any) -> np.ndarray:

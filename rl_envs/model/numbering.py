@@ -7,13 +7,14 @@ from gymnasium import spaces
 
 from rl_envs.model.arrays import take_rows
 from rl_envs.model.checks import MAX_STATES
+from rl_envs.model.columns import ALL_COLUMNS, final_outcome
 from rl_envs.model.observations import ListedObservations, StateNumbers
 
 
 def numbered_by_observation(model: dict[str, Any], acts: np.ndarray) -> dict[str, Any] | None:
-    """With each state's observation as its number, if `Discrete` ones tell apart the states that `acts` marks.
+    """The model with each state's `Discrete` observation as its number, or None if two acting states look alike.
 
-    The other states are those in which episodes only end.
+    `acts` marks the states in which an agent acts. In the others, episodes only end.
     """
     seen: ListedObservations = model["observations"]
     if not isinstance(seen.space, spaces.Discrete) or seen.space.n * model["action_mask"].shape[1] > MAX_STATES:
@@ -30,7 +31,7 @@ def numbered_by_observation(model: dict[str, Any], acts: np.ndarray) -> dict[str
 
 
 def renumbered(model: dict[str, Any], numbers: np.ndarray, acts: np.ndarray, n_states: int) -> dict[str, Any]:
-    """State s becomes `numbers[s]`. Of the marked states that share a number, one gives the rows.
+    """State s becomes `numbers[s]`. Where several states share a number, one that `acts` marks gives the outcomes.
 
     A number that no marked state gets is absorbing. The observations are left to the caller.
     """
@@ -40,8 +41,8 @@ def renumbered(model: dict[str, Any], numbers: np.ndarray, acts: np.ndarray, n_s
     is_idle = np.repeat(source < 0, n_actions)
     rows = np.where(is_idle, old_states * n_actions, (source[:, None] * n_actions + np.arange(n_actions)).ravel())
     offsets, taken = take_rows(np.append(model["offsets"], model["offsets"][-1] + 1), rows)
-    staying = {"probabilities": 1.0, "next_states": 0, "rewards": 0.0, "terminated": True, "truncated": False}
-    new = {name: np.append(model[name], value)[taken] for name, value in staying.items() if name in model}
+    staying = zip(ALL_COLUMNS, (*final_outcome(0), False), strict=True)
+    new = {name: np.append(model[name], value)[taken] for name, value in staying if name in model}
     new["next_states"] = numbers[new["next_states"]]
     new["next_states"][offsets[:-1][is_idle]] = np.flatnonzero(is_idle) // n_actions
     if "state_labels" in model:

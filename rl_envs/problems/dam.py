@@ -8,7 +8,7 @@ import numpy as np
 from rl_envs.env.tabular import TabularEnv
 from rl_envs.model import MDP
 from rl_envs.model.checks import check_size
-from rl_envs.model.mdp import Outcome
+from rl_envs.model.columns import Outcome
 from rl_envs.model.observations import StateNumbers
 from rl_envs.problems.options import check_numbers
 from rl_envs.problems.poisson import capped_poisson
@@ -48,8 +48,8 @@ class HydroDam(TabularEnv):
         def outcomes(season: int, level: int, release: int) -> list[Outcome]:
             left, next_season = level - release, (season + 1) % seasons
             return [
-                (chance, levels * next_season + left + inflow, prices[season] * release, False)
-                for inflow, chance in enumerate(capped_poisson(inflows[season], capacity - left).tolist())
+                (probability, levels * next_season + left + inflow, prices[season] * release, False)
+                for inflow, probability in enumerate(capped_poisson(inflows[season], capacity - left).tolist())
             ]
 
         labels = [(season, level) for season in range(seasons) for level in range(levels)]
@@ -58,7 +58,11 @@ class HydroDam(TabularEnv):
             for season, level in labels
         ]
         mdp = MDP.from_table(table, start=capacity // 2)
-        return mdp.replace(state_labels=labels, observations=StateNumbers(mdp.n_states, is_given=True))
+        return mdp.replace(
+            state_labels=labels,
+            coordinate_names=("season", "water level"),
+            observations=StateNumbers(mdp.n_states, is_given=True),
+        )
 
     def pixels(self, state: int) -> np.ndarray:
         labels: Any = self.mdp.state_labels

@@ -10,7 +10,7 @@ from matplotlib.colors import Normalize
 from matplotlib.transforms import Bbox
 
 from rl_agents import TD0, ActorCritic, Greedy, QLearning, diagnose, plots, solve
-from tests.rl_agents.plots.looking import Field, arrows, cell_numbers, colour_at, quivers, texts, triangle_numbers
+from tests.rl_agents.plots.figures import Field, arrows, cell_numbers, colour_at, quivers, texts, triangle_numbers
 
 LAKE, BLACKJACK = "ExactFrozenLake-v0", "Blackjack-v1"
 FREE = [0, 1, 2, 3, 4, 6, 8, 9, 10, 13, 14]
@@ -133,6 +133,14 @@ def test_labelled_states_are_a_map():
     assert ax.get_ylabel() == "cars at the first site"
     assert cell_numbers(plots.plot_values(np.eye(5, k=1), env)) == dict(np.ndenumerate(np.eye(5, k=1)))
     assert plots.plot_values(solve("HydroDam-v0")).get_xlabel() == "water level"
+
+
+def test_the_model_names_the_axes():
+    mdp = solve(gym.make("HydroDam-v0", capacity=5)).mdp
+    assert plots.plot_values(solve(mdp)).get_ylabel() == "season"
+    assert plots.plot_values(solve(mdp.replace(coordinate_names=None))).get_ylabel() == "first coordinate"
+    with pytest.raises(ValueError, match="each of the 2 coordinates"):
+        plots.plot_values(solve(mdp.replace(coordinate_names=("a", "b", "c"))))
 
 
 @pytest.mark.parametrize(

@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import spaces
 
-from rl_envs import MDP
+from rl_envs.model.mdp import MDP
 from rl_envs.model.observations import StateNumbers
-from rl_envs.problems.dam import HydroDam
 
 UNNAMED = ("first coordinate", "second coordinate", "third coordinate")
 
@@ -32,12 +31,12 @@ class Coordinates(NamedTuple):
 
 
 def acting_states(mdp: MDP) -> np.ndarray:
-    """The states worth drawing. An observation at the end of an episode need not be in the space, so it is left out."""
+    """The states in which an agent acts. An observation at the end of an episode need not even be in the space."""
     return np.flatnonzero(~mdp.absorbing if isinstance(mdp.observations, StateNumbers) else mdp.reachable)
 
 
 def coordinates_of(mdp: MDP, also: Sequence[int] = ()) -> Coordinates | None:
-    """From the states' labels or, failing that, from what the agent sees. Of the acting states, and those in `also`."""
+    """The coordinates of the acting states and of those in `also`: from their labels, or else their observations."""
     states, space = np.union1d(acting_states(mdp), also).astype(int), mdp.observations.space
     if not len(states):
         return None
@@ -60,21 +59,9 @@ def _read(mdp: MDP, states: np.ndarray, points: list[Any]) -> Coordinates | None
     columns = [np.array(column) for column in zip(*points, strict=True)]
     if any(column.dtype.hasobject for column in columns):
         return None
-    return _ranked(states, columns, tuple(names or _our_names(mdp) or UNNAMED)[: len(columns)])
+    return _ranked(states, columns, mdp.coordinate_names or names or UNNAMED[: len(columns)])
 
 
 def _ranked(states: np.ndarray, columns: list[np.ndarray], names: tuple[str, ...]) -> Coordinates:
     levels, ranks = zip(*(np.unique(column, return_inverse=True) for column in columns), strict=True)
     return Coordinates(states, levels, ranks, names)
-
-
-def _our_names(mdp: MDP) -> tuple[str, ...] | None:
-    """A solution holds only the model, which does not say from which env it came."""
-    actions, reach = mdp.action_labels, mdp.n_actions // 2
-    if actions == ("stick", "hit") and mdp.observations.space == spaces.Tuple(map(spaces.Discrete, (32, 11, 2))):
-        return "player's total", "dealer's card", "usable ace"
-    if actions == tuple(f"move {move:+d}" for move in range(-reach, reach + 1)):
-        return "cars at the first site", "cars at the second site"
-    if actions and actions[0] == "hold 0%" and actions[-1] == "hold 100%":
-        return "regime", "share held"
-    return ("season", "water level") if mdp.n_actions == 9 and mdp.digest == HydroDam.build().digest else None

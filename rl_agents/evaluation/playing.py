@@ -1,4 +1,8 @@
-"""Play episodes of the env that the user has, and leave it and the agent as they were."""
+"""Play episodes of the env that the user has, and leave it and the agent as they were.
+
+A network answers a batch of 50 observations almost as fast as one. So where the env's state can be saved, a group of
+episodes is played side by side on the one env: each step restores an episode's state, steps, and saves it again.
+"""
 
 import contextlib
 import math
@@ -21,14 +25,14 @@ from rl_envs.extraction.snapshot import Saved, Snapshot
 from rl_envs.utils.spaces import copy_of
 
 SIDE_BY_SIDE = 50  # episodes that share one call of a network
-SMALL_AGENT = 500  # containers; a larger one is searched for changes less and less often
+SMALL_AGENT = 500  # lists, dicts and arrays. A larger agent is checked for changes only after 1, 2, 4, ... episodes
 
 
 @dataclass
 class Episode:
     observation: Any
     mask: Any
-    position: Position | None = None  # where the env is, while it plays the other episodes
+    position: Position | None = None  # the env's saved state, while it plays the other episodes
     total: float = 0.0  # within the time limit
     discounted: float = 0.0
     replaced_actions: int = 0
@@ -37,7 +41,11 @@ class Episode:
 
 
 def play(policy: Policy, env: Any, objective: Objective, count: int, seed: int, max_steps: int) -> list[Episode]:
-    """An episode goes on past the time limit, since `value` knows none. `discounted` is NaN if it was given up."""
+    """Play `count` episodes. Each goes on past the time limit, since `value` ignores it.
+
+    `discounted` is NaN if the episode had to be stopped too early for it. If a wrapper may react to the limit, the
+    episodes are played twice: with the limit for `total`, and without it for `discounted`.
+    """
     limit = time_limit(env)
     steps = max(limit or max_steps, int(min(objective.sampled_steps, max_steps)))
     if not may_react_to_limit(env):
@@ -51,7 +59,7 @@ def play(policy: Policy, env: Any, objective: Objective, count: int, seed: int, 
 
 
 def some_observations(env: Any, count: int = 1_000) -> list[Any]:
-    """From random play."""
+    """Observations that a random policy meets."""
     with borrowed_env(env, 0):
         seen, masks, has_ended = list[Any](), MaskReader(env), True
         while len(seen) < count:
@@ -67,6 +75,11 @@ def some_observations(env: Any, count: int = 1_000) -> list[Any]:
 
 
 class _Player:
+    """Plays up to `steps` steps an episode, of which the first `limit` count toward `total`.
+
+    The env's own time limits are lifted unless `is_limited`.
+    """
+
     def __init__(
         self, policy: Policy, env: Any, objective: Objective, seed: int, steps: int, limit: int | None, is_limited: bool
     ) -> None:
@@ -74,7 +87,7 @@ class _Player:
         self._steps, self._limit, self._is_limited = steps, math.inf if limit is None else limit, is_limited
         self._masks = MaskReader(env, policy.reads_info)
         self._choices: dict[Any, int | np.ndarray] = {}
-        # Then the choice for each observation is worked out once.
+        # A policy without memory, on numbered observations, is asked only once about each.
         self._is_tabular = (
             policy.is_pure and policy.is_discrete and isinstance(env.observation_space, gym.spaces.Discrete)
         )
@@ -85,18 +98,18 @@ class _Player:
                 if can_rewind:
                     rewinder = Rewinder(loan.snapshot, has_keys=False)
                     return rewinder.run(lambda first: self._in_groups(count, SIDE_BY_SIDE, rewinder, lambda: None))
-        with self._borrowing(counts=True) as (_, _, fresh):
-            return self._in_groups(count, 1, None, forgetter(fresh))
+        with self._borrowing(counts=True) as (_, _, agent_snapshot):
+            return self._in_groups(count, 1, None, forgetter(agent_snapshot))
 
     @contextlib.contextmanager
     def _borrowing(self, counts: bool) -> Iterator[tuple[Borrowed, bool, Snapshot]]:
         with (
-            borrowed_agent(self._policy, self._seed) as fresh,
+            borrowed_agent(self._policy, self._seed) as agent_snapshot,
             borrowed_env(self._env, self._seed, counts) as (loan, can_rewind),
         ):
             loan.limit_time(self._is_limited)
             self._loan = loan
-            yield loan, can_rewind, fresh
+            yield loan, can_rewind, agent_snapshot
 
     def _in_groups(self, count: int, size: int, rewinder: Rewinder | None, forget: Callable[[], None]) -> list[Episode]:
         (seeds, rng), episodes = np.random.default_rng(self._seed).spawn(2), list[Episode]()
@@ -106,7 +119,7 @@ class _Player:
                 observation, info = self._env.reset(seed=int(seeds.integers(2**31)))
                 group.append(Episode(observation, self._masks(info)))
                 if rewinder is not None:
-                    self._pause(group[-1], rewinder)
+                    self._save_position(group[-1], rewinder)
             self._finish(group, rng, rewinder)
             forget()
             for episode in group:
@@ -130,8 +143,9 @@ class _Player:
                     return
         else:
             step = self._steps
-        for episode in playing if step < self._objective.sampled_steps else ():
-            episode.discounted = math.nan
+        if step < self._objective.sampled_steps:
+            for episode in playing:
+                episode.discounted = math.nan
 
     def _act(self, playing: list[Episode], memories: list[Any], rng: np.random.Generator, is_first: bool) -> list[Any]:
         policy = self._policy
@@ -142,8 +156,9 @@ class _Player:
         observation, mask = playing[0].observation, playing[0].mask
         key = int(observation), mask is None or mask.tobytes()
         if key not in self._choices:
-            chances = policy.choice(Policy.answer(policy, observation, mask, None, is_first)[0], observation)
-            self._choices[key] = chances if np.ndim(chances) == 0 or np.max(chances) < 1 else int(np.argmax(chances))
+            # An action or the actions' probabilities. One that is certain needs no draw.
+            choice = policy.choice(Policy.answer(policy, observation, mask, None, is_first)[0], observation)
+            self._choices[key] = choice if np.ndim(choice) == 0 or np.max(choice) < 1 else int(np.argmax(choice))
         return [policy.drawn(self._choices[key], rng)]
 
     def _step(self, episode: Episode, action: Any, step: int, rewinder: Rewinder | None) -> None:
@@ -164,28 +179,29 @@ class _Player:
         episode.discounted += float(reward) * self._objective.weight(step)
         if terminated or truncated:
             episode.has_ended = True
-            episode.met_limit = any(clock._elapsed_steps >= clock._max_episode_steps for clock in self._loan.clocks)
+            episode.met_limit = self._loan.may_have_met_limit()
         else:
             episode.mask = self._masks(info)
         if rewinder is not None:
-            self._pause(episode, rewinder)
+            self._save_position(episode, rewinder)
 
-    def _pause(self, episode: Episode, rewinder: Rewinder) -> None:
+    def _save_position(self, episode: Episode, rewinder: Rewinder) -> None:
         episode.observation = copy_of(episode.observation)
         episode.position = rewinder.capture()
 
 
-def forgetter(fresh: Snapshot) -> Callable[[], None]:
-    """Each episode starts with the agent as it was given, so that the episodes are independent."""
+def forgetter(agent_snapshot: Snapshot) -> Callable[[], None]:
+    """A function that undoes what acting has changed in the agent, so that its episodes are independent."""
     changes: list[Saved] = []
     episodes = 0
 
     def forget() -> None:
         nonlocal episodes
         episodes += 1
-        if len(fresh.saved) <= SMALL_AGENT or episodes & (episodes - 1) == 0:
+        is_power_of_two = episodes.bit_count() == 1
+        if len(agent_snapshot.saved) <= SMALL_AGENT or is_power_of_two:
             known = {id(each) for each in changes}
-            changes.extend(each for each in fresh.changes(generators=False) if id(each) not in known)
+            changes.extend(each for each in agent_snapshot.changes(generators=False) if id(each) not in known)
         for holder, kind, contents, _ in changes:
             kind.write(holder, contents)
 

@@ -5,15 +5,16 @@ from typing import Any
 import gymnasium as gym
 
 from rl_envs.env.layers import wrappers
+from rl_envs.internals.gymnasium import max_episode_steps
 from rl_envs.rendering import markup
 
 SHOWN_ACTIONS = 12
 
 
 def env_html(env: Any) -> str:
-    """Its picture, spaces, actions and time limit, under any wrappers. It is neither reset nor changed."""
+    """A card with the env's picture, spaces, actions, time limit and wrappers. The env is not reset or changed."""
     base, layers = env.unwrapped, list(wrappers(env))
-    limits = [each._max_episode_steps for each in layers if isinstance(each, gym.wrappers.TimeLimit)]
+    limits = [max_episode_steps(each) for each in layers if isinstance(each, gym.wrappers.TimeLimit)]
     rows = [("observation space", env.observation_space), ("action space", env.action_space)]
     if not any(isinstance(each, gym.ActionWrapper) for each in layers) and env.action_space == base.action_space:
         names = [base.name_of_action(action) for action in range(min(base.n_actions, SHOWN_ACTIONS))]

@@ -1,4 +1,9 @@
-"""An env as a stack of layers: wrappers around a base. What is known about the stock ones."""
+"""An env as a stack of layers: wrappers around a base env.
+
+A wrapper can do anything, so in general it has to be run. But some "stock" ones, those of Gymnasium, SB3 and this
+project, are known to leave observations, rewards and terminations alone. Scoring and training may skip those, as long
+as nobody has overridden or patched their methods.
+"""
 
 import itertools
 from collections.abc import Iterator
@@ -7,11 +12,13 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from rl_envs.internals.gymnasium import max_episode_steps
+
 # Classes are matched exactly, as "package.Name": a subclass may do anything, and SB3 need not be imported.
 CHECKING_WRAPPERS = {"gymnasium.OrderEnforcing", "gymnasium.PassiveEnvChecker"}
-INERT_WRAPPERS = {*CHECKING_WRAPPERS, "gymnasium.TimeLimit"}
+INERT_WRAPPERS = {*CHECKING_WRAPPERS, "gymnasium.TimeLimit"}  # they record nothing
 COUNTING_WRAPPERS = {"gymnasium.RecordEpisodeStatistics", "stable_baselines3.Monitor"}
-WATCHING_WRAPPERS = {
+WATCHING_WRAPPERS = {  # they record or show the episodes, and do not change them
     *COUNTING_WRAPPERS,
     "rl_agents.ProbeEnv",
     "rl_agents.RecordRegret",
@@ -23,7 +30,7 @@ STOCK_PACKAGES = ("gymnasium", "stable_baselines3", "sb3_contrib", "rl_envs", "r
 
 
 def wrappers(env: Any) -> Iterator[Any]:
-    """From the outside in."""
+    """The wrappers around an env, from the outermost to the innermost."""
     while isinstance(env, gym.Wrapper):
         yield env
         env = env.env
@@ -34,6 +41,7 @@ def layers_of(env: Any) -> list[Any]:
 
 
 def class_name(kind: type) -> str:
+    """As in "gymnasium.TimeLimit": the top package and the name, which outlast a move between modules."""
     return f"{kind.__module__.partition('.')[0]}.{kind.__name__}"
 
 
@@ -49,16 +57,20 @@ def has_stock_methods(owner: Any, *names: str) -> bool:
 
 
 def is_one_of(layer: Any, names: set[str]) -> bool:
+    """Whether a layer is of exactly one of these classes, and unpatched."""
     return class_name(type(layer)) in names and has_stock_methods(layer, "step", "reset", "action_masks")
 
 
 def changes_nothing(wrapper: Any) -> bool:
-    """Whether a wrapper is known to pass on all but the time limit as it is."""
+    """Whether a wrapper is known to change nothing about an episode, except perhaps to truncate it."""
     return is_one_of(wrapper, INERT_WRAPPERS | WATCHING_WRAPPERS)
 
 
 def clocks(env: Any) -> list[Any]:
-    """The `TimeLimit` wrappers that `value` does without. One whose time the agent sees is part of the problem."""
+    """The `TimeLimit` wrappers that `value` ignores, outermost first.
+
+    One inside a `TimeAwareObservation` is left out: the agent sees its time, so it is part of the problem.
+    """
     found = []
     for wrapper in wrappers(env):
         if isinstance(wrapper, gym.wrappers.TimeAwareObservation):
@@ -70,24 +82,24 @@ def clocks(env: Any) -> list[Any]:
 
 def time_limit(env: Any) -> int | None:
     """The smallest limit in the chain. The outer `spec` shows only the outer one."""
-    return min((clock._max_episode_steps for clock in clocks(env)), default=None)
+    return min(map(max_episode_steps, clocks(env)), default=None)
 
 
 def may_react_to_limit(env: Any) -> bool:
-    """Whether a wrapper around a time limit could heed it, or take other than one step beneath it at a time."""
-    inside = clocks(env)[-1:]
-    for wrapper in wrappers(env) if inside else ():
-        if wrapper is inside[0]:
+    """Whether a wrapper outside a time limit might act on `truncated`, or repeat or skip steps as frame skip does."""
+    limits = clocks(env)
+    for wrapper in wrappers(env):
+        if not limits or wrapper is limits[-1]:
             break
-        passes_on = isinstance(wrapper, gym.ObservationWrapper | gym.ActionWrapper | gym.RewardWrapper)
-        passes_on |= type(wrapper).step is gym.Wrapper.step
-        if not (changes_nothing(wrapper) or (passes_on and has_stock_methods(wrapper, "step", "reset"))):
+        steps_once = isinstance(wrapper, gym.ObservationWrapper | gym.ActionWrapper | gym.RewardWrapper)
+        steps_once |= type(wrapper).step is gym.Wrapper.step
+        if not (changes_nothing(wrapper) or (steps_once and has_stock_methods(wrapper, "step", "reset"))):
             return True
     return False
 
 
 def may_read_counts(env: Any) -> bool:
-    """Whether some wrapper is around one that counts episodes, and so could act on its `info["episode"]`."""
+    """Whether an unknown wrapper is outside one that counts episodes, and so could act on its `info["episode"]`."""
     inside = itertools.dropwhile(changes_nothing, wrappers(env))
     return any(is_one_of(each, COUNTING_WRAPPERS) for each in inside)
 
@@ -99,7 +111,7 @@ def count_names(layer: Any) -> list[str]:
 
 
 def has_mask_method(env: Any) -> bool:
-    """Whether it has the `action_masks` method that sb3-contrib asks."""
+    """Whether it has the `action_masks` method that sb3-contrib calls."""
     return bool(env.has_wrapper_attr("action_masks"))
 
 
@@ -109,7 +121,7 @@ def mask_is_advice(env: Any) -> bool:
 
 
 class MaskReader:
-    """Gives the available actions: from `action_masks()` or else, `with_info`, from `info`; or else None."""
+    """Reads the action mask from `action_masks()` or, if `with_info`, from `info`. Gives None if there is none."""
 
     def __init__(self, env: Any, with_info: bool = True) -> None:
         self._method = env.get_wrapper_attr("action_masks") if has_mask_method(env) else None

@@ -16,6 +16,7 @@ from rl_envs.extraction.rewinding import Position
 from rl_envs.extraction.search import Search
 from rl_envs.extraction.simulator import ENDED
 from rl_envs.extraction.snapshot import Snapshot
+from rl_envs.internals.gymnasium import ELAPSED_ATTRIBUTES
 from rl_envs.model import MDP
 
 PLAY, EPISODE = 500, 100
@@ -83,7 +84,9 @@ def check_play(env: Any, mdp: MDP, keeps_limit: bool, moving: Collection[str]) -
 
 def _unexplored_change(snapshot: Snapshot, layers: list[Any], moving: Collection[str], seed: int) -> str | None:
     """An attribute that real play has changed, although exploring never did. To keep the seed is no change."""
-    scopes = {id(vars(layer)) for layer in layers if not changes_nothing(layer) and "_elapsed_steps" not in vars(layer)}
+    scopes = {
+        id(vars(each)) for each in layers if not (changes_nothing(each) or vars(each).keys() >= ELAPSED_ATTRIBUTES)
+    }
     for holder, kind, contents, place in snapshot.changes(generators=False):
         if kind is ARRAY and not place.is_outside and place.top not in moving:
             return place.name

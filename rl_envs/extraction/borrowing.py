@@ -27,8 +27,7 @@ from rl_envs.extraction.errors import refuse
 from rl_envs.extraction.generators import global_generators, makes_own_generator, reseed
 from rl_envs.extraction.snapshot import Place, Snapshot
 from rl_envs.extraction.variables import MISSING, Variable
-
-NO_LIMIT = 2**62
+from rl_envs.internals import gymnasium as internals
 
 
 class Sink(io.TextIOBase):
@@ -55,7 +54,6 @@ class Borrowed:
 
     def __init__(self, env: Any, constants: tuple[Any, ...] = (), counts: bool = False) -> None:
         self.env, self.layers, self.clocks = env, layers_of(env), clocks(env)
-        self._limits = [clock._max_episode_steps for clock in self.clocks]
         self.may_react_to_limit = may_react_to_limit(env)
         self._counters = [each for each in self.layers if is_one_of(each, COUNTING_WRAPPERS)]
         self._hides_counts = may_read_counts(env) and not counts
@@ -84,8 +82,21 @@ class Borrowed:
         snapshot.replace({id(each): new_cache(each) for each in snapshot.caches if not each.cache_info().currsize})
 
     def limit_time(self, is_limited: bool) -> None:
-        for clock, limit in zip(self.clocks, self._limits, strict=True):
-            clock._max_episode_steps = limit if is_limited else NO_LIMIT
+        """Keep the time limits, or lift them for the rest of the loan."""
+        try:
+            for clock in () if is_limited else self.clocks:
+                internals.lift_limit(clock)
+        except internals.Unavailable:
+            self.remove_clocks(lambda step: step)
+
+    def may_have_met_limit(self) -> bool:
+        """Whether the episode that has just ended may have been cut off by a time limit."""
+        try:
+            return any(
+                (internals.elapsed_steps(each) or 0) >= internals.max_episode_steps(each) for each in self.clocks
+            )
+        except internals.Unavailable:
+            return True
 
     def remove_clocks(self, through: Callable[[Any], Any]) -> None:
         """Bypass the time limits, so that their counts are not in the state. The innermost calls `through(step)`."""
@@ -93,14 +104,15 @@ class Borrowed:
             self._bypass_onlookers()
             step = through(clock.env.step) if clock is self.clocks[-1] else clock.env.step
             vars(clock).update(step=step, reset=clock.env.reset)
-            del clock._elapsed_steps  # a wrapper that reads it must not get a wrong time
+            for name in internals.ELAPSED_ATTRIBUTES:
+                delattr(clock, name)  # a wrapper that reads it must not get a wrong time
         self._bypass_onlookers()
 
     def _bypass_onlookers(self) -> None:
         for each in reversed(self.onlookers):
             vars(each).update(step=each.env.step, reset=each.env.reset)
             if self._hides_counts and each in self._counters:
-                each.step = functools.partial(_step_uncounted, each.env.step, getattr(each, "_stats_key", "episode"))
+                each.step = functools.partial(_step_uncounted, each.env.step, internals.stats_key(each))
 
 
 def new_cache(cache: Any, around: Callable[[Any], Any] = lambda function: function) -> Any:
@@ -129,11 +141,12 @@ def seed_generators(snapshot: Snapshot, seed: int) -> None:
     """Fix all generators within reach, and those that envs and spaces would make when first asked."""
     rng = np.random.default_rng(seed).spawn(1)[0]
     owners = [value for value, _ in snapshot.objects.values() if makes_own_generator(value)]
-    lazy = [each for owner in owners if (each := vars(owner).get("_np_random"))]
-    for owner in owners:
-        vars(owner)["_np_random"] = np.random.default_rng(rng.integers(2**32))
+    lazy = [each for owner in owners if (each := internals.existing_generator(owner))]
+    seeds = [int(rng.integers(2**32)) for _ in owners]
     # These come last, so that the seeds of the others do not depend on whether they had been made yet.
     reseed(sorted(snapshot.generators, key=lambda each: any(each is other for other in lazy)), rng)
+    for owner, own_seed in zip(owners, seeds, strict=True):
+        internals.seed_generator(owner, own_seed)
 
 
 def swap_sealed(snapshot: Snapshot, sealed: list[tuple[Any, Place]], layers: list[Any]) -> None:

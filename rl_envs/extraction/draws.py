@@ -147,9 +147,10 @@ class StandIn:
     def __deepcopy__(self, memo: Any) -> Any:
         return self
 
-    def _reseeded(self, seed: Any = None, *_: Any, **__: Any) -> None:
-        if seed is not None:
-            refuse(f"seeds a generator with {seed!r} as it runs, so its draws are not random")
+
+def _refuse_seed(self: Any, seed: Any = None, *_: Any, **__: Any) -> None:
+    if seed is not None:
+        refuse(f"seeds a generator with {seed!r} as it runs, so its draws are not random")
 
 
 @_refusing(np.random.Generator)
@@ -182,7 +183,7 @@ class BranchingRandomState(StandIn, Draws, np.random.RandomState):
         return self.random(shape or None)
 
     random_sample = sample = ranf = Draws.random
-    seed = StandIn._reseeded
+    seed = _refuse_seed
 
 
 class BranchingRandom(StandIn, random.Random):
@@ -200,7 +201,7 @@ class BranchingRandom(StandIn, random.Random):
     def _randbelow(self, n: int) -> int:
         return below(self.branching, n, "random")
 
-    seed: Any = StandIn._reseeded
+    seed: Any = _refuse_seed
 
 
 def below(branching: Branching, count: int, name: str) -> int:

@@ -15,6 +15,7 @@ from rl_envs.extraction.merging import merged_states
 from rl_envs.extraction.rewinding import Position
 from rl_envs.extraction.search import Limits, Search, progress_line
 from rl_envs.extraction.simulator import ENDED, Simulator, Variant, simulate
+from rl_envs.internals.gymnasium import ELAPSED_ATTRIBUTES
 from rl_envs.model import MDP, ModelError
 from rl_envs.model.checks import MAX_STATES
 from rl_envs.model.numbering import numbered_by_observation, renumbered
@@ -34,7 +35,7 @@ def explore(env: Any, variant: Variant, limits: Limits) -> EnvModel:
             except _Bookkeeping as found:
                 variant = variant._replace(ignore=(*variant.ignore, *found.args))
             except Refusal as refusal:
-                if variant.keeps_limit or "_elapsed_steps" not in str(refusal):
+                if variant.keeps_limit or not any(name in str(refusal) for name in ELAPSED_ATTRIBUTES):
                     raise
                 variant = variant._replace(keeps_limit=True)  # a wrapper reads the time
 

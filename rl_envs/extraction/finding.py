@@ -18,6 +18,7 @@ from rl_envs.extraction.fingerprint import Fingerprint
 from rl_envs.extraction.known import known_model, layout_of
 from rl_envs.extraction.search import Limits
 from rl_envs.extraction.simulator import PLAIN, Variant
+from rl_envs.internals.gymnasium import drop_cached_spec
 from rl_envs.model import MDP, ModelError
 from rl_envs.model.observations import StateNumbers
 from rl_envs.utils.cache import RecentCache
@@ -64,7 +65,7 @@ def env_fingerprint(env: Any, fingerprint: Fingerprint | None = None) -> str:
             swap_sealed(snapshot, snapshot.sealed, loan.layers)
             env.reset(seed=0)
         for layer in loan.layers:
-            vars(layer).pop("_cached_spec", None)
+            drop_cached_spec(layer)
         return (fingerprint or Fingerprint(_file_stamp)).of(env, looking_through=loan.onlookers)
 
 

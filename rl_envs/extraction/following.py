@@ -20,6 +20,8 @@ from rl_envs.extraction.generators import makes_own_generator, shared_generators
 from rl_envs.extraction.holders import GENERATOR
 from rl_envs.extraction.snapshot import Snapshot
 from rl_envs.extraction.variables import Variable
+from rl_envs.internals.gymnasium import generator_attribute
+from rl_envs.internals.numba import why_generators_are_hidden
 
 _one_at_a_time = threading.RLock()  # the functions of `random` and `np.random` belong to the whole process
 
@@ -44,10 +46,15 @@ class Following:
     def install(self, stand_ins: dict[int, Any]) -> None:
         self._replaced = self._snapshot.replace(stand_ins)
         for value, _ in self._snapshot.objects.values():
-            if makes_own_generator(value):
-                variable = Variable(vars(value), "_np_random", "")
+            if not makes_own_generator(value):
+                continue
+            if name := generator_attribute(value):
+                variable = Variable(vars(value), name, "")
                 self._replaced.append((variable.set, variable.get()))
                 variable.set(self.generator)
+            else:  # have it made, and search for where it is kept
+                stand_in = {id(value.np_random): self.generator}
+                self._replaced += Snapshot([value]).replace(stand_in)
 
     def withdraw(self) -> None:
         """Put the real generators back, and leave all else as it is."""
@@ -56,6 +63,8 @@ class Following:
 
     def check(self) -> None:
         """Refuse if a real generator has been drawn from, by some way around its stand-in."""
+        if self._snapshot.has_numba_code and (reason := why_generators_are_hidden()):
+            raise Refusal(f"it holds compiled code, whose draws cannot be ruled out: {reason}")
         for name, generator, state in self._watched:
             if GENERATOR.read(generator) != state:
                 raise Refusal(f"it draws from {name} in a way that cannot be followed; draw from self.np_random")
@@ -98,7 +107,8 @@ class Following:
         yield random.Random, "seed", lambda own, a=None, version=2: _entropy() if a is None else seed(own, a, version)
         for owner, kind in ((random, random.Random), (np.random, np.random.RandomState)):
             yield owner, kind.__name__, _maker(kind, self._stand_ins[kind])
-        yield random, "_urandom", _entropy
+        for name in [name for name, each in vars(random).items() if each is os.urandom]:  # `SystemRandom` calls it
+            yield random, name, _entropy
         yield os, "urandom", _entropy
 
 
@@ -160,7 +170,7 @@ def _is_importing() -> bool:
     for frame, _ in traceback.walk_stack(None):
         if frame.f_globals.get("__name__") == Branching.__module__:
             break
-        if "importlib._bootstrap" in frame.f_code.co_filename:
+        if frame.f_code.co_filename.startswith("<frozen importlib"):
             return True
     return False
 

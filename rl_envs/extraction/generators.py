@@ -9,27 +9,14 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-
-class NumbaGenerator(random.Random):
-    """What `random` or `np.random` draws from inside a function that numba has compiled."""
-
-    def __init__(self, kind: str) -> None:
-        self._library = sys.modules["numba"]._helperlib
-        self._address = getattr(self._library, f"rnd_get_{kind}_state_ptr")()
-
-    def getstate(self) -> Any:
-        return self._library.rnd_get_state(self._address)
-
-    def setstate(self, state: Any) -> None:
-        self._library.rnd_set_state(self._address, state)
-
-    def seed(self, a: Any = None, version: int = 2) -> None:
-        self._library.rnd_seed(self._address, a)
+# The modules' functions are methods of one generator each. Exploring replaces the functions, so look before that.
+_RANDOM: Any = random.getstate.__self__  # type: ignore[attr-defined]
+_NP_RANDOM: Any = np.random.get_state.__self__  # type: ignore[attr-defined]
 
 
 def shared_generators() -> dict[str, Any]:
     """The generators behind the functions of `random`, `np.random` and, if it is loaded, `torch`."""
-    found = {"random": random._inst, "np.random": np.random.mtrand._rand}
+    found = {"random": _RANDOM, "np.random": _NP_RANDOM}
     return found | ({"torch": sys.modules["torch"].default_generator} if "torch" in sys.modules else {})
 
 
@@ -65,7 +52,7 @@ def reseed(generators: Iterable[Any], rng: np.random.Generator) -> None:
 
 
 def makes_own_generator(value: Any) -> bool:
-    """Spaces and envs make their `_np_random` when it is first asked for. A wrapper uses that of its env."""
+    """Spaces and envs make their `np_random` when it is first asked for. A wrapper uses that of its env."""
     return isinstance(value, gym.Space | gym.Env) and not isinstance(value, gym.Wrapper)
 
 

@@ -15,7 +15,6 @@ import numpy as np
 
 from rl_envs.env.layers import STOCK_PACKAGES
 from rl_envs.extraction import holders
-from rl_envs.extraction.generators import NumbaGenerator
 from rl_envs.extraction.holders import ATOMS, DICT, GENERATOR, VARIABLE, Kind
 from rl_envs.extraction.variables import (
     MISSING,
@@ -28,9 +27,11 @@ from rl_envs.extraction.variables import (
     module_of,
     public_names,
 )
+from rl_envs.internals.numba import numba_generators
 
 MAX_SAVED_BYTES = 100_000_000  # of one array. A larger one is a data set or a replay buffer, which playing leaves alone
 AGE = 1_000_000
+CACHED_FUNCTION = type(functools.cache(len))
 
 
 class Place(NamedTuple):
@@ -91,8 +92,8 @@ class Snapshot:
                 self.objects[id(value)] = value, place
                 self._visit(value, place)
         self.has_numba_code = any(_package(type(value).__module__) == "numba" for value, _ in self.objects.values())
-        for kind in ("py", "np") if self.has_numba_code else ():
-            self._save(NumbaGenerator(kind), GENERATOR, Place("numba's compiled code", True))
+        for generator in numba_generators() if self.has_numba_code else ():
+            self._save(generator, GENERATOR, Place("numba's compiled code", True))
 
     @property
     def generators(self) -> list[Any]:
@@ -107,7 +108,7 @@ class Snapshot:
     @property
     def caches(self) -> list[Any]:
         """Users' functions under `functools.cache` or `lru_cache`, whose entries cannot be saved."""
-        found = (value for value, _ in self.objects.values() if isinstance(value, functools._lru_cache_wrapper))
+        found = (value for value, _ in self.objects.values() if isinstance(value, CACHED_FUNCTION))
         return [each for each in found if self._is_followed(each.__module__)]
 
     def changes(self, *, generators: bool = True) -> list[Saved]:

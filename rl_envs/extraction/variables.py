@@ -1,16 +1,15 @@
 """The variables that a function can reach outside its arguments: in its closure, its module and its imports."""
 
 import contextlib
-import dis
-import functools
 import importlib
 import importlib.util
-import itertools
 import sys
 import sysconfig
 from collections.abc import Callable, Iterator
 from types import CodeType, FunctionType, ModuleType
-from typing import Any, NamedTuple
+from typing import Any
+
+from rl_envs.internals.cpython import global_uses
 
 INSTALLED = tuple({sysconfig.get_path(name) for name in ("purelib", "platlib", "stdlib")})
 OURS = ("rl_agents", "rl_envs")
@@ -71,7 +70,7 @@ def globals_of(function: FunctionType, is_followed: Callable[[str], bool]) -> It
 
     Of a module that `is_followed` and is only used as in `config.BONUS`, just that variable counts.
     """
-    uses, scope = _uses(function.__code__), function.__globals__
+    uses, scope = global_uses(function.__code__), function.__globals__
     reads_any = any(chain[0] in ("globals", "eval") for chain in uses.chains)
     for chain in [(name,) for name in public_names(scope)] if reads_any else uses.chains:
         if chain[0] in scope or chain[0] in uses.stored:
@@ -117,28 +116,3 @@ def public_names(scope: dict[str, Any]) -> list[str]:
 
 def _is_method(value: Any) -> bool:
     return isinstance(value, FunctionType | staticmethod | classmethod)
-
-
-class _Uses(NamedTuple):
-    chains: list[tuple[str, ...]]  # a global's name, and the attributes that are read from it in a row
-    stored: set[str]
-    imports: list[tuple[str, tuple[str, ...]]]  # the module as written, and the names taken from it
-
-
-@functools.lru_cache(maxsize=4_096)
-def _uses(code: CodeType) -> _Uses:
-    uses = _Uses([], set(), [])
-    steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
-    for at, step in enumerate(steps):
-        if step.opname in ("LOAD_GLOBAL", "LOAD_NAME", "STORE_GLOBAL"):
-            following = itertools.islice(steps, at + 1, None)
-            reads = itertools.takewhile(lambda each: each.opname in ("LOAD_ATTR", "LOAD_METHOD"), following)
-            uses.chains.append((step.argval, *(each.argval for each in reads)))
-            uses.stored.update([step.argval] * (step.opname == "STORE_GLOBAL"))
-        elif step.opname == "IMPORT_NAME":
-            uses.imports.append(("." * steps[at - 2].argval + step.argval, steps[at - 1].argval or ()))
-    for inner in (_uses(each) for each in code.co_consts if isinstance(each, CodeType)):
-        uses.chains.extend(inner.chains)
-        uses.stored.update(inner.stored)
-        uses.imports.extend(inner.imports)
-    return uses

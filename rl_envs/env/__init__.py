@@ -1,1 +1,1 @@
-"""Environments that sample from a model, and the way back from an environment to its model."""
+"""Environments that sample from a model, and what is known about the wrappers around an environment."""

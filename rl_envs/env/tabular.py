@@ -30,6 +30,7 @@ def start_table(mdp: MDP) -> tuple[np.ndarray, np.ndarray]:
 def running_sums(mdp: MDP) -> np.ndarray:
     """Each row's running sum of probabilities. Its last is infinite, so that rounding cannot carry a draw past it."""
     sums = mdp.probabilities.copy()
+    # All rows advance together, one outcome at a time. Differences of one long `cumsum` would round differently.
     at, ends = mdp.offsets[:-1] + 1, mdp.offsets[1:]
     while at.size:
         inside = at < ends
@@ -41,7 +42,7 @@ def running_sums(mdp: MDP) -> np.ndarray:
 
 
 class Cache(dict[Any, Any]):
-    """What an env keeps only to be fast. It is no part of its state."""
+    """A dict that only saves time. Exploring does not count it as state, and snapshots leave it alone."""
 
 
 def _given_model(mdp: Any = None) -> MDP:
@@ -131,7 +132,7 @@ class TabularEnv(BaseEnv):
         """
         state: Any = self.s
         if type(action) is not int or not 0 <= action < self.n_actions or state is None or self.first_action:
-            action = self._checked(action)
+            action = self._checked(action)  # the usual case skips this call, for speed
         thresholds, outcomes = self._rows.get(state * self.n_actions + action) or self._cache_row(state, action)
         outcome = outcomes[bisect_right(thresholds, self.np_random.random())]
         probability, next_state, reward, terminated, truncated = outcome
@@ -166,19 +167,18 @@ class TabularEnv(BaseEnv):
         return self._tools["painter"](state)
 
     def _cache_row(self, state: int, action: int) -> tuple[list[float], list[Any]]:
-        # Python lists are several times faster than NumPy for one draw.
-        if len(self._rows) * len(self._mdp.rewards) >= MAX_CACHED_OUTCOMES * self._mdp.action_mask.size:
+        """(thresholds, outcomes) of a state and action, as Python lists: for one draw, those are faster than NumPy."""
+        mdp, row = self._mdp, state * self.n_actions + action
+        outcomes_per_row = len(mdp.rewards) / mdp.action_mask.size
+        if len(self._rows) * outcomes_per_row >= MAX_CACHED_OUTCOMES:
             self._rows.clear()
-        mdp, outcomes = self._mdp, []
-        for at, (*outcome, ends) in enumerate(
-            mdp.outcomes(state, action), mdp.offsets[state * self.n_actions + action]
-        ):
-            is_cut = mdp.truncated is not None and bool(mdp.truncated[at])
-            if outcome[0] > 0:
-                outcomes.append((*outcome, ends and not is_cut, is_cut))
-        row = list(accumulate(outcome[0] for outcome in outcomes[:-1])), outcomes
-        self._rows[state * self.n_actions + action] = row
-        return row
+        outcomes = []
+        for index, (probability, next_state, reward, ends) in enumerate(mdp.outcomes(state, action), mdp.offsets[row]):
+            truncated = mdp.truncated is not None and bool(mdp.truncated[index])
+            if probability > 0:
+                outcomes.append((probability, next_state, reward, ends and not truncated, truncated))
+        self._rows[row] = list(accumulate(outcome[0] for outcome in outcomes[:-1])), outcomes
+        return self._rows[row]
 
 
 def _show_options(kind: Any) -> None:

@@ -9,6 +9,7 @@ from gymnasium.vector.utils import batch_space
 
 from rl_envs.env.base import BaseEnv
 from rl_envs.env.tabular import TabularEnv, running_sums, start_table
+from rl_envs.rendering.window import Window
 from rl_envs.utils.arguments import check_count
 from rl_envs.utils.spaces import unbatch
 
@@ -32,20 +33,21 @@ class BaseVectorEnv(gym.vector.VectorEnv[Any, Any, Any]):
         self.states: Any = None
         self._steps_left = np.zeros(self.num_envs, np.int64)
         self._limit = self.max_episode_steps or 2**62
-        self._ended = np.empty(0, np.intp)
+        self._ended = np.empty(0, np.intp)  # the indices of the envs that wait for a reset
+        self._window = Window(self.metadata["render_fps"])
 
     def _first_states(self, count: int) -> np.ndarray:
         raise NotImplementedError
 
     def _advance(self, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """(next states, rewards, terminated), all of them new arrays. To cut an episode off, end its `_steps_left`."""
+        """(next states, rewards, terminated), all of them new arrays. To truncate, set `_steps_left` to 0."""
         raise NotImplementedError
 
     def _observe(self, states: np.ndarray) -> np.ndarray:
         raise NotImplementedError
 
-    def _info(self, left: np.ndarray | None = None, actions: np.ndarray | None = None) -> dict[str, Any]:
-        """The info for the current states, reached by `actions` from the states `left`."""
+    def _info(self, previous: np.ndarray | None = None, actions: np.ndarray | None = None) -> dict[str, Any]:
+        """The info for the current states, reached by `actions` from the `previous` states."""
         return {}
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
@@ -68,16 +70,16 @@ class BaseVectorEnv(gym.vector.VectorEnv[Any, Any, Any]):
         return self._observe(self.states), self._info()
 
     def step(self, actions: Any) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
-        actions, left, waiting = self._checked(actions), self.states, self._ended
+        actions, previous, waiting = self._checked(actions), self.states, self._ended
         if waiting.size and self.autoreset_mode is AutoresetMode.DISABLED:
             raise gym.error.ResetNeeded(f"env {waiting[0]} has ended: call reset(options={{'reset_mask': ...}})")
         self.states, rewards, terminated = self._advance(actions)
         self._steps_left -= 1
-        if waiting.size:
+        if waiting.size:  # NEXT_STEP: these envs were stepped with the rest, and that step is now thrown away
             self._restart(waiting)
             rewards[waiting], terminated[waiting] = 0.0, False
         truncated = self._steps_left <= 0
-        info = self._info(left, actions)
+        info = self._info(previous, actions)
         done = terminated | truncated
         self._ended = done.nonzero()[0]
         if self.autoreset_mode is AutoresetMode.SAME_STEP and self._ended.size:
@@ -86,13 +88,32 @@ class BaseVectorEnv(gym.vector.VectorEnv[Any, Any, Any]):
             self.render()
         return self._observe(self.states), rewards, terminated, truncated, info
 
+    def episode_progress(self) -> tuple[np.ndarray, np.ndarray]:
+        """For each env: the steps of its episode so far, and whether that has ended and waits for a reset."""
+        waiting = np.zeros(self.num_envs, bool)
+        waiting[self._ended] = True
+        return self._limit - self._steps_left, waiting
+
+    def set_episodes(self, states: np.ndarray, lengths: np.ndarray, waiting: np.ndarray) -> None:
+        """Put each env in the middle of an episode. The arrays are copied.
+
+        Args:
+            states: The state of each env, as in the attribute `states`.
+            lengths: The steps of each episode so far.
+            waiting: Whether each episode has ended, and waits for a reset.
+        """
+        self.states = states.copy(order="F")  # a step works on one coordinate of all envs at a time
+        self._steps_left[:] = self._limit - lengths
+        self._ended = np.flatnonzero(waiting)
+
     def render(self) -> Any:
         if self.render_mode == "human":
-            self.single._window.show(self.single.pixels(self.states[0]))
+            self._window.show(self.single.pixels(self.states[0]))
         draw = {"ansi": self.single.text, "rgb_array": self.single.pixels}.get(self.render_mode or "")
         return draw and tuple(map(draw, self.states))
 
     def close_extras(self, **kwargs: Any) -> None:
+        self._window.close()
         self.single.close()
 
     def _restart(self, envs: np.ndarray) -> None:
@@ -100,15 +121,17 @@ class BaseVectorEnv(gym.vector.VectorEnv[Any, Any, Any]):
         self._steps_left[envs] = self._limit
 
     def _restart_now(self, done: np.ndarray, info: dict[str, Any]) -> dict[str, Any]:
+        """SAME_STEP: restart the ended envs, and return the info with their last observation and info in it."""
         final = np.full(self.num_envs, None, object)
         for env, observation in zip(self._ended, unbatch(self._observe(self.states[self._ended])), strict=True):
             final[env] = observation
         self._restart(self._ended)
         self._ended = self._ended[:0]
-        last = {key: value & done if key.startswith("_") else value for key, value in info.items()}
-        going = {key: value & ~done if key.startswith("_") else value for key, value in info.items()}
-        ending = {"final_obs": final, "_final_obs": done, "final_info": last, "_final_info": done.copy()}
-        return {**going, **self._info(), **ending}
+        # In a vector env's info, "_name" is the mask of the envs that have a "name".
+        final_info = {key: value & done if key.startswith("_") else value for key, value in info.items()}
+        continuing = {key: value & ~done if key.startswith("_") else value for key, value in info.items()}
+        ending = {"final_obs": final, "_final_obs": done, "final_info": final_info, "_final_info": done.copy()}
+        return {**continuing, **self._info(), **ending}
 
     def _checked(self, actions: Any) -> np.ndarray:
         if self.states is None:
@@ -135,7 +158,7 @@ class TabularVectorEnv(BaseVectorEnv):
         super().__init__(single, num_envs, max_episode_steps, autoreset_mode)
         self.mdp = single.mdp
         self._starts, self._start_thresholds = start_table(self.mdp)
-        self._widest = int(np.diff(self.mdp.offsets).max())
+        self._longest_row = int(np.diff(self.mdp.offsets).max())
         self._thresholds = running_sums(self.mdp)
         self._next_states = self.mdp.next_states.astype(np.int64)
 
@@ -163,30 +186,32 @@ class TabularVectorEnv(BaseVectorEnv):
         rows += actions
         chosen = self.mdp.offsets.take(rows)
         draws = self.np_random.random(self.num_envs)
-        if self._widest <= 4:
-            for _ in range(self._widest - 1):
+        # Find each row's first threshold above its draw: by a linear search if rows are short, else by bisection.
+        if self._longest_row <= 4:
+            for _ in range(self._longest_row - 1):
                 chosen += self._thresholds.take(chosen) <= draws
         else:
             last = self.mdp.offsets.take(rows + 1) - 1
-            for _ in range(self._widest.bit_length()):
+            for _ in range(self._longest_row.bit_length()):
                 middle = (chosen + last) >> 1
                 beyond = self._thresholds.take(middle) <= draws
                 chosen, last = np.where(beyond, middle + 1, chosen), np.where(beyond, last, middle)
         terminated = self.mdp.terminated.take(chosen)
         if self.mdp.truncated is not None:
-            is_cut = self.mdp.truncated.take(chosen)
-            terminated[is_cut], self._steps_left[is_cut] = False, 0
+            truncated = self.mdp.truncated.take(chosen)
+            terminated[truncated], self._steps_left[truncated] = False, 0
         return self._next_states.take(chosen), self.mdp.rewards.take(chosen), terminated
 
     def _observe(self, states: np.ndarray) -> np.ndarray:
         return self.single.view(states)
 
-    def _info(self, left: np.ndarray | None = None, actions: np.ndarray | None = None) -> dict[str, Any]:
+    def _info(self, previous: np.ndarray | None = None, actions: np.ndarray | None = None) -> dict[str, Any]:
         if not self.mdp.has_masks:
             return {}
         info = {"action_mask": self.action_masks().astype(np.int8), "_action_mask": np.ones(self.num_envs, bool)}
-        if left is not None:
+        if previous is not None:
             stepped = np.ones(self.num_envs, bool)
             stepped[self._ended] = False
-            info |= {"action_replaced": ~self.mdp.action_mask[left, actions] & stepped, "_action_replaced": stepped}
+            replaced = ~self.mdp.action_mask[previous, actions] & stepped
+            info |= {"action_replaced": replaced, "_action_replaced": stepped}
         return info

@@ -1,4 +1,9 @@
-"""Compile a function of structs, once for each combination of their types."""
+"""Compile a function of structs, once for each combination of their types.
+
+Only kernels made wholly of our own code are kept on disk. A cache entry that names a user's class cannot be read once
+that class is gone, and an edit to their files would go unseen. So a user's code is compiled in each process, and again
+whenever its version changes (see `functions.users_code`).
+"""
 
 import contextlib
 import functools
@@ -12,93 +17,96 @@ from typing import Any
 
 import filelock
 import numba
-from numba.core import event
 
-from rl_agents.jit.compiling import cached
+from rl_agents.jit.compiling import cached, is_on_disk
 from rl_agents.jit.functions import CannotCompile, with_jitted_helpers
-from rl_agents.jit.structs import packed, type_of
+from rl_agents.jit.internals import STRUCTS
+from rl_agents.jit.sources import SOURCE_STAMP
+from rl_agents.jit.structs import packed
 
-ROOT = Path(__file__).parents[2]
-SOURCES = [f"rl_agents/{each}" for each in ("jit", "core", "nn", "offline", "training", "algorithms")]
-SOURCES += ["rl_envs/problems"]
-MAX_WAIT = 60  # seconds
-_kernels: dict[Hashable, Callable[..., Any] | str] = {}  # or why numba refused
+if not STRUCTS.obstacle:
+    from rl_agents.jit.struct_types import type_of
+
+MAX_WAIT = 60  # seconds, for another process that compiles the same kernel
+_kernels: dict[Hashable, Callable[..., Any] | str] = {}  # the kernel, or why numba refused it
+
+
+def why_not_compiled() -> str:
+    """Why `bound_kernel` gives plain Python, or "" if it compiles. Warns once if the cause is a change in numba.
+
+    A change that shows only while compiling is known after the first `bound_kernel` that meets it.
+    """
+    if numba.config.DISABLE_JIT:
+        return "NUMBA_DISABLE_JIT is set"
+    return "" if STRUCTS.is_available() else STRUCTS.obstacle
 
 
 def bound_kernel(function: Any, *arguments: Any, version: str = "", notice: str = "") -> Callable[[], Any]:
     """`function(*arguments)`, compiled and ready to call. Raises `CannotCompile` if numba refuses a user's code.
 
-    `version` is that of the users' code which it reaches. Only without any is the result kept on disk, since a cache
-    that names a user's class breaks once that class is gone. `notice` is shown if it has to be compiled.
+    `version` is that of the users' code which it reaches, and "" if there is none. `notice` is printed if it has to be
+    compiled, and is not just loaded.
     """
-    if numba.config.DISABLE_JIT:
+    if why_not_compiled():
         return functools.partial(function, *arguments)
     keys, values = zip(*map(packed, arguments), strict=True)
-    if (key := (function, version, keys)) not in _kernels:
-        _kernels[key] = _compiled(function, tuple(type_of(each, version) for each in arguments), bool(version), notice)
+    if (key := (function, version, keys)) not in _kernels:  # the keys are much quicker to get than numba's types
+        signature = tuple(type_of(each, version) for each in arguments)
+        try:
+            _kernels[key] = (_users_kernel if version else _our_kernel)(function, signature, notice)
+        except Exception as error:  # our own code is known to compile, so numba has changed
+            STRUCTS.give_up(f"numba {numba.__version__} cannot compile {function.__name__}: {_cause(error)}")
+            return functools.partial(function, *arguments)
     if isinstance(kernel := _kernels[key], str):
         raise CannotCompile(kernel)
     return functools.partial(kernel, *values)
 
 
 @functools.cache
-def _compiled(function: Any, signature: tuple[Any, ...], is_users: bool, notice: str) -> Callable[..., Any] | str:
+def _our_kernel(function: Any, signature: tuple[Any, ...], notice: str) -> Callable[..., Any]:
     copy: Any = with_jitted_helpers(function)
-    if not is_users:
-        # numba's cache does not see edits to the files that a function calls into, so their hash goes in its name.
-        digest = hashlib.sha256(f"{signature} {_source_hash()}".encode()).hexdigest()[:12]
-        copy.__qualname__ = f"{function.__name__}_{digest}"
-        kernel = cached(copy)
-        with _one_process_at_a_time(kernel, digest), _announced(notice and f"{notice} The result is kept on disk."):
-            return kernel.compile(signature)
+    # numba names the cache's files after the function. With a name for each signature, no two agents share a file.
+    digest = hashlib.sha256(f"{signature} {SOURCE_STAMP}".encode()).hexdigest()[:12]
+    copy.__qualname__ = f"{function.__name__}_{digest}"
+    kernel = cached(copy)
+    folder = kernel.stats.cache_path
+    with _one_process_at_a_time(folder, digest):
+        if notice and not is_on_disk(kernel, signature):
+            print(f"{notice} The result is kept on disk." if folder else notice, file=sys.stderr, flush=True)
+        return kernel.compile(signature)
+
+
+@functools.cache
+def _users_kernel(function: Any, signature: tuple[Any, ...], notice: str) -> Callable[..., Any] | str:
+    copy = with_jitted_helpers(function)
+    if notice:
+        print(notice, file=sys.stderr, flush=True)
     try:
-        with warnings.catch_warnings(action="ignore", category=numba.NumbaWarning), _announced(notice):
+        with warnings.catch_warnings(action="ignore", category=numba.NumbaWarning):
             return numba.njit(error_model="numpy")(copy).compile(signature)
     except Exception as error:  # the compiler raises errors of many kinds
         return _cause(error)
 
 
 @contextlib.contextmanager
-def _one_process_at_a_time(kernel: Any, name: str) -> Iterator[None]:
+def _one_process_at_a_time(folder: str | None, name: str) -> Iterator[None]:
     """The workers of a comparison start together. Those that wait find the result in the cache."""
     with contextlib.ExitStack() as stack:
-        if folder := kernel._cache.cache_path:
+        if folder:
             with contextlib.suppress(OSError, NotImplementedError):  # too long a wait, or a disk with no locks
                 stack.enter_context(filelock.FileLock(Path(folder, f"{name}.lock"), timeout=MAX_WAIT))
         yield
 
 
-@contextlib.contextmanager
-def _announced(notice: str) -> Iterator[None]:
-    class Listener(event.Listener):
-        def on_start(self, _: Any) -> None:
-            nonlocal notice
-            if notice:
-                print(notice, file=sys.stderr, flush=True)
-            notice = ""
-
-        def on_end(self, _: Any) -> None:
-            pass
-
-    with event.install_listener("numba:compile", Listener()):
-        yield
-
-
 def _cause(error: Exception) -> str:
-    """numba reports each enclosing call first."""
-    if isinstance(error, CannotCompile):
+    """The innermost cause, and its line in a user's file. numba's message lists each enclosing call before it."""
+    if isinstance(error, CannotCompile | AttributeError):  # the second comes from a name that numba lacks
         return str(error)
     lines = [line.strip(" -") for line in str(error).splitlines()]
     causes = [lines[at + 1] for at, line in enumerate(lines[:-1]) if "Failed in nopython mode" in line]
-    places = re.findall(r'File "(.*)", line (\d+)', str(error))
-    place = next(
-        (f" ({path}, line {number})" for path, number in places if "rl_agents" not in path and "numba" not in path), ""
-    )
-    cause = next((each for each in reversed(causes) if not each.startswith("Resolution")), "it does not take some call")
-    return cause[:300] + place
-
-
-@functools.cache
-def _source_hash() -> str:
-    paths = sorted(path for folder in SOURCES for path in (ROOT / folder).rglob("*.py"))
-    return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()
+    causes = [cause for cause in causes if not cause.startswith("Resolution")]
+    cause = causes[-1][:300] if causes else "it does not take some call"
+    for path, number in re.findall(r'File "(.*)", line (\d+)', str(error)):
+        if "rl_agents" not in path and "numba" not in path:
+            return f"{cause} ({path}, line {number})"
+    return cause

@@ -1,34 +1,18 @@
 """Let numba compile the methods of ordinary objects, so that one source runs both compiled and in Python.
 
-Compiled code sees a `Struct` as its arrays, numbers, generators and other structs. It can write into the arrays, but
-cannot assign an attribute. The arrays are only borrowed, since counting references would cost more than a step.
+A kernel gets a `Struct` as a nested tuple of its arrays, numbers, generators and other structs (`packed`), and sees
+the tuple's items as attributes and the class's functions as methods (`struct_types`). The arrays are shared with
+Python, but the numbers are copies. So compiled code can write into an array and cannot assign an attribute: a counter
+is an array of one element. numba's own `jitclass` needs declared types, and allows no subclasses and no disk cache.
+
+`PythonCall.call`, `protected` and `draw` are plain Python here. `struct_types` has their compiled forms.
 """
 
-import functools
-import hashlib
-from collections.abc import Callable, Hashable
+import ctypes
+from collections.abc import Callable
 from typing import Any
 
-import numba
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils, imputils
-from numba.core.typing.templates import AbstractTemplate, AttributeTemplate
-from numba.extending import (
-    NativeValue,
-    infer_getattr,
-    intrinsic,
-    lower_builtin,
-    lower_getattr_generic,
-    lower_setattr_generic,
-    models,
-    overload,
-    register_model,
-    unbox,
-)
-
-from rl_agents.jit.functions import ASSIGNS, CannotCompile, jitted, methods_of, with_jitted_helpers
 
 NUMBERS = (bool, int, float, np.bool_, np.number)
 
@@ -37,7 +21,7 @@ class Struct:
     """An object whose methods compiled code can call."""
 
     def members(self) -> dict[str, Any]:
-        """The attributes that compiled code may read, if they are of a kind that it knows."""
+        """The attributes that compiled code may read, if `packed` can pass them."""
         return vars(self)
 
 
@@ -52,7 +36,7 @@ class PythonCall(Struct):
 
 
 def packed(value: Any) -> tuple[Any, Any] | None:
-    """(a key that fixes its compiled type, the form in which a kernel takes it), or None if it has no such type."""
+    """(key, argument): a key that determines its numba type, and what a kernel is passed. None if it has no type."""
     if isinstance(value, np.ndarray):
         return None if value.dtype.hasobject else ((value.dtype, value.ndim, value.flags.num), value)
     if isinstance(value, NUMBERS) or type(value) is np.random.Generator:
@@ -67,148 +51,22 @@ def packed(value: Any) -> tuple[Any, Any] | None:
     return tuple(keys), tuple(values)
 
 
-def type_of(value: Any, version: str) -> Any:
-    """`version` tells apart the states of users' code, and of the values that it reads."""
-    if not isinstance(value, Struct):
-        return numba.typeof(value)
-    fields = tuple((name, type_of(member, version)) for name, member in value.members().items() if packed(member))
-    return StructType(type(value), fields, version)
-
-
-class StructType(types.Type):
-    def __init__(self, kind: type, fields: tuple[tuple[str, Any], ...], version: str) -> None:
-        self.kind, self.fields, self.version = kind, fields, version
-        super().__init__(f"{kind.__name__}_{hashlib.sha256(repr((kind, fields, version)).encode()).hexdigest()[:12]}")
-
-    @property
-    def key(self) -> Hashable:
-        return self.kind, self.fields, self.version
-
-
-@register_model(StructType)
-class _Model(models.StructModel):
-    def __init__(self, manager: Any, struct: StructType) -> None:
-        super().__init__(manager, struct, list(struct.fields))
-
-    def traverse(self, builder: Any) -> list[Any]:
-        return []  # the members whose references are counted
-
-
-@infer_getattr
-class _Attributes(AttributeTemplate):
-    key = StructType
-
-    def generic_resolve(self, struct: StructType, name: str) -> Any:
-        if name in methods_of(struct.kind):
-            return _bound(struct, name)
-        is_flag = type(getattr(struct.kind, name, None)) is bool
-        return dict(struct.fields).get(name, types.boolean if is_flag else None)
-
-
-@lower_getattr_generic(StructType)
-def _read(context: Any, builder: Any, struct: StructType, value: Any, name: str) -> Any:
-    if name not in dict(struct.fields):  # a flag of the class, so a branch on it costs nothing
-        return context.get_constant(types.boolean, getattr(struct.kind, name))
-    model = context.data_model_manager[struct]
-    member, kind = model.get(builder, value, name), model.get_type(name)
-    if isinstance(kind, types.Array | types.NumPyRandomGeneratorType):  # with a null owner, counting is optimised away
-        owner = context.data_model_manager[kind].get_field_position("meminfo")
-        member = builder.insert_value(member, member.type.elements[owner](None), owner)
-    return member
-
-
-@lower_setattr_generic(StructType)
-def _assign(context: Any, builder: Any, signature: Any, args: Any, name: str) -> None:
-    """`users_code` only lets through the likes of `self.w += x`, which has already changed an array in place."""
-    if not isinstance(dict(signature.args[0].fields).get(name), types.Array):
-        raise CannotCompile(ASSIGNS.format(name))
-
-
-@unbox(StructType)
-def _unbox(struct: StructType, members: Any, c: Any) -> NativeValue:
-    value, has_failed = c.context.get_constant_undef(struct), cgutils.false_bit
-    for at, (_, kind) in enumerate(struct.fields):
-        member = c.unbox(kind, c.pyapi.tuple_getitem(members, at))
-        with c.builder.if_then(c.builder.not_(member.is_error)):
-            c.context.nrt.decref(c.builder, kind, member.value)  # the tuple keeps it alive during the call
-        value = c.context.data_model_manager[struct].set(c.builder, value, member.value, at)
-        has_failed = c.builder.or_(has_failed, member.is_error)
-    return NativeValue(value, is_error=has_failed)
-
-
-@functools.cache
-def _bound(struct: StructType, name: str) -> Any:
-    """The type of `struct.name`, for a method."""
-    method = _call_by_address if struct.kind is PythonCall else with_jitted_helpers(methods_of(struct.kind)[name])
-    function = jitted(method)
-
-    class Template(AbstractTemplate):
-        key = struct, name
-
-        def generic(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-            return types.Dispatcher(function).get_call_type(self.context, (struct, *args), keywords).as_method()
-
-    @lower_builtin(Template.key, struct, types.VarArg(types.Any))
-    def call(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        compiled = function.overloads[signature.args]
-        context.add_linking_libs([compiled.library])
-        return context.call_internal(builder, compiled.fndesc, compiled.signature, args)
-
-    return types.BoundFunction(Template, struct)
-
-
-def _call_by_address(self: PythonCall) -> None:
-    _call_python(self.address)
-
-
-@intrinsic
-def _call_python(_: Any, address: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        python = context.get_python_api(builder)
-        result = python.call_function_objargs(builder.inttoptr(arguments[0], python.pyobj), ())
-        with cgutils.if_unlikely(builder, cgutils.is_null(builder, result)):
-            context.call_conv.return_exc(builder)
-        python.decref(result)
-        return context.get_dummy_value()
-
-    return types.none(address), generate
-
-
 def protected(array: np.ndarray) -> np.ndarray:
-    """For handing out a buffer that is used again: a copy or, compiled, where nothing can be kept, a read-only view."""
+    """A reused buffer, made safe to hand to a user's code.
+
+    In Python it is a copy. Compiled code cannot hold on to an array, so there a read-only view is enough.
+    """
     return array.copy()
 
 
-@overload(protected, inline="always")
-def _protected(array: np.ndarray) -> Any:
-    def view(array: np.ndarray) -> np.ndarray:
-        return _read_only(array)
-
-    return view
-
-
-@intrinsic
-def _read_only(_: Any, array: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return imputils.impl_ret_borrowed(context, builder, array, arguments[0])
-
-    return array.copy(readonly=True)(array), generate
-
-
 def generator_addresses(generators: list[np.random.Generator]) -> np.ndarray:
-    """A row for `draw` from each generator. The caller keeps the generators alive."""
+    """The arguments of `draw`, a row for each generator. The caller keeps the generators alive."""
     interfaces = [each.bit_generator.ctypes for each in generators]
     return np.array(
         [(np.frombuffer(each.next_double, np.uintp)[0], each.state_address) for each in interfaces], np.uintp
     )
 
 
-@intrinsic
-def draw(_: Any, function: Any, state: Any) -> Any:
-    """`Generator.random()`, for compiled code that holds any number of generators."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        kind = ir.FunctionType(ir.DoubleType(), [cgutils.voidptr_t]).as_pointer()
-        return builder.call(builder.inttoptr(arguments[0], kind), [builder.inttoptr(arguments[1], cgutils.voidptr_t)])
-
-    return types.float64(function, state), generate
+def draw(function: int, state: int) -> float:
+    """`Generator.random()` by address, so that one compiled kernel serves any number of generators."""
+    return ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_void_p)(int(function))(int(state))

@@ -75,13 +75,15 @@ class _Kernel:
     def __init__(self, dispatcher: Any) -> None:
         functools.update_wrapper(self, dispatcher.py_func)
         self.dispatcher, self.py_func = dispatcher, dispatcher.py_func
+        self._has_run = False  # to ask for `signatures` at each call would take longer than a small kernel
 
     def __call__(self, *args: Any) -> Any:
-        if not self.dispatcher.signatures:
+        if not (self._has_run or self.dispatcher.signatures):
             signature = tuple(map(numba.typeof, args))
             if _is_planning(self.py_func) and INTERPRETER.takes(args) and not is_on_disk(self.dispatcher, signature):
                 return INTERPRETER.call(self.py_func, args)
             self.dispatcher.compile(signature)  # this can take seconds, and is safe to interrupt
+        self._has_run = True
         with InterruptsHeld():
             return self.dispatcher(*args)
 

@@ -17,7 +17,7 @@ import numpy as np
 from gymnasium import spaces
 
 from rl_agents import solve
-from rl_agents.evaluation.scoring import SCORING_LIMITS
+from rl_agents.evaluation.scorer import SCORING_LIMITS
 from rl_envs import NoExactModel, get_mdp
 from rl_envs.extraction import finding, search
 from rl_envs.extraction.finding import find_model

@@ -15,7 +15,7 @@ import gymnasium as gym
 import numpy as np
 from planning_peers import MAX_DENSE_STATES, quantecon_time, repeats, storm_time
 
-from rl_agents.jit.interpreting import INTERPRETER
+from rl_agents.jit.interpreter import INTERPRETER
 from rl_agents.planning import solve
 from rl_envs import MDP, get_mdp
 

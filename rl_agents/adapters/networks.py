@@ -10,6 +10,7 @@ import numpy as np
 from rl_agents.adapters.agents import PredictPolicy
 from rl_agents.adapters.greedy import inference
 from rl_agents.adapters.policy import Setting, stacked
+from rl_agents.core.sb3_internals import last_observations
 from rl_envs.env.layers import STOCK_PACKAGES, has_stock_methods
 from rl_envs.extraction.generators import global_generators, shared_generators
 from rl_envs.extraction.snapshot import Snapshot
@@ -89,7 +90,7 @@ class SB3Policy(PredictPolicy):
     def check_observations(self, seen: Any) -> None:
         """Refuse a model that has lost its `VecNormalize`. The last observations that it stores can reveal that."""
         model, space = self.agent, self.setting.observation_space
-        last, original = getattr(model, "_last_obs", None), getattr(model, "_last_original_obs", None)
+        last, original = last_observations(model)
         if self.normaliser is not None or last is None or original is None:
             return
         was_wrapped = hasattr(model, "rollout_buffer")  # on-policy models set `original` only under VecNormalize

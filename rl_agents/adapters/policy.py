@@ -123,7 +123,7 @@ class Policy:
         actions = []
         for at, (observation, mask) in enumerate(zip(observations, masks, strict=True)):
             answer, memories[at] = self.answer(observation, mask, memories[at], is_first)
-            actions.append(self.drawn(self.choice(answer, observation), rng) if self.is_discrete else answer)
+            actions.append(self.sample_action(self.choice(answer, observation), rng) if self.is_discrete else answer)
         return actions
 
     def choice(self, answer: Any, observation: Any) -> int | np.ndarray:
@@ -159,7 +159,7 @@ class Policy:
             return f"in {mdp.name_of(state)}"
         return f"at the {shown(observation)}"
 
-    def drawn(self, choice: int | np.ndarray, rng: np.random.Generator) -> Any:
+    def sample_action(self, choice: int | np.ndarray, rng: np.random.Generator) -> Any:
         """An action as SB3 would hand it to an env."""
         action = choice if isinstance(choice, int) else int(draw_actions(choice[None], rng)[0])
         return np.int64(action + self.setting.action_space.start)

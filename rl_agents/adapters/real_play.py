@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from rl_agents.adapters.asking import CLOSE
 from rl_agents.adapters.isolation import borrowed_env
 from rl_agents.adapters.policy import OffModel, Policy
+from rl_agents.adapters.queries import PROBABILITY_TOLERANCE
 from rl_envs.env.layers import MaskReader
 from rl_envs.extraction.env_model import EnvModel
 from rl_envs.model.observations import ListedObservations
@@ -42,12 +42,12 @@ def disagreement(policy: Policy, env: Any, model: EnvModel, table: np.ndarray, s
                 if not (
                     table[states, choice].any()
                     if is_action
-                    else (abs(table[states] - choice) <= CLOSE).all(axis=1).any()
+                    else (abs(table[states] - choice) <= PROBABILITY_TOLERANCE).all(axis=1).any()
                 ):
                     return f"at step {step} it answered {answer!r} to the {shown(observation)}, but not before"
                 if is_action and len(states) == 1:
                     counts[states[0]][choice] += 1
-                action = policy.drawn(choice, rng)
+                action = policy.sample_action(choice, rng)
                 if not model.replaces_actions and not mdp.action_mask[states, action - mdp.first_action].all():
                     break  # this model does not say what a masked action does
                 observation, _, terminated, truncated, info = env.step(action)

@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar, Self
 import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
-from rl_agents.jit.functions import is_ours
+from rl_agents.jit.user_code import is_ours
 from rl_envs.utils.arguments import check_name
 
 

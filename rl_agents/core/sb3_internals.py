@@ -5,6 +5,7 @@ would have. That is only done if every counter is where we expect it. Otherwise 
 is slower and gives the same result.
 """
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -55,6 +56,17 @@ def read_field(model: Any, field: str, feature: str) -> Any:
 def write_field(model: Any, field: str, value: Any, feature: str) -> None:
     read_field(model, field, feature)
     setattr(model, MODEL_FIELDS[field], value)
+
+
+def last_observations(model: Any) -> tuple[Any, Any]:
+    """(as the network saw them, as the env gave them). Both are None for a bare policy, which keeps none."""
+    if hasattr(model, "num_timesteps"):
+        feature = "noticing a model that has lost its VecNormalize"
+        try:
+            return read_field(model, "last observation", feature), read_field(model, "last raw observation", feature)
+        except UnknownSB3 as error:
+            warnings.warn(str(error), stacklevel=2)
+    return None, None
 
 
 def can_skip_calls(callback: Any) -> bool:

@@ -9,7 +9,7 @@ from rl_agents.adapters import objective_for, read_q
 from rl_agents.evaluation.score import regret_of
 from rl_agents.evaluation.scored_env import read_agent
 from rl_agents.planning import Objective, Solution, optimum
-from rl_agents.planning.objectives.objective import Shortfall
+from rl_agents.planning.objectives.objective import RegretSplit
 from rl_agents.planning.operators import average
 from rl_agents.planning.policies import carried_out
 from rl_agents.planning.request import Request
@@ -45,23 +45,23 @@ class Diagnosis:
 
     optimum: Solution
     regret: float
-    shortfall: Shortfall
+    split: RegretSplit
     q_errors: np.ndarray | None
 
     @property
     def policy(self) -> np.ndarray:
         """(S, A) probabilities; of a policy that depends on the time, their mean over its visits."""
-        return self.shortfall.policy
+        return self.split.policy
 
     @property
     def occupancy(self) -> np.ndarray:
         """Expected discounted visits to each state. Under the average criterion, a recurrent state's share of steps."""
-        return self.shortfall.occupancy
+        return self.split.occupancy
 
     @property
     def gaps(self) -> np.ndarray:
         """V*(s) - Q*(s, the agent's action)"""
-        return self.shortfall.gaps.sum(axis=1)
+        return self.split.gaps.sum(axis=1)
 
     @property
     def state_regret(self) -> np.ndarray:
@@ -86,7 +86,7 @@ class Diagnosis:
         Args:
             count: The most states to list.
         """
-        mdp, parts, (_, losses, _, best_actions, times) = self.optimum.mdp, self.state_regret, self.shortfall
+        mdp, parts, (_, losses, _, best_actions, times) = self.optimum.mdp, self.state_regret, self.split
         names, gaps = [printable(label) for label in mdp.action_names], self.gaps
         mistakes = []
         for state in np.argsort(-parts, kind="stable")[: min(count, np.count_nonzero(parts))].tolist():
@@ -166,19 +166,17 @@ def diagnose(
 
 
 def diagnose_tables(mdp: MDP, objective: Objective, policy: np.ndarray, q: np.ndarray | None) -> Diagnosis:
-    policy = objective.fitted(policy)
+    policy = objective.checked_policy(policy)
     best, table = optimum(mdp, objective), carried_out(mdp, policy)
-    shortfall, acts = objective.shortfall(best, table), policy.reshape(-1, *best.q.shape).sum(axis=(0, 2))[:, None] > 0
+    split, acts = objective.split_regret(best, table), policy.reshape(-1, *best.q.shape).sum(axis=(0, 2))[:, None] > 0
     # Rounding would leave a trace of occupancy, and so false mistakes, in states that the policy never reaches.
-    occupancy = shortfall.occupancy * mdp.reached_by(shortfall.policy * acts)
-    shortfall = shortfall._replace(
-        occupancy=occupancy, gaps=np.where(acts, shortfall.gaps, 0.0), policy=shortfall.policy * acts
-    )
+    occupancy = split.occupancy * mdp.reached_by(split.policy * acts)
+    split = split._replace(occupancy=occupancy, gaps=np.where(acts, split.gaps, 0.0), policy=split.policy * acts)
     q_errors, own = None, objective.values(mdp, table, Request("direct"))
     if q is not None and objective.has_plain_q:
         with np.errstate(invalid="ignore"):
             q_errors = np.where(np.isfinite(best.q) & ~mdp.absorbing[:, None] & acts & np.isfinite(q), q - best.q, 0.0)
     # A difference within the error bounds counts as regret only if some action is known to be worse.
-    is_real = shortfall.gaps[occupancy > 0].any() or best.value - own.value > 2 * (best.error_bound + own.error_bound)
+    is_real = split.gaps[occupancy > 0].any() or best.value - own.value > 2 * (best.error_bound + own.error_bound)
     regret = regret_of(own.value, best.value, np.inf) if is_real else 0.0
-    return Diagnosis(best, regret, shortfall, q_errors)
+    return Diagnosis(best, regret, split, q_errors)

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from rl_agents.planning import PlanningError, Total, optimum, policy_values
-from rl_agents.planning.policies import carried_out, presences
+from rl_agents.planning.policies import carried_out, reachable_by_time
 from rl_agents.planning.problem import Problem, Unbounded
 from rl_agents.planning.proving.total import total_values
 from rl_agents.planning.textbook.horizon import Returns, best_return, policy_returns
@@ -73,11 +73,11 @@ class EpisodeReturns:
             finite[problem.next_states] * ~problem.terminated,
             problem.per_outcome(finite[problem.owners()]),
         )
-        squares = problem.paying((problem.rewards + next_value - value) ** 2)
+        squares = problem.with_rewards((problem.rewards + next_value - value) ** 2)
         return Returns(mean, total_values(squares, carried_out(self.mdp, self.policy).ravel())[0].high)
 
     def _check_ends_in_time(self) -> None:
-        present = deque(presences(self.mdp, self.policy), maxlen=1).pop()
+        present = deque(reachable_by_time(self.mdp, self.policy), maxlen=1).pop()
         if (present & ~self.mdp.absorbing).any():
             raise PlanningError(
                 f"no episode_return, since the policy is for {len(self.policy):,} steps and an episode can last longer"

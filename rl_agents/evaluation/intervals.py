@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from rl_agents.jit.compiling import cached, compiled
+from rl_agents.jit.decorators import cached, compiled
 from rl_agents.planning.ranges import Range
 from rl_envs.utils.arguments import check_number
 

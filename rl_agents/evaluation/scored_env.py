@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rl_agents.adapters import NotATable, Policy, Setting, as_policy, read_policy, read_q
+from rl_agents.adapters.dispatch import check_is_agent, with_q_values
 from rl_agents.adapters.isolation import envs_held_by
-from rl_agents.adapters.recognising import check_is_agent, with_q_values
-from rl_agents.evaluation.playing import some_observations
-from rl_agents.planning.policies import asks_the_time, first_unavailable, redirected
+from rl_agents.evaluation.rollouts import some_observations
+from rl_agents.planning.policies import first_unavailable, redirect_masked, takes_time_argument
 from rl_envs import MDP, NoExactModel, TabularEnv
 from rl_envs.env.layers import time_limit
 from rl_envs.extraction.access import env_model
@@ -31,7 +31,7 @@ class PolicyTable(NamedTuple):
     def carried_out(self) -> np.ndarray:
         """`chosen`, with each unavailable action replaced as the env would."""
         mdp = self.model.mdp
-        return redirected(self.chosen, mdp.action_mask) if mdp.has_masks else self.chosen
+        return redirect_masked(self.chosen, mdp.action_mask) if mdp.has_masks else self.chosen
 
 
 class ScoredEnv:
@@ -58,7 +58,7 @@ class ScoredEnv:
 
     def policy(self, agent: Any, deterministic: bool, mdp: MDP | None, horizon: int | None = None) -> Policy:
         spaces = self.env.observation_space, self.env.action_space
-        steps = max(horizon or 0, time_limit(self.env) or 0) if asks_the_time(agent) else 0
+        steps = max(horizon or 0, time_limit(self.env) or 0) if takes_time_argument(agent) else 0
         policy = as_policy(agent, Setting(*spaces, deterministic, mdp, self._normaliser, horizon, steps))
         policy.check_observations(lambda: self._observations)
         if mdp is not None and isinstance(self.env.unwrapped, TabularEnv):

@@ -12,7 +12,7 @@ import cloudpickle
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
-from rl_envs.env.layers import WATCHING_WRAPPERS, is_one_of
+from rl_envs.env.layers import RECORDING_WRAPPERS, is_one_of
 from rl_envs.extraction.borrowing import Borrowed, seed_generators
 from rl_envs.extraction.known import known_model
 from rl_envs.extraction.snapshot import Snapshot
@@ -78,7 +78,7 @@ def pickled_env(env: gym.Env[Any, Any]) -> bytes:
 
 class _EnvPickler(cloudpickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
-        if isinstance(value, gym.Wrapper) and is_one_of(value, WATCHING_WRAPPERS):
+        if isinstance(value, gym.Wrapper) and is_one_of(value, RECORDING_WRAPPERS):
             return _itself, (value.env,)
         if isinstance(value, gym.utils.EzPickle):  # which would run the constructor again
             return copyreg.__newobj__, (type(value),), vars(value), None, None, _set_attributes  # type: ignore[attr-defined]

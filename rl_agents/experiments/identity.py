@@ -27,7 +27,7 @@ from rl_envs.extraction.fingerprint import Fingerprint
 ROOT = Path(rl_envs.__file__).parents[1]
 # The code that trains or scores. Pictures, reports, the command and the bookkeeping of experiments are not.
 OWN_CODE = (
-    *(f"rl_envs/{folder}/*.py" for folder in ("utils", "model", "env", "internals", "extraction", "problems")),
+    *(f"rl_envs/{folder}/**/*.py" for folder in ("utils", "model", "env", "internals", "extraction", "problems")),
     *(
         f"rl_agents/{folder}/**/*.py"
         for folder in ("jit", "core", "nn", "planning", "adapters", "evaluation", "offline", "training", "algorithms")

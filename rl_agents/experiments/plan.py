@@ -23,7 +23,7 @@ from rl_agents.experiments.registry import find_agent, find_env
 from rl_agents.experiments.scores import score_ranges
 from rl_agents.experiments.setups import Setup
 from rl_agents.experiments.spec import AgentChoice, EnvChoice, Experiment, shown
-from rl_agents.jit.functions import is_ours
+from rl_agents.jit.user_code import is_ours
 from rl_agents.planning import PlanningError, optimum, policy_values
 from rl_agents.planning.policies import uniform_policy
 from rl_agents.training.agent import Agent

@@ -13,7 +13,7 @@ import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from rl_agents.core.config import Count, Settings, Share, Whole
-from rl_agents.evaluation.sampling import check_range
+from rl_agents.evaluation.sampled_score import check_range
 from rl_agents.experiments.registry import AGENTS, find_wrapper
 from rl_agents.planning.objectives import DEFAULT_GAMMA, Objective, Total, objective_of
 from rl_envs import MDP

@@ -1,7 +1,7 @@
 """Compiling with numba. All code that touches numba's internals is in this folder.
 
-- `compiling`: the decorators for functions of arrays. `interpreting` runs them in Python when that is quicker.
-- `structs`: objects whose methods compile. `kernels` compiles a function of them; `functions` prepares their code.
+- `decorators`: the decorators for functions of arrays. `interpreter` runs them in Python when that is quicker.
+- `structs`: objects whose methods compile. `kernels` compiles a function of them; `user_code` prepares their code.
 - `internals`: the private names that `cache`, `pipeline`, `struct_types` and `tiles` need. Those four are imported only
   if numba has them.
 """

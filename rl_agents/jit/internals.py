@@ -34,11 +34,6 @@ class Feature:
             warn_once(f"{self.obstacle}, so {self.cost}")
         return not self.obstacle
 
-    def give_up(self, obstacle: str) -> None:
-        """For a change in numba that shows only when the feature is used."""
-        self.obstacle = obstacle
-        self.is_available()
-
 
 @functools.cache
 def warn_once(message: str) -> None:

@@ -2,7 +2,7 @@
 
 Only kernels made wholly of our own code are kept on disk. A cache entry that names a user's class cannot be read once
 that class is gone, and an edit to their files would go unseen. So a user's code is compiled in each process, and again
-whenever its version changes (see `functions.users_code`).
+whenever its version changes (see `user_code.users_code`).
 """
 
 import contextlib
@@ -18,11 +18,11 @@ from typing import Any
 import filelock
 import numba
 
-from rl_agents.jit.compiling import cached, is_on_disk
-from rl_agents.jit.functions import CannotCompile, with_jitted_helpers
-from rl_agents.jit.internals import STRUCTS
+from rl_agents.jit.decorators import cached, is_on_disk
+from rl_agents.jit.internals import STRUCTS, warn_once
 from rl_agents.jit.sources import SOURCE_STAMP
 from rl_agents.jit.structs import packed
+from rl_agents.jit.user_code import CannotCompile, with_jitted_helpers
 
 if not STRUCTS.obstacle:
     from rl_agents.jit.struct_types import type_of
@@ -32,20 +32,17 @@ _kernels: dict[Hashable, Callable[..., Any] | str] = {}  # the kernel, or why nu
 
 
 def why_not_compiled() -> str:
-    """Why `bound_kernel` gives plain Python, or "" if it compiles. Warns once if the cause is a change in numba.
-
-    A change that shows only while compiling is known after the first `bound_kernel` that meets it.
-    """
+    """Why `bound_kernel` gives plain Python, or "" if it compiles. Warns once if the cause is a change in numba."""
     if numba.config.DISABLE_JIT:
         return "NUMBA_DISABLE_JIT is set"
     return "" if STRUCTS.is_available() else STRUCTS.obstacle
 
 
-def bound_kernel(function: Any, *arguments: Any, version: str = "", notice: str = "") -> Callable[[], Any]:
+def bound_kernel(function: Any, *arguments: Any, version: str = "", notice: str = "") -> functools.partial[Any]:
     """`function(*arguments)`, compiled and ready to call. Raises `CannotCompile` if numba refuses a user's code.
 
     `version` is that of the users' code which it reaches, and "" if there is none. `notice` is printed if it has to be
-    compiled, and is not just loaded.
+    compiled, and is not just loaded. If our own code cannot be compiled, the result's `func` is `function` itself.
     """
     if why_not_compiled():
         return functools.partial(function, *arguments)
@@ -54,12 +51,13 @@ def bound_kernel(function: Any, *arguments: Any, version: str = "", notice: str 
         signature = tuple(type_of(each, version) for each in arguments)
         try:
             _kernels[key] = (_users_kernel if version else _our_kernel)(function, signature, notice)
-        except Exception as error:  # our own code is known to compile, so numba has changed
-            STRUCTS.give_up(f"numba {numba.__version__} cannot compile {function.__name__}: {_cause(error)}")
-            return functools.partial(function, *arguments)
+        except Exception as error:  # numba has changed, or the user has put an odd value in one of our attributes
+            cause = f"numba {numba.__version__} cannot compile {function.__name__}: {_cause(error)}"
+            warn_once(f"{cause}. So it runs in plain Python, which is much slower")
+            _kernels[key] = function
     if isinstance(kernel := _kernels[key], str):
         raise CannotCompile(kernel)
-    return functools.partial(kernel, *values)
+    return functools.partial(kernel, *(arguments if kernel is function else values))
 
 
 @functools.cache

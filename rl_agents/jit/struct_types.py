@@ -32,9 +32,9 @@ from numba.extending import (
     unbox,
 )
 
-from rl_agents.jit.compiling import jitted
-from rl_agents.jit.functions import ASSIGNS, CannotCompile, methods_of, with_jitted_helpers
+from rl_agents.jit.decorators import jitted
 from rl_agents.jit.structs import PythonCall, Struct, draw, packed, protected
+from rl_agents.jit.user_code import ASSIGNS, CannotCompile, methods_of, with_jitted_helpers
 
 
 def type_of(value: Any, version: str) -> Any:

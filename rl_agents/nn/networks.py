@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numba.extending import register_jitable
 
-from rl_agents.jit.compiling import inlined, vectorised
+from rl_agents.jit.decorators import inlined, vectorised
 from rl_agents.jit.structs import Struct
 from rl_agents.nn.matrices import aligned_zeros, matrix, product, transposed
 

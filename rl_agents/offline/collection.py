@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 
 from rl_agents.adapters import NotATable, Policy
-from rl_agents.adapters.recognising import check_is_agent
+from rl_agents.adapters.dispatch import check_is_agent
 from rl_agents.adapters.timed import TimedPolicy
 from rl_agents.evaluation.scored_env import ScoredEnv
-from rl_agents.evaluation.scoring import RANGE_LIMITS
+from rl_agents.evaluation.scorer import RANGE_LIMITS
 from rl_agents.offline.dataset import Dataset
 from rl_agents.offline.probabilities import probabilities_at
 from rl_agents.offline.rollouts import Budget, played, sampled
 from rl_agents.offline.steps import MAX_STEPS, check_spaces, parts_of, taken
-from rl_agents.planning.policies import redirected
+from rl_agents.planning.policies import redirect_masked
 from rl_envs import NoExactModel
 from rl_envs.utils.arguments import check_count
 
@@ -88,7 +88,9 @@ def _from_play(policy: Policy, env: Any, budget: Budget, seed: int) -> Dataset:
             raise NotATable("it acts on more than the observation")
     except NotATable as cause:
         return dataclasses.replace(data, why_unknown=f"the behaviour does not tell them, and {cause}")
-    probabilities = redirected(probabilities, masks) if masks is not None and log.replaces_actions else probabilities
+    probabilities = (
+        redirect_masked(probabilities, masks) if masks is not None and log.replaces_actions else probabilities
+    )
     return dataclasses.replace(data, probabilities=probabilities[rows, data.action_indices])
 
 

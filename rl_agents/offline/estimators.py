@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from rl_agents.jit.compiling import compiled
+from rl_agents.jit.decorators import compiled
 from rl_agents.offline.model_fitter import ModelFitter
 from rl_agents.offline.steps import Steps
 from rl_agents.planning import Objective

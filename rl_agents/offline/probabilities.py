@@ -7,19 +7,27 @@ from typing import Any
 import numpy as np
 
 from rl_agents.adapters import NotATable, Policy
-from rl_agents.adapters.asking import CLOSE
 from rl_agents.adapters.isolation import borrowed_agent, envs_in
 from rl_agents.adapters.policy import NoAction
+from rl_agents.adapters.queries import PROBABILITY_TOLERANCE
 from rl_agents.adapters.timed import TimedPolicy
 from rl_agents.offline.steps import taken
 from rl_envs.env.layers import layers_of
 from rl_envs.extraction.errors import Refusal
 from rl_envs.extraction.following import following
 from rl_envs.extraction.snapshot import Snapshot
+from rl_envs.internals.gymnasium import GENERATOR_ATTRIBUTES
 from rl_envs.utils.spaces import batch_size, copy_of, unbatch
 
 BATCH = 4_096  # observations
-KEPT_ATTRIBUTES = ("env", "action_space", "observation_space", "_action_space", "_observation_space", "_np_random")
+KEPT_ATTRIBUTES = (
+    "env",
+    "action_space",
+    "observation_space",
+    "_action_space",
+    "_observation_space",
+    *GENERATOR_ATTRIBUTES,
+)
 
 
 def probabilities_at(policy: Policy, observations: Any, masks: np.ndarray | None, times: Any = None) -> np.ndarray:
@@ -43,7 +51,9 @@ def probabilities_at(policy: Policy, observations: Any, masks: np.ndarray | None
             table = _asked(policy, fresh, queries)
             if changed := fresh.changed_names():  # a cache answers as before, and a memory does not
                 for _ in range(2):
-                    if not np.allclose(_asked(policy, fresh, queries[::-1])[::-1], table, rtol=0, atol=CLOSE):
+                    if not np.allclose(
+                        _asked(policy, fresh, queries[::-1])[::-1], table, rtol=0, atol=PROBABILITY_TOLERANCE
+                    ):
                         raise NotATable(f"it has a memory, in {changed[0]}")
                     fresh.age()
         except Refusal as refusal:

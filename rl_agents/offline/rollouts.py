@@ -10,9 +10,9 @@ from rl_agents.adapters import Policy
 from rl_agents.adapters.isolation import borrowed_agent, borrowed_env
 from rl_agents.adapters.policy import NoAction
 from rl_agents.core.sampler import GOES_ON, OutcomeSampler
-from rl_agents.evaluation.playing import forgetter
+from rl_agents.evaluation.rollouts import agent_resetter
 from rl_agents.evaluation.scored_env import PolicyTable
-from rl_agents.jit.compiling import InterruptsHeld
+from rl_agents.jit.decorators import InterruptsHeld
 from rl_agents.jit.kernels import bound_kernel
 from rl_agents.offline.steps import taken
 from rl_envs.env.layers import MaskReader, has_mask_method
@@ -125,7 +125,7 @@ def played(policy: Policy, env: Any, budget: Budget, seed: int) -> PlayedLog:
     steps, episodes, time, replaces_actions = list[tuple[Any, ...]](), 0, 0, False
     shows_masks, first = policy.reads_info or has_mask_method(env), int(env.action_space.start)
     with borrowed_agent(policy, seed) as fresh, borrowed_env(env, seed):
-        read_mask, forget, actor = MaskReader(env), forgetter(fresh), _Actor(policy, rng)
+        read_mask, forget, actor = MaskReader(env), agent_resetter(fresh), _Actor(policy, rng)
         while not budget.is_spent(len(steps), episodes, time):
             if time == 0:
                 observation, info = env.reset(seed=int(env_seeds.integers(2**31)))
@@ -173,4 +173,4 @@ class _Actor:
             row = self._known[key] = Policy.answer(policy, observation, mask, None, is_first)[0]
             if not row.any():
                 raise NoAction(policy.place(observation))
-        return policy.drawn(self._known[key], self._rng), self._known[key]
+        return policy.sample_action(self._known[key], self._rng), self._known[key]

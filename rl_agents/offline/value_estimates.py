@@ -9,7 +9,7 @@ import numpy as np
 
 from rl_agents.adapters import NotATable, Policy, Setting, as_policy, objective_for
 from rl_agents.adapters.policy import NoAction
-from rl_agents.adapters.reading import MAX_TIMED_CALLS
+from rl_agents.adapters.tables import MAX_TIMED_CALLS
 from rl_agents.adapters.timed import TimedPolicy
 from rl_agents.offline import coverage, estimators
 from rl_agents.offline.dataset import Dataset, check_is_data
@@ -18,7 +18,7 @@ from rl_agents.offline.model_fitter import ModelFitter
 from rl_agents.offline.probabilities import probabilities_at
 from rl_agents.offline.steps import parts_of, taken
 from rl_agents.planning import Objective
-from rl_agents.planning.policies import redirected
+from rl_agents.planning.policies import redirect_masked
 from rl_envs.utils.arguments import check_name
 
 METHODS = ("importance-sampling", "weighted", "doubly-robust", "model")
@@ -168,7 +168,7 @@ def _tables(policy: Policy, data: Dataset, objective: Objective) -> tuple[np.nda
     if masks is not None and policy.is_written:
         is_wrong = (probabilities * ~masks).any(axis=1)
         probabilities[is_wrong], is_unavailable[states[is_wrong]] = 0.0, True
-    tables[times, states] = probabilities if masks is None else redirected(probabilities, masks)
+    tables[times, states] = probabilities if masks is None else redirect_masked(probabilities, masks)
     return tables, is_unavailable
 
 

@@ -119,7 +119,7 @@ def observation_rows(mdp: MDP) -> tuple[np.ndarray, int]:
     if (numbering := by_digits(seen.space, MAX_STATES)) is None:
         return seen.observation_ids, int(seen.observation_ids.max()) + 1
     rows, states = np.zeros(mdp.n_states, int), np.flatnonzero(mdp.reachable | isinstance(seen, StateNumbers))
-    rows[states] = numbering.many(seen(states))  # an episode's last observation need not be in the space
+    rows[states] = numbering.rows(seen(states))  # an episode's last observation need not be in the space
     return rows, numbering.size
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from rl_agents.planning.objectives import Discounted, Objective, Total, objective_of
 from rl_agents.planning.operators import average
-from rl_agents.planning.policies import presences, uniform_policy
+from rl_agents.planning.policies import reachable_by_time, uniform_policy
 from rl_agents.planning.problem import Problem, read_only
 from rl_agents.planning.proving.graphs import components
 from rl_agents.planning.proving.policy_iteration import best_rows
@@ -241,4 +241,4 @@ def _reached(mdp: MDP, choices: np.ndarray, horizon: int | None) -> np.ndarray:
     """(times, S): the states that a policy can reach with these actions. With no horizon there is one time."""
     if horizon is None:
         return mdp.reached_by(choices[0])[None]
-    return np.array(list(presences(mdp, choices)))[:-1]
+    return np.array(list(reachable_by_time(mdp, choices)))[:-1]

@@ -23,7 +23,7 @@ def policy_table(mdp: MDP, policy: Any) -> np.ndarray:
     return carried_out(mdp, table)
 
 
-def asks_the_time(agent: Any) -> bool:
+def takes_time_argument(agent: Any) -> bool:
     """Whether it is a function that needs two arguments."""
     if not callable(agent) or hasattr(agent, "predict"):
         return False
@@ -44,7 +44,7 @@ def check_is_unambiguous(policy: Any, n_actions: int, horizon: int | None) -> No
 
 def policy_tables(mdp: MDP, policy: Any, horizon: int | None, has_times: bool = False) -> np.ndarray:
     """As `policy_table` or, if the policy depends on the time, (times, S, A) probabilities."""
-    if asks_the_time(policy):
+    if takes_time_argument(policy):
         if horizon is None:
             raise ValueError("this policy depends on the time, so it needs a horizon")
         policy = [_tabulated(mdp, lambda state, time=time: policy(state, time)) for time in range(horizon)]
@@ -84,13 +84,13 @@ def check_timed(mdp: MDP, tables: np.ndarray) -> None:
     """Refuse a missing or unavailable action at a time and in a state that the policy can reach."""
     is_wrong = ~tables.any(axis=2) | ((tables > 0) & ~mdp.action_mask).any(axis=2)
     is_wrong &= ~mdp.absorbing
-    for time, present in zip(range(len(tables) if is_wrong.any() else 0), presences(mdp, tables), strict=False):
+    for time, present in zip(range(len(tables) if is_wrong.any() else 0), reachable_by_time(mdp, tables), strict=False):
         for state in np.flatnonzero(present & is_wrong[time])[:1]:
             fault = "takes an action that is not available" if tables[time, state].any() else "has no action"
             raise ValueError(f"at time {time} the policy {fault} in {mdp.name_of(state)}, which it can reach")
 
 
-def presences(mdp: MDP, tables: np.ndarray) -> Iterator[np.ndarray]:
+def reachable_by_time(mdp: MDP, tables: np.ndarray) -> Iterator[np.ndarray]:
     """The states in which a policy can be at each time, and after its last step."""
     yield (present := mdp.start > 0)
     for table in tables:
@@ -102,7 +102,7 @@ def carried_out(mdp: MDP, table: np.ndarray) -> np.ndarray:
     if (has_no_action := ~table.any(axis=-1)).any():
         table = table.copy()
         table[has_no_action, 0] = 1
-    return redirected(table, mdp.action_mask) if mdp.has_masks else table
+    return redirect_masked(table, mdp.action_mask) if mdp.has_masks else table
 
 
 def first_unavailable(mdp: MDP, table: np.ndarray) -> tuple[int, int] | None:
@@ -113,7 +113,7 @@ def first_unavailable(mdp: MDP, table: np.ndarray) -> tuple[int, int] | None:
     return (int(found[0, 0]), int(found[0, 1])) if len(found) else None
 
 
-def first_silent(mdp: MDP, table: np.ndarray) -> int | None:
+def first_without_action(mdp: MDP, table: np.ndarray) -> int | None:
     """A state that the policy reaches, and for which it has no action."""
     if not (has_no_action := ~table.any(axis=1) & ~mdp.absorbing).any():
         return None
@@ -132,11 +132,11 @@ def check_available(mdp: MDP, table: np.ndarray) -> None:
 
 
 def check_complete(mdp: MDP, table: np.ndarray) -> None:
-    if (state := first_silent(mdp, table)) is not None:
+    if (state := first_without_action(mdp, table)) is not None:
         raise ValueError(f"the policy has no action in {mdp.name_of(state)}, which it can reach")
 
 
-def redirected(probabilities: np.ndarray, masks: np.ndarray) -> np.ndarray:
+def redirect_masked(probabilities: np.ndarray, masks: np.ndarray) -> np.ndarray:
     """Move the probabilities of unavailable actions to the first available one, as an env does."""
     is_first = np.arange(masks.shape[-1]) == masks.argmax(axis=-1, keepdims=True)
     return probabilities * masks + is_first * (probabilities * ~masks).sum(axis=-1, keepdims=True)

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rl_agents.jit.compiling import compiled
+from rl_agents.jit.decorators import compiled
 from rl_envs.model import MDP
 from rl_envs.model.arrays import take_rows
 
@@ -77,7 +77,7 @@ class Problem(NamedTuple):
         weights[rows] = 1.0
         return weights
 
-    def paying(self, rewards: np.ndarray) -> "Problem":
+    def with_rewards(self, rewards: np.ndarray) -> "Problem":
         """The same problem with other rewards, one for each outcome."""
         return self._replace(rewards=read_only(rewards, float))
 
@@ -127,8 +127,8 @@ class Problem(NamedTuple):
     def merged(self, into: np.ndarray, kept: np.ndarray, stops: np.ndarray) -> tuple["Problem", np.ndarray]:
         """As `regrouped`, where state `into[s]` takes over the `kept` rows of s, and all that led to s."""
         rows = np.flatnonzero(kept)
-        redirected = self._replace(next_states=read_only(into[self.next_states], np.int32))
-        return redirected.regrouped(rows, into[self.owners()[rows]], stops)
+        redirect_masked = self._replace(next_states=read_only(into[self.next_states], np.int32))
+        return redirect_masked.regrouped(rows, into[self.owners()[rows]], stops)
 
     def stopping_in(self, states: np.ndarray, weights: np.ndarray) -> tuple["Problem", np.ndarray]:
         """The problem with just a policy's rows, where these states terminate for 0; and the weights of those rows."""

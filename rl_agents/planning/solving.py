@@ -118,7 +118,7 @@ def policy_values(
     table = policy_tables(
         mdp, solution.policy if solution else policy, objective.horizon, bool(solution and solution.horizon)
     )
-    return objective.values(mdp, objective.fitted(table), request)
+    return objective.values(mdp, objective.checked_policy(table), request)
 
 
 def optimum(mdp: MDP, objective: float | Objective) -> Solution:

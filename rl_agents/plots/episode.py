@@ -11,8 +11,8 @@ from matplotlib.ticker import MaxNLocator
 from PIL import Image
 
 from rl_agents.adapters import Policy, objective_for
+from rl_agents.adapters.dispatch import check_is_agent
 from rl_agents.adapters.isolation import borrowed_agent, borrowed_env
-from rl_agents.adapters.recognising import check_is_agent
 from rl_agents.evaluation.scored_env import ScoredEnv
 from rl_agents.plots.cells import ValueCells
 from rl_agents.plots.colours import colour_scale

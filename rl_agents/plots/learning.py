@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rl_agents.adapters import objective_for, read_q
-from rl_agents.adapters.reading import read_agent_table, read_visits
+from rl_agents.adapters.tables import read_agent_table, read_visits
 from rl_agents.planning import optimum
 from rl_agents.planning.operators import average
 from rl_agents.plots.movie import Movie, MovieFigure, check_fps, check_frames

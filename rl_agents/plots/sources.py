@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rl_agents.adapters import Greedy, NotATable, Policy, read_q
+from rl_agents.adapters.dispatch import check_is_agent
 from rl_agents.adapters.greedy import greedy_rows, is_module
-from rl_agents.adapters.reading import read_v, read_v_or_q, read_visits, read_with_gaps, read_written
-from rl_agents.adapters.recognising import check_is_agent
+from rl_agents.adapters.tables import read_v, read_v_or_q, read_visits, read_with_gaps, read_written
 from rl_agents.evaluation import Score
 from rl_agents.evaluation.scored_env import ScoredEnv
 from rl_agents.planning import Solution, Values

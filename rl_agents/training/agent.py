@@ -11,10 +11,10 @@ import numpy as np
 
 from rl_agents.core.bound_schedules import STANDARD_SCHEDULES, Schedules
 from rl_agents.core.schedules import AnySchedule, Constant
-from rl_agents.jit.functions import is_ours
 from rl_agents.jit.structs import NUMBERS, Struct
+from rl_agents.jit.user_code import is_ours
 from rl_agents.offline.dataset import Dataset, check_is_data
-from rl_agents.planning.policies import draw_actions, redirected
+from rl_agents.planning.policies import draw_actions, redirect_masked
 from rl_agents.training.changes import change_env, change_setting, configure, seed_generators
 from rl_agents.training.config import NETWORK_SETTINGS, AgentConfig
 from rl_agents.training.encoding.encoder import Encoder
@@ -310,7 +310,7 @@ class Agent(Struct):
         batch, is_single = as_batch(self.observation_space, observation)
         masks = None if action_masks is None else np.reshape(action_masks, (-1, self.n_actions)) != 0
         probabilities, state = self._predicted_probabilities(batch, state, episode_start, deterministic, masks)
-        probabilities = probabilities if masks is None else redirected(probabilities, masks)
+        probabilities = probabilities if masks is None else redirect_masked(probabilities, masks)
         actions = draw_actions(probabilities, self.predict_rng) + int(self.action_space.start)
         return actions[0] if is_single else actions, state
 

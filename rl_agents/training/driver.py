@@ -5,12 +5,11 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-import numba
 import numpy as np
 
-from rl_agents.jit.functions import CannotCompile, is_ours, methods_of, users_code
-from rl_agents.jit.kernels import bound_kernel
+from rl_agents.jit.kernels import bound_kernel, why_not_compiled
 from rl_agents.jit.structs import Struct
+from rl_agents.jit.user_code import CannotCompile, is_ours, methods_of, users_code
 from rl_agents.training.loop import loop
 
 CALLED_BY_THE_LOOP = ("act", "update", "make_step", "after_round")
@@ -43,8 +42,10 @@ class Driver:
             return
         if not agent.can_compile:
             self.reason = "the agent has no compiled form"
-        elif not agent.compiled or numba.config.DISABLE_JIT:
+        elif not agent.compiled:
             self.reason = "compiled=False"
+        elif why_not_compiled():
+            self.reason = why_not_compiled()
         else:
             try:
                 self._read_version()
@@ -60,7 +61,9 @@ class Driver:
         if self.is_compiled:
             notice = agent.compile_notice and agent.compile_notice.format(type(agent).__name__)
             try:
-                return bound_kernel(loop, *arguments, version=self._versions[-1], notice=notice)
+                bound = bound_kernel(loop, *arguments, version=self._versions[-1], notice=notice)
+                self.reason = "numba cannot compile the loop" if bound.func is loop else ""
+                return bound
             except CannotCompile as obstacle:
                 self._give_up(obstacle)
         return functools.partial(loop, *arguments)

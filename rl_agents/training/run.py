@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from rl_agents.jit.compiling import InterruptsHeld
+from rl_agents.jit.decorators import InterruptsHeld
 from rl_agents.offline.steps import Steps
 from rl_agents.training.callbacks import EveryStepCallback
 from rl_agents.training.driver import Driver

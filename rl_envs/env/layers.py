@@ -18,7 +18,7 @@ from rl_envs.internals.gymnasium import max_episode_steps
 CHECKING_WRAPPERS = {"gymnasium.OrderEnforcing", "gymnasium.PassiveEnvChecker"}
 INERT_WRAPPERS = {*CHECKING_WRAPPERS, "gymnasium.TimeLimit"}  # they record nothing
 COUNTING_WRAPPERS = {"gymnasium.RecordEpisodeStatistics", "stable_baselines3.Monitor"}
-WATCHING_WRAPPERS = {  # they record or show the episodes, and do not change them
+RECORDING_WRAPPERS = {  # they record or show the episodes, and do not change them
     *COUNTING_WRAPPERS,
     "rl_agents.ProbeEnv",
     "rl_agents.RecordRegret",
@@ -63,7 +63,7 @@ def is_one_of(layer: Any, names: set[str]) -> bool:
 
 def changes_nothing(wrapper: Any) -> bool:
     """Whether a wrapper is known to change nothing about an episode, except perhaps to truncate it."""
-    return is_one_of(wrapper, INERT_WRAPPERS | WATCHING_WRAPPERS)
+    return is_one_of(wrapper, INERT_WRAPPERS | RECORDING_WRAPPERS)
 
 
 def clocks(env: Any) -> list[Any]:

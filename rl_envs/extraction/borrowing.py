@@ -14,7 +14,7 @@ import numpy as np
 from rl_envs.env.layers import (
     CHECKING_WRAPPERS,
     COUNTING_WRAPPERS,
-    WATCHING_WRAPPERS,
+    RECORDING_WRAPPERS,
     clocks,
     count_names,
     is_one_of,
@@ -57,7 +57,7 @@ class Borrowed:
         self.may_react_to_limit = may_react_to_limit(env)
         self._counters = [each for each in self.layers if is_one_of(each, COUNTING_WRAPPERS)]
         self._hides_counts = may_read_counts(env) and not counts
-        bypassed = CHECKING_WRAPPERS | (WATCHING_WRAPPERS - COUNTING_WRAPPERS if counts else WATCHING_WRAPPERS)
+        bypassed = CHECKING_WRAPPERS | (RECORDING_WRAPPERS - COUNTING_WRAPPERS if counts else RECORDING_WRAPPERS)
         self.onlookers = [each for each in self.layers if is_one_of(each, bypassed)]
         records = [value for each in self.onlookers for name, value in vars(each).items() if name != "env"]
         records += [getattr(each, "results_writer", None) for each in self._counters]

@@ -92,7 +92,7 @@ class Fingerprint:
             return _release(value.__name__)
         if isinstance(value, MDP):
             layout = [value.grid, value.state_labels, value.action_labels, value.first_action, value.truncated]
-            return value.digest, self._describe((*layout, value.observations))
+            return value.digest, self._describe((*layout, value.coordinate_names, value.observations))
         if isinstance(value, Observations | EnvSpec):
             cached = {
                 name for name in dir(type(value)) if isinstance(getattr(type(value), name), functools.cached_property)

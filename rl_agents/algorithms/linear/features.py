@@ -10,7 +10,7 @@ import numpy as np
 
 from rl_agents.core.features import TileCoder
 from rl_agents.core.numbering import by_digits
-from rl_agents.jit.functions import CannotCompile
+from rl_agents.jit.user_code import CannotCompile
 from rl_agents.training.encoding.encoder import Slots
 from rl_agents.training.encoding.features import Features, FeatureSlots, check_not_nan
 from rl_agents.training.limits import MAX_TABLE_ENTRIES

@@ -11,8 +11,8 @@ from rl_agents.algorithms.tabular.base import TabularAgent
 from rl_agents.core.action_selection import LOWEST, choose
 from rl_agents.core.sampler import GOES_ON, OutcomeSampler
 from rl_agents.core.search import Between
-from rl_agents.jit.functions import is_ours
 from rl_agents.jit.kernels import bound_kernel
+from rl_agents.jit.user_code import is_ours
 from rl_agents.training.encoding.rows import RowEncoder
 from rl_agents.training.limits import check_table_size
 from rl_agents.training.steps import Step

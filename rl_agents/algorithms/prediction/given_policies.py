@@ -11,7 +11,7 @@ from rl_agents.algorithms.configs import RowsConfig
 from rl_agents.core.action_selection import sample
 from rl_agents.core.numbering import ByDigits, ByFirstVisit
 from rl_agents.evaluation import policy_of
-from rl_agents.planning.policies import probability_table, redirected, uniform_policy
+from rl_agents.planning.policies import probability_table, redirect_masked, uniform_policy
 from rl_agents.training.encoding.rows import RowEncoder
 from rl_envs import NoExactModel, get_mdp
 from rl_envs.model.observations import StateNumbers
@@ -57,7 +57,7 @@ def as_table(policy: Any, agent: Any) -> np.ndarray:
         policy = _asked(policy, agent)
     table = probability_table(policy, *encoder.available.shape)
     _fill_empty_rows(table, agent)
-    return redirected(table, encoder.available)
+    return redirect_masked(table, encoder.available)
 
 
 def mask_policies(agent: Any, rows: Any, masks: np.ndarray) -> None:
@@ -65,7 +65,7 @@ def mask_policies(agent: Any, rows: Any, masks: np.ndarray) -> None:
     for table in (each for name in POLICIES if (each := getattr(agent, name)) is not None):
         own = table[rows]
         is_uniform = (np.ptp(own, axis=-1, keepdims=True) == 0) & own.any(axis=-1, keepdims=True)
-        table[rows] = np.where(is_uniform, uniform_policy(masks), redirected(own, masks))
+        table[rows] = np.where(is_uniform, uniform_policy(masks), redirect_masked(own, masks))
 
 
 def _fill_empty_rows(table: np.ndarray, agent: Any) -> None:

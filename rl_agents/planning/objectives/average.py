@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from rl_agents.planning.objectives.objective import Shortfall
+from rl_agents.planning.objectives.objective import RegretSplit
 from rl_agents.planning.objectives.stationary import Stationary
 from rl_agents.planning.problem import PlanningError, Problem, TooSlow
 from rl_agents.planning.proving.greedy import GreedyResult, masked, optimal_actions
@@ -71,7 +71,7 @@ class Average(Stationary):
         q = masked(mdp, _relative(chain, backup(chain.problem, DoubleDouble.of(chain.bias))).q)
         return Values(mdp, self, chain.gains, q, chain.error_bound, *request.trace(), bias=chain.bias)
 
-    def shortfall(self, best: Solution, table: np.ndarray) -> Shortfall:
+    def split_regret(self, best: Solution, table: np.ndarray) -> RegretSplit:
         """Transient states lose gain by heading for a poorer recurrent class, and recurrent ones by worse actions."""
         assert best.bias is not None
         chain = LongRun(Problem.of(best.mdp, 1.0), table.ravel())

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from rl_agents.planning.objectives.objective import NEGLIGIBLE, Shortfall
+from rl_agents.planning.objectives.objective import NEGLIGIBLE, RegretSplit
 from rl_agents.planning.objectives.stationary import Stationary
 from rl_agents.planning.operators import q_from_v
 from rl_agents.planning.problem import Problem
@@ -56,7 +56,7 @@ class Discounted(Stationary):
         return math.ceil(math.log(NEGLIGIBLE) / math.log(self.gamma)) if self.gamma else 1
 
     @property
-    def neglected(self) -> float:
+    def tail_weight(self) -> float:
         return NEGLIGIBLE if self.gamma else 0.0
 
     def solve(self, mdp: MDP, request: Request) -> Solution:
@@ -86,7 +86,7 @@ class Discounted(Stationary):
         v = sweep(iterative_evaluation(mdp, table, v, self.gamma), v, self.gamma, request, error_of)
         return Values(mdp, self, v, q_from_v(mdp, v, self.gamma), error_of(v), *request.trace())
 
-    def shortfall(self, best: Solution, table: np.ndarray) -> Shortfall:
+    def split_regret(self, best: Solution, table: np.ndarray) -> RegretSplit:
         """Split the regret over the states, by the performance difference lemma."""
         return self._split_regret(best, table, self.occupancy(best.mdp, table))
 

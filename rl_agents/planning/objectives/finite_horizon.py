@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from rl_agents.planning.objectives.objective import Objective, Shortfall
+from rl_agents.planning.objectives.objective import Objective, RegretSplit
 from rl_agents.planning.operators import average, greedy_policy, q_from_v, softmax_policy
 from rl_agents.planning.proving.residuals import EPS
 from rl_agents.planning.request import Request, check_storage, distance, largest
@@ -50,7 +50,7 @@ class FiniteHorizon(Objective):
     def sampled_steps(self) -> float:
         return self.horizon
 
-    def fitted(self, table: np.ndarray) -> np.ndarray:
+    def checked_policy(self, table: np.ndarray) -> np.ndarray:
         if table.ndim == 3 and len(table) < self.horizon:
             raise ValueError(f"the policy is for {len(table):,} steps, but the horizon is {self.horizon:,}")
         return table[: self.horizon] if table.ndim == 3 else table
@@ -96,7 +96,7 @@ class FiniteHorizon(Objective):
         bound = rounding_per_step(mdp) * int(used.sum(axis=1).max()) * size * steps
         return Values(mdp, self, average(tables[0], q), q, bound, *request.trace())
 
-    def shortfall(self, best: Solution, table: np.ndarray) -> Shortfall:
+    def split_regret(self, best: Solution, table: np.ndarray) -> RegretSplit:
         """The performance difference lemma, summed over the time as well."""
         mdp, tables, occupancy_at = best.mdp, self._tables(table), [best.mdp.start]
         check_storage(self.horizon * mdp.n_states, "visits at each time")
@@ -115,7 +115,7 @@ class FiniteHorizon(Objective):
         occupancy = choices.sum(axis=1)
         visits = np.where(occupancy > 0, occupancy, 1.0)[:, None]
         policy = np.where(occupancy[:, None] > 0, choices / visits, tables[0])
-        return Shortfall(occupancy, losses / visits, policy, best_actions, times)
+        return RegretSplit(occupancy, losses / visits, policy, best_actions, times)
 
     def _tables(self, table: np.ndarray) -> np.ndarray:
         return table if table.ndim == 3 else np.broadcast_to(table, (self.horizon, *table.shape))

@@ -12,7 +12,7 @@ from rl_envs.model import MDP
 NEGLIGIBLE = 1e-5  # the discount at which a sampled value stops being summed
 
 
-class Shortfall(NamedTuple):
+class RegretSplit(NamedTuple):
     """Where a policy's regret comes from: it is the sum of occupancy(s) gaps(s, a)."""
 
     occupancy: np.ndarray
@@ -43,7 +43,7 @@ class Objective(ABC):
         """The values of a policy: (S, A) probabilities or, under a horizon, such a table for each time."""
 
     @abstractmethod
-    def shortfall(self, best: Solution, table: np.ndarray) -> Shortfall:
+    def split_regret(self, best: Solution, table: np.ndarray) -> RegretSplit:
         """Split that policy's regret over the states."""
 
     @property
@@ -56,7 +56,7 @@ class Objective(ABC):
     def sampled_steps(self) -> float:
         """How many steps of an episode a sampled value needs."""
 
-    def fitted(self, table: np.ndarray) -> np.ndarray:
+    def checked_policy(self, table: np.ndarray) -> np.ndarray:
         """The policy as this objective scores it. Raises if it cannot be scored."""
         if table.ndim == 3:
             raise ValueError(
@@ -69,7 +69,7 @@ class Objective(ABC):
         return self.gamma**step
 
     @property
-    def neglected(self) -> float:
+    def tail_weight(self) -> float:
         """The share of the largest value that lies beyond the sampled steps."""
         return 0.0
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from rl_agents.planning.objectives.objective import Objective, Shortfall
+from rl_agents.planning.objectives.objective import Objective, RegretSplit
 from rl_agents.planning.operators import greedy_policy, q_from_v
 from rl_agents.planning.policies import policy_table
 from rl_agents.planning.problem import PlanningError
@@ -79,9 +79,9 @@ class Stationary(Objective):
     @staticmethod
     def _split_regret(
         best: Solution, table: np.ndarray, occupancy: np.ndarray, gaps: np.ndarray | None = None
-    ) -> Shortfall:
+    ) -> RegretSplit:
         with np.errstate(invalid="ignore"):
             gaps = best.v[:, None] - best.q if gaps is None else gaps
-        return Shortfall(
+        return RegretSplit(
             occupancy, table * np.where(best.optimal_actions | (table == 0), 0.0, gaps), table, best.policy
         )

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from rl_agents.jit.compiling import compiled
-from rl_agents.planning.objectives.objective import Shortfall
+from rl_agents.jit.decorators import compiled
+from rl_agents.planning.objectives.objective import RegretSplit
 from rl_agents.planning.objectives.stationary import Stationary
 from rl_agents.planning.operators import greedy_policy, q_from_v
 from rl_agents.planning.problem import PlanningError, Problem
@@ -71,7 +71,7 @@ class Total(Stationary):
         v = sweep(iterative_evaluation(mdp, table, v, 1.0), v, 1.0, request, error_of)
         return Values(mdp, self, v, q_from_v(mdp, v, 1.0), error_of(v), *request.trace())
 
-    def shortfall(self, best: Solution, table: np.ndarray) -> Shortfall:
+    def split_regret(self, best: Solution, table: np.ndarray) -> RegretSplit:
         return self._split_regret(best, table, self.occupancy(best.mdp, table))
 
     def occupancy(self, mdp: MDP, table: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rl_agents.jit.compiling import cached, compiled
+from rl_agents.jit.decorators import cached, compiled
 from rl_agents.planning.problem import Problem
 
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-from rl_agents.jit.compiling import cached, compiled
+from rl_agents.jit.decorators import cached, compiled
 from rl_agents.planning.problem import Problem
 
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rl_agents.jit.compiling import compiled, inlined
+from rl_agents.jit.decorators import compiled, inlined
 from rl_agents.planning.problem import Problem
 from rl_agents.planning.proving.graphs import break_ties_towards
 from rl_agents.planning.proving.residuals import EPS, SAFETY, Backup, DoubleDouble, backup, backup_arrays

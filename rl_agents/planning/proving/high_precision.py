@@ -52,7 +52,7 @@ def high_precision_optimum(problem: Problem, rows: np.ndarray, tol: float) -> tu
     """The values of a policy, with a bound that holds for V* too and is within `tol` if it can be; and its rows."""
     values = high_precision_values(problem, problem.weights_of(rows))
     scale, flat = max(np.abs(values.high).max(), np.abs(problem.rewards).max()), np.full(problem.n_states, FLAT)
-    raised = problem.paying(problem.rewards + 2 * MARGIN * np.abs(problem.rewards))
+    raised = problem.with_rewards(problem.rewards + 2 * MARGIN * np.abs(problem.rewards))
     for _ in range(MAX_DEPTHS):
         flat_below = np.maximum(scale * flat, SMALLEST)
         best = _policy_iteration(raised, rows, flat_below)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rl_agents.jit.compiling import compiled, inlined
+from rl_agents.jit.decorators import compiled, inlined
 from rl_agents.planning.problem import Problem
 from rl_agents.planning.proving.elimination import Factors, forward_substitute
 from rl_agents.planning.proving.residuals import add, add_product

@@ -37,7 +37,7 @@ class PolicySystem:
 
         They are refined until the bound reaches `target_bound` or stalls.
         """
-        problem = self.problem if rewards is None else self.problem.paying(rewards)
+        problem = self.problem if rewards is None else self.problem.with_rewards(rewards)
         best = values = DoubleDouble.of(np.zeros(problem.n_states))
         residual, largest = policy_residual(problem, self.weights, values)
         for _ in range(MAX_REFINEMENTS):
@@ -67,7 +67,7 @@ class PolicySystem:
         if problem.gamma < 1:
             return SAFETY / (1 - problem.gamma)
         steps = DoubleDouble.of(self.solve(np.ones(problem.n_states)))
-        _, steps_residual = policy_residual(problem.paying(np.ones(len(problem.rewards))), self.weights, steps)
+        _, steps_residual = policy_residual(problem.with_rewards(np.ones(len(problem.rewards))), self.weights, steps)
         if not steps_residual < 0.01:
             raise TooSlow
         return float(steps.high.max() / (1 - steps_residual) * SAFETY)

@@ -85,7 +85,7 @@ def multichain_policy_iteration(
     problem: Problem, rows: np.ndarray, term_names: tuple[str, ...] = LAURENT_TERMS
 ) -> Iterator[tuple[np.ndarray, LongRun]]:
     """Improve the gain; among rows that tie in that, the bias; and then the term after it (Veinott, 1969)."""
-    tried, owners, without_rewards = set(), problem.owners(), problem.paying(np.zeros(len(problem.rewards)))
+    tried, owners, without_rewards = set(), problem.owners(), problem.with_rewards(np.zeros(len(problem.rewards)))
     while (key := hash(rows.tobytes())) not in tried:  # only rounding could bring a policy back
         tried.add(key)
         yield rows, (chain := LongRun(problem, problem.weights_of(rows)))
@@ -107,7 +107,7 @@ def multichain_policy_iteration(
 
 def gain_changes(problem: Problem, gains: np.ndarray, bound: float) -> np.ndarray:
     """For each row, how much it moves the gain that one can expect; 0 if no more than the `bound` can explain."""
-    step = backup(problem.paying(np.zeros(len(problem.rewards))), DoubleDouble.of(gains))
+    step = backup(problem.with_rewards(np.zeros(len(problem.rewards))), DoubleDouble.of(gains))
     return np.where(np.abs(step.advantage) > 2 * bound + MODEL_ROUNDING * step.size, step.advantage, 0.0)
 
 
@@ -133,7 +133,7 @@ def best_gains(problem: Problem, options: SolverOptions) -> tuple[np.ndarray, np
     merging = MergedProblem.of(problem, loops, inner_rows, stops=loops >= 0)
     choosing, into = merging.problem, merging.merged_into
     stop_rewards = np.where(merging.origin < 0, gain_bounds[into[choosing.owners()]], 0.0)
-    best = total_optimum(choosing.paying(choosing.per_outcome(stop_rewards)), options)
+    best = total_optimum(choosing.with_rewards(choosing.per_outcome(stop_rewards)), options)
     stays = merging.origin[best.rows[into]] < 0
     rounding = best.values.rounded_bound() if stop_rewards.any() else 0.0
     return best.values.high[into] + rounding, np.where(stays, staying, merging.unmerged(problem, best.rows))

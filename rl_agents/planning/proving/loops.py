@@ -79,8 +79,8 @@ def classify_loops(problem: Problem) -> LoopSigns:
 
     pays, costs = components_with(problem.rewards > 0), components_with(problem.rewards < 0)
     margin = ZERO_MEAN_TOL * np.abs(problem.rewards)
-    not_losing = _positive_components(problem.paying(problem.rewards + margin), components, inside, pays & costs)
-    positive = _positive_components(problem.paying(problem.rewards - margin), components, inside, not_losing)
+    not_losing = _positive_components(problem.with_rewards(problem.rewards + margin), components, inside, pays & costs)
+    positive = _positive_components(problem.with_rewards(problem.rewards - margin), components, inside, not_losing)
     return LoopSigns(positive | (pays & ~costs), not_losing & ~positive, inside)
 
 
@@ -109,7 +109,7 @@ def potentials(problem: Problem, loops: LoopSigns) -> tuple[np.ndarray, float, n
     """
     rows = np.flatnonzero(loops.inner_rows & loops.zero_mean[problem.owners()])
     stopping, origin = problem.regrouped(rows, problem.owners()[rows], stops=np.ones(problem.n_states, bool))
-    best = _optimal_stopping(stopping.paying(stopping.rewards - ZERO_MEAN_TOL * np.abs(stopping.rewards)))
+    best = _optimal_stopping(stopping.with_rewards(stopping.rewards - ZERO_MEAN_TOL * np.abs(stopping.rewards)))
     values = PolicySystem(stopping, stopping.weights_of(best.rows)).values()
     step, tight = backup(stopping, values), np.zeros(problem.n_rows, bool)
     tight[origin[(origin >= 0) & (step.advantage >= -TIGHT_TOL * step.size)]] = True

@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from rl_agents.jit.compiling import compiled
+from rl_agents.jit.decorators import compiled
 from rl_agents.planning.problem import PlanningError, Problem, TooSlow
 from rl_agents.planning.proving.graphs import ends_from, paths_to
 from rl_agents.planning.proving.linear_system import PolicySystem

@@ -12,7 +12,7 @@ import numpy as np
 from numba import types
 from numba.extending import intrinsic, overload
 
-from rl_agents.jit.compiling import cached, compiled, inlined
+from rl_agents.jit.decorators import cached, compiled, inlined
 from rl_agents.planning.problem import Problem
 
 EPS = float(np.finfo(float).eps)

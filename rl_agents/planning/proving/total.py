@@ -61,7 +61,9 @@ def proper_values(system: PolicySystem, rewards: np.ndarray | None = None, targe
         values = system.values(rewards, target_bound)
         if values.bound <= max(target_bound, ENOUGH_DIGITS * np.abs(values.high).max(), 1e-200):
             return values
-    return high_precision_values(system.problem if rewards is None else system.problem.paying(rewards), system.weights)
+    return high_precision_values(
+        system.problem if rewards is None else system.problem.with_rewards(rewards), system.weights
+    )
 
 
 def total_optimum(problem: Problem, options: SolverOptions) -> Optimum:
@@ -101,7 +103,7 @@ def _with_zero_mean_loops(problem: Problem, loops: LoopSigns, options: SolverOpt
     shaped, slack = problem.rewards + there - here, touches * (2 * error + 2 * EPS * np.abs(problem.rewards))
     found = []
     for sign, stops in ((-1, np.zeros(problem.n_states, bool)), (1, zero_mean >= 0)):
-        merging = MergedProblem.of(problem.paying(shaped + sign * slack), zero_mean, zero_mean_rows, stops)
+        merging = MergedProblem.of(problem.with_rewards(shaped + sign * slack), zero_mean, zero_mean_rows, stops)
         merged, into = merging.problem, merging.merged_into
         if sign < 0:  # a loop with no way out has been given the choice to stop; let it lose for ever instead
             is_closed = merged.per_outcome((merging.origin < 0) & (zero_mean >= 0)[merged.owners()])
@@ -157,7 +159,7 @@ def _gap_to_optimum(problem: Problem, last: Round, tol: float) -> float:
     advantages = last.backup.advantage + last.backup.roundoff
     bonus = 4 * max(float(advantages.max()), float(last.backup.roundoff[last.rows].max()), 1e-250)
     try:
-        paid = problem.paying(problem.per_outcome(advantages + bonus))
+        paid = problem.with_rewards(problem.per_outcome(advantages + bonus))
         for extra in policy_iteration(paid, last.rows, target_bound=bonus / 100):
             if extra.values.high.max() > tol:
                 break

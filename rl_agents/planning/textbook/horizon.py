@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rl_agents.jit.compiling import compiled
+from rl_agents.jit.decorators import compiled
 from rl_agents.planning.operators import optimality_operator, q_from_v, soft_maximum
 from rl_agents.planning.problem import PlanningError, Problem
 from rl_agents.planning.proving.residuals import EPS

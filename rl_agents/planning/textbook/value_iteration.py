@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from rl_agents.jit.compiling import compiled
+from rl_agents.jit.decorators import compiled
 from rl_agents.planning.operators import average, greedy_policy, optimality_operator, q_from_v
 from rl_agents.planning.problem import Problem
 from rl_agents.planning.request import Request

@@ -7,7 +7,7 @@ successive over-relaxation. None has to converge: the caller bounds the error of
 
 import numpy as np
 
-from rl_agents.jit.compiling import cached, compiled, inlined
+from rl_agents.jit.decorators import cached, compiled, inlined
 from rl_agents.planning.problem import Problem
 from rl_agents.planning.proving.elimination import Chain, Factors, chain_of, factorise, solve_values
 from rl_agents.planning.proving.residuals import EPS

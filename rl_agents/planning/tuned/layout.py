@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rl_agents.jit.compiling import cached, compiled, inlined
+from rl_agents.jit.decorators import cached, compiled, inlined
 from rl_agents.planning.problem import Problem
 
 BLOCK = 128  # states that are swept, or skipped, together

@@ -9,8 +9,8 @@ import numpy as np
 from gymnasium import spaces
 
 from rl_agents.core.numbering import observation_digest
-from rl_agents.jit.functions import CannotCompile
 from rl_agents.jit.structs import protected
+from rl_agents.jit.user_code import CannotCompile
 from rl_agents.training.encoding.encoder import Encoder, Slots
 from rl_envs import MDP, TabularEnv
 from rl_envs.model.observations import Observations

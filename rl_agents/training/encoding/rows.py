@@ -7,7 +7,7 @@ import numpy as np
 
 from rl_agents.core.features import Discretiser
 from rl_agents.core.numbering import IS_CONTINUOUS, ByFirstVisit, Numbering, by_digits, has_box
-from rl_agents.jit.functions import CannotCompile
+from rl_agents.jit.user_code import CannotCompile
 from rl_agents.training.encoding.encoder import Encoder
 from rl_agents.training.encoding.growth import grow_state
 from rl_agents.training.encoding.row_slots import ByCell, CellSlots, RowSlots

@@ -4,16 +4,18 @@ Envs that we know are simply put back in their position. Any other single env is
 replayed. The keys are part of the file format.
 """
 
+import contextlib
 from typing import Any
 
 import numpy as np
 
-from rl_agents.jit.functions import CannotCompile
+from rl_agents.jit.user_code import CannotCompile
 from rl_agents.training.envs.known import KnownEnvs
 from rl_agents.training.envs.monitors import update_wrapper
 from rl_agents.training.envs.steppers import GymnasiumVector, MaskedObservation, SingleEnv, Stepper
 from rl_agents.training.episodes import FINISHED
 from rl_envs.env.layers import clocks
+from rl_envs.internals.gymnasium import Unavailable, elapsed_steps
 
 Bookmark = dict[str, Any]
 EPISODE_FIELDS = ["action", "length", "episode_return"]
@@ -112,5 +114,7 @@ def _restore(generators: list[np.random.Generator], states: list[Any]) -> bool:
 
 def _fingerprint(env: Any, observation: MaskedObservation) -> str:
     """Differs if anything else has stepped or reset the env."""
-    base, elapsed = env.unwrapped, [clock._elapsed_steps for clock in clocks(env)]
+    base, elapsed = env.unwrapped, []
+    with contextlib.suppress(Unavailable):  # the rest then has to do
+        elapsed = [elapsed_steps(clock) for clock in clocks(env)]
     return f"{base.np_random.bit_generator.state} {elapsed} {getattr(base, 's', None)} {observation[0]}"

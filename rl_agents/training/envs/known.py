@@ -6,7 +6,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
-from rl_agents.jit.functions import CannotCompile
+from rl_agents.jit.user_code import CannotCompile
 from rl_agents.training.envs.monitors import can_be_updated
 from rl_agents.training.envs.steppers import MaskedObservation, autoreset_mode
 from rl_envs import MDP, NoExactModel
@@ -23,6 +23,13 @@ from rl_envs.env.layers import (
 from rl_envs.env.vector import BaseVectorEnv
 from rl_envs.extraction.known import follows_its_table, known_model
 from rl_envs.extraction.unwrapping import LOCAL_VECTOR_ENVS
+from rl_envs.internals.gymnasium import (
+    Unavailable,
+    elapsed_steps,
+    pending_autoresets,
+    set_elapsed_steps,
+    set_pending_autoresets,
+)
 from rl_envs.problems.cartpole import cartpole_task
 from rl_envs.problems.cartpole_model import Task
 
@@ -35,15 +42,9 @@ class KnownEnvs:
     def __init__(self, env: Any) -> None:
         self.is_sb3 = not isinstance(env, gym.Env | gym.vector.VectorEnv)
         self.resets_next_step = isinstance(env, gym.vector.VectorEnv) and autoreset_mode(env) is AutoresetMode.NEXT_STEP
-        self.monitors: list[
-            tuple[Any, int | None]
-        ] = []  # each wrapper that counts episodes, with its env's index or None for all
-        while (
-            isinstance(env, gym.vector.VectorWrapper)
-            and is_one_of(env, COUNTING_WRAPPERS)
-            and self.resets_next_step
-            and can_be_updated(env)
-        ):
+        # Each wrapper that counts episodes, with the index of its env, or None if it is around the vector env.
+        self.monitors: list[tuple[Any, int | None]] = []
+        while self.resets_next_step and is_one_of(env, COUNTING_WRAPPERS) and can_be_updated(env):
             self.monitors.append((env, None))
             env = env.env
         self._vector = None if isinstance(env, gym.Env) else env
@@ -65,6 +66,10 @@ class KnownEnvs:
             raise CannotCompile("its envs record their regret in different ways")
         for index, part in enumerate(parts):
             self.monitors += [(each, index) for each in wrappers(part) if is_one_of(each, COUNTING_WRAPPERS)]
+        try:
+            self._lengths_and_waiting()
+        except Unavailable as obstacle:
+            raise CannotCompile(str(obstacle)) from None
 
     @property
     def name(self) -> str:
@@ -77,13 +82,8 @@ class KnownEnvs:
     def position(self) -> dict[str, Any]:
         """Plain data. An env is `waiting` if its next step will only reset it."""
         vector: Any = self._vector
-        if self.is_native:
-            states, lengths = vector.states, (vector._limit - vector._steps_left).tolist()
-            waiting = np.isin(np.arange(vector.num_envs), vector._ended).tolist()
-        else:
-            states = [getattr(each, self._attribute, None) for each in self._bases]
-            lengths = [each[0]._elapsed_steps if each else None for each in self._clocks]
-            waiting = vector._autoreset_envs.tolist() if self.resets_next_step else [False] * len(states)
+        states = vector.states if self.is_native else [getattr(each, self._attribute, None) for each in self._bases]
+        lengths, waiting = self._lengths_and_waiting()
         generators = [each.bit_generator.state for each in self.generators()]
         states = [None if each is None else np.asarray(each).tolist() for each in ([] if states is None else states)]
         return {"states": states, "lengths": lengths, "waiting": waiting, "generators": generators}
@@ -91,18 +91,17 @@ class KnownEnvs:
     def move_to(self, states: np.ndarray, lengths: np.ndarray, waiting: np.ndarray) -> None:
         vector: Any = self._vector
         if self.is_native:
-            vector.states, vector._ended = states.copy(order="F"), np.flatnonzero(waiting)
-            vector._steps_left[:] = vector._limit - lengths
+            vector.set_episodes(states, lengths, waiting)
             return
         for base, own_clocks, state, length in zip(self._bases, self._clocks, states, lengths.tolist(), strict=True):
             setattr(base, self._attribute, state.copy() if state.ndim else int(state))
             for clock in own_clocks:
-                clock._elapsed_steps = length
+                set_elapsed_steps(clock, length)
         for own, length in zip(self.recorders, lengths.tolist(), strict=True):
             for recorder in own:
-                recorder._steps = length
+                recorder.elapsed_steps = length
         if self.resets_next_step:
-            vector._autoreset_envs = waiting.copy()
+            set_pending_autoresets(vector, waiting)
 
     def regret_tables(self) -> tuple[np.ndarray, np.ndarray]:
         """The gaps, by the steps that are left, and each env's total, which its `RecordRegret` reads from now on."""
@@ -110,8 +109,8 @@ class KnownEnvs:
             return np.zeros((0, 0)), np.zeros(0)
         totals = np.array([own[0].cumulative_regret for own in self.recorders])
         for index, own in enumerate(self.recorders):
-            own[0]._total = totals[index : index + 1]
-        return self.recorders[0][0]._gaps, totals
+            own[0].total = totals[index : index + 1]
+        return self.recorders[0][0].gaps, totals
 
     def observations(self, states: Any) -> list[MaskedObservation]:
         """What the agent sees in these states."""
@@ -119,6 +118,14 @@ class KnownEnvs:
             return [(np.array(state, np.float32), None) for state in states]
         has_mask = mdp.reachable & mdp.has_masks  # an episode's last state may look like one that goes on
         return [(mdp.observations[state], mdp.action_mask[state] if has_mask[state] else None) for state in states]
+
+    def _lengths_and_waiting(self) -> tuple[list[Any], list[bool]]:
+        vector: Any = self._vector
+        if self.is_native:
+            lengths, waiting = vector.episode_progress()
+            return lengths.tolist(), waiting.tolist()
+        lengths = [elapsed_steps(each[0]) if each else None for each in self._clocks]
+        return lengths, pending_autoresets(vector).tolist() if self.resets_next_step else [False] * len(lengths)
 
 
 def known_mdp(env: Any) -> MDP | None:
@@ -132,7 +139,7 @@ def known_mdp(env: Any) -> MDP | None:
 
 def _record_alike(recorders: list[list[Any]]) -> bool:
     return (
-        all(len(own) == 1 and np.array_equal(own[0]._gaps, recorders[0][0]._gaps) for own in recorders[1:])
+        all(len(own) == 1 and np.array_equal(own[0].gaps, recorders[0][0].gaps) for own in recorders[1:])
         and len(recorders[0]) == 1
     )
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from rl_agents.core.sampler import NARROW
-from rl_agents.jit.functions import is_ours
+from rl_agents.jit.user_code import is_ours
 
 BOUNDS = {
     "best_reward": "max_reward",

@@ -6,7 +6,7 @@ as they are. A test holds the names that each class writes against the stored fi
 
 from typing import Any
 
-from rl_agents.jit.functions import is_ours
+from rl_agents.jit.user_code import is_ours
 
 # class: {attribute: its name in a file}
 STORED_AS = {

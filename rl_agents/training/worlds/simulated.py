@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from rl_agents.core.sampler import GOES_ON, TERMINATED, TRUNCATED, OutcomeSampler
-from rl_agents.jit.functions import CannotCompile
 from rl_agents.jit.structs import Struct, draw, generator_addresses
+from rl_agents.jit.user_code import CannotCompile
 from rl_agents.training.encoding.encoder import Encoder
 from rl_agents.training.envs.known import KnownEnvs
 from rl_agents.training.limits import NEVER

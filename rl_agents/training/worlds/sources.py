@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from rl_agents.jit.functions import CannotCompile
+from rl_agents.jit.user_code import CannotCompile
 from rl_agents.offline.steps import Steps
 from rl_agents.training.envs.bookmarks import Bookmark, make_bookmark, resume
 from rl_agents.training.envs.known import KnownEnvs

@@ -8,7 +8,7 @@ from rl_agents.jit.sources import ROOT
 from tests.rl_envs.internals.releases import run
 
 KERNEL = """
-from rl_agents.jit.compiling import compiled
+from rl_agents.jit.decorators import compiled
 from rl_envs.utils.constant import NUMBER
 
 @compiled
@@ -17,7 +17,7 @@ def number():
 """
 SCRIPT = """
 from rl_agents.planning.example import number
-from rl_agents.jit.interpreting import INTERPRETER
+from rl_agents.jit.interpreter import INTERPRETER
 INTERPRETER.seconds_left = 0
 print(number(), len(number.dispatcher.stats.cache_hits))
 """

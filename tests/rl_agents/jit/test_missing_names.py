@@ -32,7 +32,7 @@ agent = FastDQN("CartPole-v1", seed=0, policy_kwargs={"net_arch": [70, 32]}).lea
 print(agent.action_values(np.linspace(-1, 1, 36, dtype=np.float32).reshape(9, 4)).tolist())
 """
 KERNELS = """
-from rl_agents.jit.compiling import compiled
+from rl_agents.jit.decorators import compiled
 inner = compiled(lambda x: x + 1)
 print(compiled(lambda x: 2 * inner(x))(3))
 """
@@ -81,9 +81,9 @@ def test_plain_loops_multiply_to_the_same_bits(tmp_path):
 
 @pytest.mark.slow
 def test_a_change_that_shows_only_while_compiling(tmp_path):
-    errors, reason = without(["get_field_position"], TABLES, tmp_path)
-    assert "get_field_position" in reason
-    assert "so agents run in plain Python" in errors
+    errors, _ = without(["get_field_position"], TABLES, tmp_path)
+    assert "get_field_position" in errors
+    assert "So it runs in plain Python" in errors
 
 
 def test_the_installed_numba_has_all_names():

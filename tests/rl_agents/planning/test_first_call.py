@@ -7,13 +7,13 @@ import sys
 import numpy as np
 import pytest
 
-from rl_agents.jit.interpreting import INTERPRETER
+from rl_agents.jit.interpreter import INTERPRETER
 
 SCRIPT = """
 import sys
 import numpy as np
 from rl_agents import diagnose, evaluate, solve
-from rl_agents.jit.interpreting import INTERPRETER
+from rl_agents.jit.interpreter import INTERPRETER
 
 INTERPRETER.seconds_left = float(sys.argv[1])
 for env in ("LectureMaze-v0", "FrozenLake-v1", "DynaMaze-v0"):

@@ -26,11 +26,12 @@ from rl_envs.extraction.guards import is_write_error
 from rl_envs.extraction.holders import GENERATOR
 from rl_envs.extraction.rewinding import Position, Rewinder
 from rl_envs.extraction.snapshot import Snapshot
+from rl_envs.internals.gymnasium import ELAPSED_ATTRIBUTES
 from rl_envs.utils.spaces import shown
 
 # Limits on the checks: start states, states, and pairs of a state and what the agent remembers.
 MAX_STARTS, MAX_CHECKED_STATES, MAX_HISTORIES = 50, 300, 3_000
-CLOSE = 1e-5  # a float32 network answers a little differently for a batch
+PROBABILITY_TOLERANCE = 1e-5  # a float32 network answers a little differently for a batch
 
 
 class Asker:
@@ -45,7 +46,7 @@ class Asker:
         self._envs = envs_in(fresh)
         self._hidden = {
             *model.moving,
-            "_elapsed_steps",
+            *ELAPSED_ATTRIBUTES,
             *(name for layer in layers_of(env) for name in count_names(layer)),
         }
         self._reads_env = False
@@ -60,7 +61,9 @@ class Asker:
     def confirms(self, claim: np.ndarray) -> bool:
         """Whether the agent's answers match its `claim`ed probabilities, in a sample of the states that they reach."""
         states = np.random.default_rng(0).permutation(np.flatnonzero(self._mdp.reached_by(claim)))[:MAX_CHECKED_STATES]
-        return bool(np.allclose(self._ask_states(states.tolist())[states], claim[states], rtol=0, atol=CLOSE))
+        return bool(
+            np.allclose(self._ask_states(states.tolist())[states], claim[states], rtol=0, atol=PROBABILITY_TOLERANCE)
+        )
 
     def check_histories(self, table: np.ndarray) -> bool:
         """Raise `NotATable` if an answer depends on the history. Returns whether answering changes the agent at all.
@@ -89,7 +92,7 @@ class Asker:
                 self.errors,
                 self._ask_with_env_in_place() if self._reads_env else self._ask_states(states[::-1].tolist()),
             )
-            if not np.allclose(again[states], table[states], rtol=0, atol=CLOSE):
+            if not np.allclose(again[states], table[states], rtol=0, atol=PROBABILITY_TOLERANCE):
                 raise NotATable(f"it has a memory, in {changed[0]}")
             self.errors = errors
             self._fresh.age()
@@ -121,7 +124,10 @@ class Asker:
                     raise
                 return False
             if not np.allclose(
-                self._distribution((probability, way[0]) for probability, way in ways), table[state], rtol=0, atol=CLOSE
+                self._distribution((probability, way[0]) for probability, way in ways),
+                table[state],
+                rtol=0,
+                atol=PROBABILITY_TOLERANCE,
             ):
                 return False
             for choice, key in (way for _, way in ways):

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rl_agents.jit.compiling import jitted
+from rl_agents.jit.decorators import jitted
 from rl_agents.jit.structs import Struct
 from rl_envs.extraction.fingerprint import is_followed
 from rl_envs.extraction.variables import OURS, Variable, cells_of, globals_of, module_of, names_in

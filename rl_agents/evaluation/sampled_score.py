@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from rl_agents.evaluation.intervals import UNKNOWN, estimate, standard_error
-from rl_agents.evaluation.playing import Episode
+from rl_agents.evaluation.rollouts import Episode
 from rl_agents.evaluation.score import REPLACED
 from rl_agents.planning import Objective
 from rl_agents.planning.ranges import Range
@@ -128,7 +128,7 @@ def sampled_score(
     """`ranges` bound an episode's return and its discounted return. `largest_value` bounds |V| in any state."""
     returns, discounted = (np.array([getattr(each, name) for each in episodes]) for name in ("total", "discounted"))
     unfinished = sum(not each.has_ended for each in episodes) if is_endless else 0
-    tail = objective.neglected * largest_value if largest_value < math.inf else 0.0
+    tail = objective.tail_weight * largest_value if largest_value < math.inf else 0.0
     for name, samples, (low, high), slack in (
         ("return", returns, ranges[0], 0),
         ("value", discounted, ranges[1], tail),

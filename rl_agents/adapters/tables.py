@@ -13,17 +13,23 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from rl_agents.adapters.asking import Asker
 from rl_agents.adapters.critics import read_critic
+from rl_agents.adapters.dispatch import is_dict
 from rl_agents.adapters.greedy import Greedy, GreedyFunction, is_module
 from rl_agents.adapters.isolation import borrowed_agent
 from rl_agents.adapters.policy import NoAction, NotATable, Policy, Setting, WrongAnswer, detached
+from rl_agents.adapters.queries import Asker
 from rl_agents.adapters.real_play import disagreement
-from rl_agents.adapters.recognising import is_dict
 from rl_agents.adapters.table_shapes import indexed_rows
 from rl_agents.adapters.timed import TimedFunction
 from rl_agents.adapters.written import DictPolicy, TablePolicy
-from rl_agents.planning.policies import check_available, check_complete, check_timed, first_silent, probability_table
+from rl_agents.planning.policies import (
+    check_available,
+    check_complete,
+    check_timed,
+    first_without_action,
+    probability_table,
+)
 from rl_envs import MDP
 from rl_envs.extraction.env_model import EnvModel
 from rl_envs.extraction.errors import Refusal
@@ -172,7 +178,7 @@ def _table_by_asking(policy: Policy, env: Any, model: EnvModel) -> np.ndarray:
                 asker.check_after_play(table)
         except Refusal as refusal:
             raise NotATable(f"after some play, its random choices cannot be followed: {refusal}") from None
-    if (state := first_silent(mdp, table)) in asker.errors:
+    if (state := first_without_action(mdp, table)) in asker.errors:
         raise asker.errors[state]
     return table
 

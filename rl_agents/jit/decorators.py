@@ -17,7 +17,7 @@ import numba
 from numba.extending import is_jitted, typeof_impl
 
 from rl_agents.jit.internals import DISK_CACHE, HELPER_PIPELINE
-from rl_agents.jit.interpreting import INTERPRETER
+from rl_agents.jit.interpreter import INTERPRETER
 from rl_envs.internals.cpython import get_signal_handler, set_signal_handler
 
 if not DISK_CACHE.obstacle:

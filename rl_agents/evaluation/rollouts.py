@@ -99,7 +99,7 @@ class _Player:
                     rewinder = Rewinder(loan.snapshot, has_keys=False)
                     return rewinder.run(lambda first: self._in_groups(count, SIDE_BY_SIDE, rewinder, lambda: None))
         with self._borrowing(counts=True) as (_, _, agent_snapshot):
-            return self._in_groups(count, 1, None, forgetter(agent_snapshot))
+            return self._in_groups(count, 1, None, agent_resetter(agent_snapshot))
 
     @contextlib.contextmanager
     def _borrowing(self, counts: bool) -> Iterator[tuple[Borrowed, bool, Snapshot]]:
@@ -159,7 +159,7 @@ class _Player:
             # An action or the actions' probabilities. One that is certain needs no draw.
             choice = policy.choice(Policy.answer(policy, observation, mask, None, is_first)[0], observation)
             self._choices[key] = choice if np.ndim(choice) == 0 or np.max(choice) < 1 else int(np.argmax(choice))
-        return [policy.drawn(self._choices[key], rng)]
+        return [policy.sample_action(self._choices[key], rng)]
 
     def _step(self, episode: Episode, action: Any, step: int, rewinder: Rewinder | None) -> None:
         if (
@@ -190,7 +190,7 @@ class _Player:
         episode.position = rewinder.capture()
 
 
-def forgetter(agent_snapshot: Snapshot) -> Callable[[], None]:
+def agent_resetter(agent_snapshot: Snapshot) -> Callable[[], None]:
     """A function that undoes what acting has changed in the agent, so that its episodes are independent."""
     changes: list[Saved] = []
     episodes = 0

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from rl_agents.adapters import NotATable, OffModel, Policy, objective_for
-from rl_agents.adapters.recognising import check_is_agent
+from rl_agents.adapters.dispatch import check_is_agent
 from rl_agents.evaluation.episode_returns import EpisodeReturns
 from rl_agents.evaluation.intervals import UNKNOWN
-from rl_agents.evaluation.playing import play
-from rl_agents.evaluation.sampling import SampledScore, check_range, sampled_score
+from rl_agents.evaluation.rollouts import play
+from rl_agents.evaluation.sampled_score import SampledScore, check_range, sampled_score
 from rl_agents.evaluation.score import Score
 from rl_agents.evaluation.scored_env import PolicyTable, ScoredEnv
 from rl_agents.planning import Objective, Values, optimum
@@ -84,7 +84,7 @@ class Scorer:
         policy.check_was_consulted()
         ranges = self.ranges(per_episode=True)
         largest = max(map(abs, ranges[1]))
-        if self.model is not None and self.objective.neglected:
+        if self.model is not None and self.objective.tail_weight:
             largest = max(np.abs(each.mdp.rewards).max() for each in self._models or [self.model])
             largest /= 1 - self.objective.gamma
         return sampled_score(episodes, self.objective, time_limit(env) is None, reason, ranges, float(largest))
@@ -134,7 +134,7 @@ class Scorer:
         if not model.reacts_to_limit and (known := self._scores.get(key)):
             return known
         mdp, table = model.mdp, policy_table.carried_out
-        values, best = _values(mdp, self.objective.fitted(table), self.objective), optimum(mdp, self.objective)
+        values, best = _values(mdp, self.objective.checked_policy(table), self.objective), optimum(mdp, self.objective)
         # The rounding error of averaging each V over the start states, and of subtracting the two averages.
         sizes = np.abs([best.v[mdp.start > 0], values.v[mdp.start > 0]])
         rounding = (sizes.shape[1] + 5) * np.finfo(float).eps * sizes[np.isfinite(sizes)].max(initial=0.0)

@@ -15,7 +15,7 @@ from rl_agents.adapters.timed import TimedFunction, TimedTable, is_timed_table
 from rl_agents.adapters.written import DictPolicy, FunctionPolicy, TablePolicy
 from rl_agents.planning import Objective, Solution
 from rl_agents.planning.objectives import objective_of
-from rl_agents.planning.policies import asks_the_time
+from rl_agents.planning.policies import takes_time_argument
 from rl_envs import MDP
 from rl_envs.env.layers import has_stock_methods
 
@@ -34,6 +34,8 @@ def as_policy(agent: Any, setting: Setting) -> Policy:
         if hasattr(agent, "obs_to_tensor") or hasattr(getattr(agent, "policy", None), "obs_to_tensor"):
             return SB3Policy(agent, setting)
         is_ours = getattr(agent.predict, "__module__", "").startswith("rl_agents.")
+        if is_ours:
+            agent.training_progress.finish_round()  # a callback scores what has been learnt from its step too
         if is_ours and has_stock_methods(agent, "predict") and getattr(agent, "timed_policy", None) is not None:
             return TimedTable(agent.timed_policy, setting, is_checked=True)
         is_ours = is_ours and not agent.predicts_by_acting(setting.deterministic)
@@ -41,7 +43,7 @@ def as_policy(agent: Any, setting: Setting) -> Policy:
     if is_dict(agent):
         return DictPolicy(agent if isinstance(agent, Mapping) else agent.to_dict(), setting)
     if callable(agent):
-        return (TimedFunction if asks_the_time(agent) else FunctionPolicy)(agent, setting)
+        return (TimedFunction if takes_time_argument(agent) else FunctionPolicy)(agent, setting)
     return (TimedTable if is_timed_table(agent, setting) else TablePolicy)(agent, setting)
 
 

@@ -39,7 +39,7 @@ class Diagnosis:
     Args:
         optimum: The `Solution` that the agent is measured against.
         regret: The optimal value from the start minus the agent's.
-        shortfall: The arrays behind `occupancy`, `gaps` and `policy`.
+        split: The arrays behind `occupancy`, `gaps` and `policy`.
         q_errors: (S, A): the agent's Q minus Q*, 0 where unavailable or final; None if it has no such Q.
     """
 

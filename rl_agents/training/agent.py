@@ -34,6 +34,7 @@ from rl_envs.utils.spaces import as_batch
 
 # All else is built on these, so they cannot be assigned.
 FIXED = ("observation_space", "action_space", "n_actions", "observation_encoder", "training_progress", "schedules")
+RENAMED_METHODS = {"_choose": "act", "_learn_from": "update", "rule": "update", "described": "make_step"}
 
 
 class Agent(Struct):
@@ -67,8 +68,10 @@ class Agent(Struct):
     training_progress: Progress
 
     def __init_subclass__(cls) -> None:
-        if old := vars(cls).keys() & {"_choose", "_learn_from", "rule", "described"}:  # they would never be called
-            raise TypeError(f"{cls.__name__} defines {min(old)}; an agent acts by act, and has make_step and update")
+        for old in sorted(vars(cls).keys() & RENAMED_METHODS.keys()):
+            raise TypeError(
+                f"{cls.__name__} defines {old}, which would never be called. Name it {RENAMED_METHODS[old]}"
+            )
         if not issubclass(cls.Config, AgentConfig):
             raise TypeError(f"{cls.__name__}.Config needs a parent, as in class Config({cls.__base__.__name__}.Config)")
         if hidden := vars(cls).keys() & cls.Config.model_fields.keys():

@@ -16,7 +16,7 @@ from rl_agents.training.spaces import Spaces
 from rl_envs.extraction.generators import global_generators
 from rl_envs.utils.spaces import leaves
 
-NOT_SETTINGS = ("policy", "env", "device", "_init_setup_model")
+NOT_SETTINGS = ("policy", "env", "device")
 
 
 class _SpacesOnly(gym.Env[Any, Any]):
@@ -123,7 +123,7 @@ def for_sb3(value: Any, total_timesteps: int) -> Any:
 
 
 def _names(sb3: Any) -> list[str]:
-    return [name for name in inspect.signature(sb3).parameters if name not in NOT_SETTINGS]
+    return [name for name in inspect.signature(sb3).parameters if name not in NOT_SETTINGS and name[0] != "_"]
 
 
 def _is_stock(kind: Any) -> bool:

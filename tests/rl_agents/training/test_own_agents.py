@@ -123,7 +123,7 @@ def test_an_agent_that_is_no_table(tmp_path):
 
 
 def test_mistakes_are_named():
-    with pytest.raises(TypeError, match="defines _choose; an agent acts by act"):
+    with pytest.raises(TypeError, match="defines _choose, which would never be called. Name it act"):
         type("Old", (QLearning,), {"_choose": lambda self, state: 0})
     with pytest.raises(ValueError, match="act gave no action's number"):
         type("Wild", (QLearning,), {"act": lambda self, state, time: 4})(LAKE).learn(10)

@@ -97,3 +97,29 @@ def test_a_pending_autoreset_replaces_the_next_step():
     internals.set_pending_autoresets(envs, np.array([True, False]))
     assert internals.pending_autoresets(envs).tolist() == [True, False]
     assert envs.step(np.array([0, 0]))[1].tolist() == [0, -1]
+
+
+LEARNING = """
+import io
+import gymnasium as gym
+from rl_agents import Linear, QLearning
+
+for make in (
+    lambda: gym.make("FrozenLake-v1", max_episode_steps=6),
+    lambda: gym.make_vec("FrozenLake-v1", 2, max_episode_steps=6),
+    lambda: gym.wrappers.TransformReward(gym.make("FrozenLake-v1", max_episode_steps=6), lambda reward: reward - 1),
+):
+    agent = QLearning(make(), epsilon=Linear(1, 0.1, steps=500), seed=0).learn(501)
+    if agent.n_envs == 1:  # a vector env that is stepped from Python starts its episodes afresh
+        agent.save(file := io.BytesIO())
+        agent = QLearning.load(file, make()).learn(499, reset_num_timesteps=False)
+    print(agent.visits.tolist(), agent.q.sum(), "|", agent.driver_reason)
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("edits", "lost"), [(RENAMED, "pending autoresets"), (HIDDEN, "step count of a TimeLimit")])
+def test_learning_gives_the_same_tables_and_says_why_it_is_slower(edits, lost):
+    before, after = run(LEARNING)[0], run(LEARNING, "gymnasium", edits)[0]
+    assert [line.split("|")[0] for line in after.splitlines()] == [line.split("|")[0] for line in before.splitlines()]
+    assert lost in after and lost not in before

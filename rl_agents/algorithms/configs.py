@@ -10,8 +10,9 @@ from rl_agents.core.schedules import Constant, Linear, RobbinsMonro, Schedule, S
 from rl_agents.core.search import Between, Parts
 from rl_agents.training.config import AgentConfig
 
+# A `Between`, `OneOf` or `Parts` in a setting's type is the range that `tune` searches. It does not limit the setting.
 Updates = Annotated[Whole, Field(ge=0, le=10_000)]  # after each step
-Size = Annotated[Count, Field(frozen=True)]  # of something that is stored
+FixedCount = Annotated[Count, Field(frozen=True)]  # it decides an array's shape, so it cannot be changed later
 TraceDecay = Annotated[
     Share,
     Field(

@@ -8,12 +8,12 @@ import math
 import numpy as np
 
 LOWEST = float(np.finfo(float).min)
-GRID = 4  # actions. Given that usual count as a constant, the compiler unrolls the loops over them.
+USUAL_ACTIONS = 4  # as on a grid. With this count as a constant, the compiler unrolls the loops over the actions.
 
 
 def best_value(q: np.ndarray, state: int) -> float:
     """max_a Q(s, a)"""
-    return _best_of(q, state, GRID) if q.shape[1] == GRID else _best_of(q, state, q.shape[1])
+    return _best_of(q, state, USUAL_ACTIONS) if q.shape[1] == USUAL_ACTIONS else _best_of(q, state, q.shape[1])
 
 
 def _best_of(q: np.ndarray, state: int, n_actions: int) -> float:
@@ -24,7 +24,7 @@ def _best_of(q: np.ndarray, state: int, n_actions: int) -> float:
 
 
 def choose(q: np.ndarray, state: int, epsilon: float, temperature: float, explore: float, draw: float) -> int:
-    """With probability epsilon any action; else softmax or, at temperature 0, one of the best.
+    """With probability epsilon any action; else softmax or, at temperature 0, one of the best at random.
 
     `explore` and `draw` are uniform in [0, 1).
     """
@@ -39,17 +39,18 @@ def choose(q: np.ndarray, state: int, epsilon: float, temperature: float, explor
             chosen += int(passed <= draw * total)
         return chosen
     good_enough = LOWEST if explore < epsilon else best
-    if q.shape[1] == GRID:
-        return _one_of(q, state, GRID, good_enough, draw)
+    if q.shape[1] == USUAL_ACTIONS:
+        return _one_of(q, state, USUAL_ACTIONS, good_enough, draw)
     return _one_of(q, state, q.shape[1], good_enough, draw)
 
 
 def _one_of(q: np.ndarray, state: int, n_actions: int, good_enough: float, draw: float) -> int:
-    """Each action that is good enough has the same chance."""
+    """Each action that is good enough has the same probability."""
     count = chosen = 0
     for action in range(n_actions):
         count += int(q[state, action] >= good_enough)
-    to_skip = int(draw * 2.0**36) * count >> 36  # int(draw * count), without waiting for two conversions
+    # int(draw * count) in fixed point, which is faster since `count` need not become a float and back.
+    to_skip = int(draw * 2.0**36) * count >> 36
     for action in range(n_actions - 1):
         to_skip -= int(q[state, action] >= good_enough)
         chosen += int(to_skip >= 0)

@@ -9,13 +9,14 @@ from rl_agents.jit.structs import Struct
 
 FADED = 1e-6  # a trace below this is dropped
 EPISODE_ROOM = 10_000  # steps; a longer episode is learnt from in pieces
-TRANSITION = np.dtype(
+# What a buffer keeps of a `Step`.
+STORED_STEP = np.dtype(
     [("state", "i4"), ("action", "i4"), ("reward", "f8"), ("next_state", "i4"), ("terminated", "?")], align=True
 )
 
 
 def store(record: np.void, step: Any) -> None:
-    """Write a step into a `TRANSITION`."""
+    """Write a step into a `STORED_STEP`."""
     record["state"], record["action"], record["reward"] = step.state, step.action, step.reward
     record["next_state"], record["terminated"] = step.next_state, step.terminated
 
@@ -24,7 +25,7 @@ class EpisodeBuffer(Struct):
     """For each env, the first `filled` of `steps` are its episode so far."""
 
     def __init__(self, n_envs: int) -> None:
-        self.filled, self.steps = np.zeros(n_envs, np.int64), np.zeros((n_envs, EPISODE_ROOM), TRANSITION)
+        self.filled, self.steps = np.zeros(n_envs, np.int64), np.zeros((n_envs, EPISODE_ROOM), STORED_STEP)
 
     def add(self, step: Any) -> int:
         """If this ends the episode or fills the buffer, returns how many steps there are to learn from; else 0."""

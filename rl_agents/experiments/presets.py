@@ -6,13 +6,11 @@ import tomllib
 from importlib.resources import files
 from typing import Any
 
+from rl_agents.algorithms.tabular.base import TabularAgent
 from rl_agents.experiments.registry import AGENTS, find_agent, find_env
 
 # These take the settings of the algorithm that was tuned.
 SHARED_PRESETS = {"fast-dqn": "dqn", "fast-ppo": "ppo", "maskable-ppo": "ppo", "qrdqn": "dqn"}
-# These take a family's `tables`, which say how to discretise it.
-TABULAR_AGENTS = {"q-learning", "sarsa", "expected-sarsa", "double-q-learning", "sarsa-lambda", "replay-q-learning"}
-TABULAR_AGENTS |= {"dyna-q", "monte-carlo-control", "prioritised-sweeping"}
 
 
 def preset(agent: Any, env_id: str | None) -> dict[str, Any]:
@@ -33,11 +31,13 @@ def preset(agent: Any, env_id: str | None) -> dict[str, Any]:
     names = {target: name for name, target in AGENTS.items()}
     targets = (f"{str(each.__module__).partition('.')[0]}:{each.__name__}" for each in alike)
     name = next((names[target] for target in targets if target in names), "")
-    lists = ("envs",) if name in TABULAR_AGENTS else ("envs", "networks_only")
+    # Our agents for control with a table all take a family's `tables`, which say how to discretise it.
+    is_tabular = bool(name) and issubclass(kind, TabularAgent) and "epsilon" in kind.Config.model_fields
+    lists = ("envs",) if is_tabular else ("envs", "networks_only")
     families = (each for each in _families().values() if any(env_name in each.get(key, ()) for key in lists))
     family: dict[str, Any] = next(families, {})
     return copy.deepcopy(
-        family.get("tables" if name in TABULAR_AGENTS and "tables" in family else SHARED_PRESETS.get(name, name), {})
+        family.get("tables" if is_tabular and "tables" in family else SHARED_PRESETS.get(name, name), {})
     )
 
 

@@ -115,6 +115,9 @@ class Agent(Struct):
     def begin_episodes(self, n_envs: int) -> None:
         """Create what is remembered of each env's unfinished episode. It is called when they all start afresh.
 
+        That is at each `learn`, unless it goes on with `reset_num_timesteps=False`. So whatever still waits here for
+        its update is then dropped.
+
         Args:
             n_envs: How many envs run side by side.
         """
@@ -176,7 +179,7 @@ class Agent(Struct):
         Args:
             total_timesteps: How many more environment steps to take.
             callback: One of SB3's callbacks, a list of them, or a function of (locals, globals) that is called at each
-                step.
+                step. As in SB3, the run ends unless it returns True.
             log_interval: The least number of episodes between two logs. There are at most 100 logs in a run.
             tb_log_name: The run's name in TensorBoard.
             reset_num_timesteps: True starts the step count, the schedules and the episodes afresh; False goes on where
@@ -512,7 +515,7 @@ class Agent(Struct):
         """Drop what was of use only on the env that `set_env` has just left."""
 
     def refresh_caches(self) -> None:
-        """Drop what was computed from arrays that the user may have edited in place. It follows every callback."""
+        """Rebuild what follows from arrays, or an env, that the user may have edited. It follows every callback."""
 
     def check_tables(self) -> None:
         """Refuse, or convert, what the user has put in the place of the agent's own arrays."""

@@ -41,11 +41,11 @@ def one_callback(callback: Any) -> Any:
 
 
 @contextlib.contextmanager
-def training(callback: Any, agent: Any, last_step: int, watching_for_changes: Callable[[], Any]) -> Iterator[None]:
+def training(callback: Any, agent: Any, last_step: int, rebuilding_after: Callable[[], Any]) -> Iterator[None]:
     """Tell a callback, if there is one, of the start and the end of a run."""
     if callback is not None:
         total = np.inf if last_step == NEVER else last_step
-        with watching_for_changes():
+        with rebuilding_after():
             callback.init_callback(agent)
             callback.on_training_start({"self": agent, "total_timesteps": total}, {})
             callback.on_rollout_start()
@@ -106,11 +106,11 @@ class EveryStepCallback:
     """A `SteppedWorld`'s listener, which shows a callback each round as SB3's own algorithms would.
 
     As there, the callback runs before the agent learns from the round, so it can change `rewards` in place. The other
-    arrays in its `locals` are read-only. `follow_changes` is called before the agent goes on.
+    arrays in its `locals` are read-only. `refresh_caches` is called before the agent goes on.
     """
 
-    def __init__(self, callback: Any, agent: Any, follow_changes: Callable[[], None]) -> None:
-        self._callback, self._progress, self._follow_changes = callback, agent.training_progress, follow_changes
+    def __init__(self, callback: Any, agent: Any, refresh_caches: Callable[[], None]) -> None:
+        self._callback, self._progress, self._refresh_caches = callback, agent.training_progress, refresh_caches
         self._began, self._is_pending, self.asks_to_stop = time.time(), False, False
         self._batch: Any = list if agent.observation_space.shape is None else _read_only
         if isinstance(agent.observation_space, gym.spaces.Dict):
@@ -126,7 +126,7 @@ class EveryStepCallback:
             self._progress.finish_round()  # the step has been taken
             raise
         if not self.hand_over_round():
-            self._follow_changes()
+            self._refresh_caches()
             if self._rewards.tobytes() != self._learnt_rewards.tobytes():
                 raise ValueError(TOO_LATE)
         if not goes_on:
@@ -142,7 +142,7 @@ class EveryStepCallback:
             if not np.isfinite(self._rewards).all():
                 raise ValueError(f"a callback has changed the rewards to {self._rewards}")
             self._learnt_rewards[:] = self._rewards
-        self._follow_changes()
+        self._refresh_caches()
         return True
 
     def _locals(self, actions: np.ndarray, results: list[StepResult], envs: np.ndarray) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 from rl_agents.core.bound_schedules import STANDARD_SCHEDULES
 from rl_agents.core.config import Count, Settings, Share, Whole
 
-# DQN's settings that mean nothing without a network. They are accepted so that its scripts run.
+# Settings of SB3's DQN. An agent that lacks one ignores it with a warning, so that DQN's scripts run.
 NETWORK_SETTINGS = (
     *("batch_size", "buffer_size", "gradient_steps", "learning_starts", "max_grad_norm", "n_steps", "policy_kwargs"),
     *("optimize_memory_usage", "replay_buffer_class", "replay_buffer_kwargs", "stats_window_size", "tau"),

@@ -15,7 +15,11 @@ MAX_KEPT = 10_000_000
 
 
 class EpisodeLog(Struct):
-    """The loop adds episodes to `fresh`, whose size is fixed. `collect` moves them to a list that grows."""
+    """The `counts` of steps, rounds and episodes, and each finished episode.
+
+    Compiled code cannot grow an array. So the loop adds episodes to `fresh`, whose size is fixed, and between its calls
+    `collect` moves them to a list.
+    """
 
     def __init__(self) -> None:
         self.counts, self.total_return = np.zeros(4, np.int64), np.zeros(1)

@@ -10,31 +10,44 @@ from rl_agents.training.worlds.world import NONE, World
 
 
 def loop(agent: Any, world: World, log: EpisodeLog, stop: np.ndarray) -> None:
-    """Learn until one of the log's counts reaches that in `stop`. A round is one step of each env."""
+    """Learn until one of the log's counts reaches that in `stop`. A round is one step of each env.
+
+    Each turn first learns from the last round and then plays the next, so it always returns with nothing left to learn.
+    An `episode` is an `ENV` record, and its states are the numbers of `slots`, which hold the encoded observations.
+    """
     counts, slots = log.counts, world.slots
     steps, rounds, episodes = stop[STEPS], stop[ROUNDS], stop[EPISODES]
     while True:
         # Learn from what the last round did, and begin the episodes that it has started.
         for index in range(len(world.envs)):
-            env = world.envs[index]
-            if env["next_state"] != NONE:
-                time, state, next_state = int(counts[STEPS]), slots.at(env["state"]), slots.encode(env["next_state"])
+            episode = world.envs[index]
+            if episode["next_state"] != NONE:
+                time, state, next_state = (
+                    int(counts[STEPS]),
+                    slots.at(episode["state"]),
+                    slots.encode(episode["next_state"]),
+                )
                 next_action = agent.act(next_state, time + 1) if agent.acts_ahead else 0
                 transition = Transition(
-                    state, int(env["action"]), float(env["reward"]), next_state, next_action,
-                    bool(env["terminated"]), bool(env["truncated"]), time, index,
+                    state, int(episode["action"]), float(episode["reward"]), next_state, next_action,
+                    bool(episode["terminated"]), bool(episode["truncated"]), time, index,
                 )  # fmt: skip
                 agent.update(agent.make_step(transition))
-                env["state"], env["action"], env["next_state"] = env["next_state"], next_action, NONE
-                env["length"] += 1
-                env["episode_return"] += env["raw_reward"]
+                episode["state"], episode["action"], episode["next_state"] = episode["next_state"], next_action, NONE
+                episode["length"] += 1
+                episode["episode_return"] += episode["raw_reward"]
                 counts[STEPS] = time + 1
                 if transition.terminated or transition.truncated:
-                    log.add(env["episode_return"], env["length"], index)
-            if env["restart"] != NONE:
-                state = slots.encode(env["restart"])
-                env["action"] = agent.act(state, int(counts[STEPS])) if agent.acts_ahead else 0
-                env["state"], env["restart"], env["length"], env["episode_return"] = env["restart"], NONE, 0, 0.0
+                    log.add(episode["episode_return"], episode["length"], index)
+            if episode["restart"] != NONE:
+                state = slots.encode(episode["restart"])
+                episode["action"] = agent.act(state, int(counts[STEPS])) if agent.acts_ahead else 0
+                episode["state"], episode["restart"], episode["length"], episode["episode_return"] = (
+                    episode["restart"],
+                    NONE,
+                    0,
+                    0.0,
+                )
         if world.has_new_round[0]:
             world.has_new_round[0] = False
             agent.after_round(int(counts[STEPS]))
@@ -42,13 +55,13 @@ def loop(agent: Any, world: World, log: EpisodeLog, stop: np.ndarray) -> None:
             return
         # Play the next round.
         for index in range(len(world.envs)):
-            env = world.envs[index]
+            episode = world.envs[index]
             if not agent.acts_ahead:
-                env["action"] = agent.act(slots.at(env["state"]), int(counts[STEPS]))
-            if not 0 <= env["action"] < agent.n_actions:
-                if not (env["terminated"] and env["length"]):
+                episode["action"] = agent.act(slots.at(episode["state"]), int(counts[STEPS]))
+            if not 0 <= episode["action"] < agent.n_actions:
+                if not (episode["terminated"] and episode["length"]):
                     raise ValueError("act gave no action's number, or the policy has no action for this observation")
-                env["action"] = 0  # this step will only reset the env
+                episode["action"] = 0  # this step will only reset the env
         world.step()
         counts[ROUNDS] += 1
         world.has_new_round[0] = True

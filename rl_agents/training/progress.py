@@ -20,8 +20,8 @@ class Progress:
         self.run: Any = None  # the `Run`, while it learns
         self.pending_steps = 0  # those that a callback is being shown, before the agent learns from them
         # These are arrays, so that a compiled loop sees them being set, and returns.
-        self.has_assignment = np.zeros(1, bool)  # some attribute of the agent has been assigned
-        self.has_new_setting = np.zeros(1, bool)  # a setting, or the env, has been
+        self.has_assignment = np.zeros(1, bool)  # the agent has had any attribute assigned
+        self.has_new_setting = np.zeros(1, bool)  # it has had a setting or the env assigned
 
     @property
     def steps(self) -> int:

@@ -1,9 +1,15 @@
 """A run calls the loop again and again, each time up to the next stop.
 
-A call ends where an observer is due, or after a tenth of a second, so that Ctrl-C and diverging values are noticed.
+A call ends where an observer is due. It is also kept to about a tenth of a second, going by the speed of the calls
+before, so that Ctrl-C and diverging values are noticed.
 
-A change takes effect or is refused. The user's code runs in `on_pause`, in callbacks and in the env, and may change
-anything. So when it returns, `_follow_changes` builds again all that the run has derived from the agent and the env.
+The user's code may change anything, and what the run has derived must not outlive that. So:
+
+| After | It calls | Which |
+|---|---|---|
+| `on_pause`, or a stock callback | `_rebuild` | reads the agent and the env again, and opens the world again |
+| The user's callback, at each step | `_refresh_caches` | does only what is cheap: networks' outputs, schedules |
+| An assignment to the agent within the loop | `_rebuild_if_assigned` | pauses the loop, and reads the agent again |
 """
 
 import contextlib
@@ -16,9 +22,9 @@ import numpy as np
 from rl_agents.jit.decorators import InterruptsHeld
 from rl_agents.offline.steps import Steps
 from rl_agents.training.callbacks import EveryStepCallback
-from rl_agents.training.driver import Driver
 from rl_agents.training.episodes import EPISODES, FINISHED, ROUNDS, STEPS
 from rl_agents.training.limits import NEVER
+from rl_agents.training.loop_compiler import LoopCompiler
 from rl_agents.training.observers import Observer, Stop, earliest
 from rl_agents.training.steps import Diverged
 from rl_agents.training.worlds.simulated import SimulatedWorld
@@ -36,20 +42,20 @@ class Run:
     """On `data` or, if that is None, on the agent's env. `callback`, if any, is shown every step."""
 
     def __init__(self, agent: Any, data: Steps | None, callback: Any) -> None:
-        self._agent, self._progress, self._driver = agent, agent.training_progress, Driver(agent)
-        self._callback = None if callback is None else EveryStepCallback(callback, agent, self._after_callback)
+        self._agent, self._progress, self._compiler = agent, agent.training_progress, LoopCompiler(agent)
+        self._callback = None if callback is None else EveryStepCallback(callback, agent, self._refresh_caches)
         self.source: Source = EnvSource(agent, self._callback) if data is None else DataSource(agent, data)
         self._loop: Callable[[], None] | None = None
         self._stop = np.zeros(3, np.int64)
         self._is_consistent = False  # after an error within a step, the envs and the agent may disagree
 
     def start(self) -> None:
-        self._inspect()
-        self.source.start(self._next_seed, self._driver.is_compiled)
+        self._read_agent()
+        self.source.start(self._next_seed, self._compiler.is_compiled)
         self._progress.has_started = True
         self._progress.log.fresh = np.empty(MAX_FRESH_EPISODES + len(self.source.envs), FINISHED)
         self._rounds_per_call = max(10_000 // len(self.source.envs), 1)
-        self._call(AT_ONCE)
+        self._call(AT_ONCE)  # compile the loop and begin the episodes, before any observer is told
 
     def until(self, end: Stop, observers: list[Observer]) -> None:
         """Train until `end`, or until a callback asks to stop."""
@@ -67,14 +73,15 @@ class Run:
                     f"an episode has lasted over {MAX_EPISODE_STEPS:,} steps, so learn(episodes=) may never end. "
                     "Give total_timesteps too, or the env a time limit"
                 )
-            if self._callback is not None:  # an observer may have told it of the end of a rollout
-                self._follow_assignments()
-                self._after_callback()
+            if self._callback is not None:  # `Reports` may just have called its `on_rollout_end`
+                self._rebuild_if_assigned()
+                self._refresh_caches()
             self._call(earliest([end, *(each.next_stop() for each in observers)]))
         self._agent.after_learning()
 
     def driver_and_reason(self) -> tuple[str, str]:
-        reason = self._driver.reason or self.source.reason
+        """The driver is "compiled" only if no Python runs at each step: neither the loop, nor an env or a callback."""
+        reason = self._compiler.reason or self.source.reason
         return ("python", reason) if reason else ("compiled", self.source.why_compiled)
 
     def bookmark(self) -> tuple[Any, Any]:
@@ -89,32 +96,32 @@ class Run:
             self._loop()
 
     @contextlib.contextmanager
-    def watching_for_changes(self) -> Iterator[None]:
+    def rebuilding_after(self) -> Iterator[None]:
         """For a block that runs the user's code."""
         position = self.source.position()
         yield
-        self._follow_changes(position)
+        self._rebuild(position)
 
     def _notify(self, observers: list[Observer], is_over: bool) -> bool:
         for observer in observers:
             is_due = observer.runs_users_code and observer.next_stop().is_reached(self._progress.log.counts)
-            with self.watching_for_changes() if is_due and not is_over else contextlib.nullcontext():
+            with self.rebuilding_after() if is_due and not is_over else contextlib.nullcontext():
                 if not observer.notify():
                     return False
         return True
 
-    def _follow_changes(self, position: Any) -> None:
+    def _rebuild(self, position: Any) -> None:
         """`position` is where the envs were before the user's code ran."""
-        if not self._follow_new_env():
-            self._inspect()
-            self.source.reopen(position, self._driver.is_compiled)
+        if not self._restart_if_env_is_new():
+            self._read_agent()
+            self.source.reopen(position, self._compiler.is_compiled)
 
-    def _follow_assignments(self) -> None:
-        """After code that runs at each step. The env is then stepped for real, so it need not be read again."""
-        if self._pause_flag()[0] and not self._follow_new_env():
-            self._inspect(reads_env=False)
+    def _rebuild_if_assigned(self) -> None:
+        """Only code that runs at each step assigns within the loop. The env is then stepped, and need not be read."""
+        if self._pause_flag()[0] and not self._restart_if_env_is_new():
+            self._read_agent(reads_env=False)
 
-    def _follow_new_env(self) -> bool:
+    def _restart_if_env_is_new(self) -> bool:
         if not isinstance(self.source, EnvSource) or self._agent.env is self.source.env:
             return False
         self._progress.bookmark, self._progress.observations = self.bookmark()
@@ -122,19 +129,18 @@ class Run:
         self.start()
         return True
 
-    def _inspect(self, reads_env: bool = True) -> None:
+    def _read_agent(self, reads_env: bool = True) -> None:
         self._agent.check_tables()
         if reads_env:
             self.source.inspect()
         self._agent.before_learning()
-        self._agent.refresh_caches()
-        self._progress.history.cache.clear()
-        self._driver.inspect()
+        self._refresh_caches()
+        self._compiler.inspect()
         self._loop = None
 
-    def _after_callback(self) -> None:
-        """The cheap part of following changes, for every step. An assignment pauses the loop, and gets the rest."""
+    def _refresh_caches(self) -> None:
         self._agent.refresh_caches()
+        self._progress.history.cache.clear()
         self._agent.schedules.sample_again(int(self._progress.log.counts[STEPS]))
 
     def _call(self, stop: Stop) -> None:
@@ -150,7 +156,7 @@ class Run:
         pace = self._timed_loop(self._loop)
         if counts[ROUNDS] - first_round >= self._rounds_per_call:
             self._rounds_per_call = max(int(min(CALL_SECONDS / pace, 100 * self._rounds_per_call)), 1)
-        self._follow_assignments()
+        self._rebuild_if_assigned()
         self._make_room()  # so that a table's final size does not depend on where the calls ended
         agent.check_finite()
 
@@ -158,16 +164,17 @@ class Run:
         """Returns the seconds per round."""
         log = self._progress.log
         first_round, began = log.counts[ROUNDS], time.perf_counter()
-        calls_python = isinstance(self.source.world, SteppedWorld) or not self._driver.is_compiled
+        calls_python = isinstance(self.source.world, SteppedWorld) or not self._compiler.is_compiled
         with contextlib.nullcontext() if calls_python else InterruptsHeld():
-            self._is_consistent = self._callback is not None  # which may save the agent, between two rounds
+            # While the loop runs, only a callback finds the agent between two rounds, where a bookmark can be made.
+            self._is_consistent = self._callback is not None
             try:
                 loop()
             except BaseException as error:
                 self._is_consistent = False
                 if isinstance(error, Diverged) and not error.args:  # compiled code cannot word it
                     raise self._agent.divergence_error() from None
-                if isinstance(error, IndexError) and self._driver.runs_users_code:
+                if isinstance(error, IndexError) and self._compiler.runs_users_code:
                     error.add_note("To see the line, make the agent with compiled=False.")
                 raise
             finally:
@@ -177,11 +184,11 @@ class Run:
         return pace
 
     def _bind(self) -> Callable[[], None]:
-        source, driver = self.source, self._driver
+        source, compiler = self.source, self._compiler
         if isinstance(source.world, SteppedWorld):
             source.world.pause_flag = self._pause_flag()
-        was_compiled, loop = driver.is_compiled, driver.bind(source.world, self._stop, source.reason)
-        if was_compiled and not driver.is_compiled:  # a simulated world runs only compiled
+        was_compiled, loop = compiler.is_compiled, compiler.bind(source.world, self._stop, source.reason)
+        if was_compiled and not compiler.is_compiled:  # a simulated world runs only compiled
             if isinstance(source.world, SimulatedWorld):
                 source.reopen(source.position(), may_simulate=False)
             return self._bind()
@@ -189,7 +196,7 @@ class Run:
 
     def _pause_flag(self) -> np.ndarray:
         """A compiled loop has to be bound again after any assignment. Python reads each attribute anew."""
-        return self._progress.has_assignment if self._driver.is_compiled else self._progress.has_new_setting
+        return self._progress.has_assignment if self._compiler.is_compiled else self._progress.has_new_setting
 
     def _make_room(self) -> int:
         """Returns for how many rounds the agent's arrays are large enough."""
@@ -201,14 +208,18 @@ class Run:
         if not schedules.has_functions():
             return rounds
         self._loop = None
-        if self._callback is not None or not self._driver.is_compiled:  # they are then read again at each step
+        if self._callback is not None or not self._compiler.is_compiled:  # they are then read again at each step
             schedules.sample_ahead(now, n_envs + 1, may_change=True)
             return rounds
         sampled = max(min(rounds, MAX_SAMPLED_STEPS // n_envs, (stop.steps - now) // n_envs + 1), 1)
         return min(sampled, rounds) if schedules.sample_ahead(now, sampled * n_envs + 1, may_change=False) else rounds
 
     def _next_seed(self) -> int | None:
-        """For the env. Later runs draw it, so that it does not matter who has used the env since."""
+        """The seed for resetting the env.
+
+        The first run uses the agent's seed. A later one draws a seed, since the first would repeat the same episodes,
+        and no seed would make the run depend on whoever has used the env in between.
+        """
         agent = self._agent
         is_drawn = agent.seed is not None and (self._progress.has_started or agent.draws_env_seed)
         return int(agent.rng.integers(2**31)) if is_drawn else agent.seed

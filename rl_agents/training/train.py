@@ -85,7 +85,7 @@ def _run(
         stock = [callbacks.StockCallbacks(callback, progress)] if is_stock else []
         with (
             progress.reporter.reporting(agent, span, watching.log_interval, watching.progress_bar, callback) as reports,
-            callbacks.training(callback, agent, end.steps, run.watching_for_changes),
+            callbacks.training(callback, agent, end.steps, run.rebuilding_after),
         ):
             run.until(end, [*stock, *observers, reports])
     finally:

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import BeforeValidator, Field
 
-from rl_agents.algorithms.configs import Size
+from rl_agents.algorithms.configs import FixedCount
 from rl_agents.algorithms.deep.base import NetworkAgent
 from rl_agents.algorithms.deep.config import (
     LAYERS,
@@ -51,9 +51,9 @@ class FastDQN(NetworkAgent):
         learning_rate: LearningRate = Field(
             Constant(1e-4), description="The step size of the optimiser, Adam: a number or a schedule."
         )
-        buffer_size: Size = Field(1_000_000, description="How many steps are kept for replay.")
+        buffer_size: FixedCount = Field(1_000_000, description="How many steps are kept for replay.")
         learning_starts: Whole = Field(100, ge=0, description="Steps of random play before any training.")
-        batch_size: Annotated[Size, OneOf(32, 64, 128)] = Field(
+        batch_size: Annotated[FixedCount, OneOf(32, 64, 128)] = Field(
             32, le=1_000_000, description="How many steps make a minibatch, from which one gradient is worked out."
         )
         tau: Share = Field(

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import BeforeValidator, Field
 from scipy import special
 
-from rl_agents.algorithms.configs import Size
+from rl_agents.algorithms.configs import FixedCount
 from rl_agents.algorithms.deep.base import NetworkAgent
 from rl_agents.algorithms.deep.config import (
     LAYERS,
@@ -70,10 +70,10 @@ class FastPPO(NetworkAgent):
         learning_rate: LearningRate = Field(
             Constant(3e-4), description="The step size of the optimiser, Adam: a number or a schedule."
         )
-        n_steps: Annotated[Size, OneOf(32, 64, 128, 256)] = Field(
+        n_steps: Annotated[FixedCount, OneOf(32, 64, 128, 256)] = Field(
             2_048, description="Each env's steps in a rollout, the data gathered between two trainings."
         )
-        batch_size: Annotated[Size, OneOf(64, 128, 256)] = Field(
+        batch_size: Annotated[FixedCount, OneOf(64, 128, 256)] = Field(
             64, le=1_000_000, description="How many steps make a minibatch, from which one gradient is worked out."
         )
         n_epochs: Annotated[Count, OneOf(5, 10)] = Field(
@@ -126,12 +126,12 @@ class FastPPO(NetworkAgent):
                 network.init_orthogonal(self.rng, last_gain)
             else:
                 network.init_uniform(self.rng)
-        self.next_advantages = np.zeros(0)  # for each env, the advantage of its next step
+        self.next_advantages = np.zeros(0)  # for each env, while the advantages are summed backwards
         self.actor_adam, self.critic_adam = self.new_adam(self.actor), self.new_adam(self.critic)
         self.probabilities, self.log_probabilities, self.grad_log_probabilities = (
             np.zeros((len(self.inputs.codes), self.n_actions)) for _ in range(3)
         )
-        self.row_shares = np.zeros(len(self.inputs.codes))
+        self.row_shares = np.zeros(len(self.inputs.codes))  # of the minibatch, for each distinct input
 
     def begin_episodes(self, n_envs: int) -> None:
         if len(self.next_advantages) == n_envs:  # an unfinished rollout is kept, with its episodes cut off
@@ -141,11 +141,8 @@ class FastPPO(NetworkAgent):
         size, width = self.n_steps * n_envs, self.inputs.codes.shape[1]
         check_table_size("a rollout", (size + n_envs) * (width + 10))
         self.rollout, self.codes = np.zeros(size + n_envs, ROLLOUT_STEP), np.zeros((size + n_envs, width), np.float32)
-        self.order, self.filled, self.next_advantages = (
-            np.zeros(size + n_envs, np.int64),
-            np.zeros(1, np.int64),
-            np.zeros(n_envs),
-        )
+        self.order, self.filled = np.zeros(size + n_envs, np.int64), np.zeros(1, np.int64)
+        self.next_advantages = np.zeros(n_envs)
 
     def before_learning(self) -> None:
         self.clips_values, self.kl_limit = self.clip_range_vf is not None, 1.5 * (self.target_kl or np.inf)
@@ -194,7 +191,7 @@ class FastPPO(NetworkAgent):
     def train(self, batch: np.ndarray, time: int) -> bool:
         """Descend -min(ratio A, clip(ratio) A) - ent_coef entropy + vf_coef (V - return)^2, averaged over the batch.
 
-        Returns False, and does not, if the policy has already moved too far.
+        Returns False, and takes no step, if the policy has already moved too far.
         """
         # A few distinct inputs are kept, since they will come again.
         if 2 * self.inputs.count[0] > self.batch_size or not self.inputs.has_room(len(batch)):
@@ -235,9 +232,8 @@ class FastPPO(NetworkAgent):
                 entropy -= self.probabilities[row, action] * self.log_probabilities[row, action]
             for action in range(self.n_actions):
                 bonus = self.ent_coef * self.row_shares[row] * (self.log_probabilities[row, action] + entropy)
-                grad_logits[row, action] = self.grad_log_probabilities[row, action] + self.probabilities[
-                    row, action
-                ] * (bonus - grad_sum)
+                through_softmax = self.probabilities[row, action] * (bonus - grad_sum)
+                grad_logits[row, action] = self.grad_log_probabilities[row, action] + through_softmax
         squared_length = self.actor_adam.backward(self.actor, self.inputs)
         squared_length += self.critic_adam.backward(self.critic, self.inputs)
         learning_rate = self.schedules.learning_rate.at(time)

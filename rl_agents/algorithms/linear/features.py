@@ -10,9 +10,9 @@ import numpy as np
 
 from rl_agents.core.features import TileCoder
 from rl_agents.core.numbering import by_digits
-from rl_agents.jit.user_code import CannotCompile
 from rl_agents.training.encoding.encoder import Slots
 from rl_agents.training.encoding.features import Features, FeatureSlots, check_not_nan
+from rl_agents.training.envs.known_envs import CannotSimulate
 from rl_agents.training.limits import MAX_TABLE_ENTRIES
 from rl_envs.model.observations import Observations
 
@@ -46,7 +46,7 @@ class FunctionSlots(FeatureSlots):
         self.values[slot] = vector
 
     def put_states(self, observations: Observations) -> None:
-        raise CannotCompile("the feature function must see every step")
+        raise CannotSimulate("the feature function must see every step")
 
 
 class OneHotSlots(FeatureSlots):

@@ -3,11 +3,11 @@
 import numpy as np
 from pydantic import Field
 
-from rl_agents.algorithms.configs import Size, Updates
+from rl_agents.algorithms.configs import FixedCount, Updates
 from rl_agents.algorithms.tabular.base import TabularAgent
 from rl_agents.algorithms.tabular.replay_q_learning import replay_step
 from rl_agents.core.action_selection import best_value
-from rl_agents.core.buffers import TRANSITION, store
+from rl_agents.core.buffers import STORED_STEP, store
 from rl_agents.core.schedules import RobbinsMonro, ShareSchedule
 from rl_agents.training.limits import check_table_size
 from rl_agents.training.steps import Step
@@ -21,7 +21,7 @@ class DynaQ(TabularAgent):
 
     class Config(TabularAgent.Config):
         planning_steps: Updates = Field(10, description="Updates from the model after each step.")
-        model_size: Size = Field(32, description="Outcomes kept for each state and action.")
+        model_size: FixedCount = Field(32, description="Outcomes kept for each state and action.")
         learning_rate: ShareSchedule = RobbinsMonro(offset=3)  # it falls faster, as each step is used many times
 
     is_off_policy = True
@@ -29,7 +29,7 @@ class DynaQ(TabularAgent):
     def init(self) -> None:
         check_table_size("Dyna's model", self.q.size * self.model_size)
         self.tried, self.filled = np.zeros(self.q.size, np.int64), np.zeros(1, np.int64)  # as state * A + action
-        self.outcomes = np.zeros((*self.q.shape, self.model_size), TRANSITION)
+        self.outcomes = np.zeros((*self.q.shape, self.model_size), STORED_STEP)
         self.seen, self.alphas = np.zeros(self.q.shape, np.int64), np.zeros(self.q.shape)
 
     def update(self, step: Step) -> None:

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
-from rl_agents.algorithms.configs import Size, TableConfig
+from rl_agents.algorithms.configs import FixedCount, TableConfig
 from rl_agents.algorithms.tabular.base import TabularAgent
 from rl_agents.core.action_selection import LOWEST, choose
 from rl_agents.core.sampler import GOES_ON, OutcomeSampler
@@ -16,7 +16,7 @@ from rl_agents.jit.user_code import is_ours
 from rl_agents.training.encoding.rows import RowEncoder
 from rl_agents.training.limits import check_table_size
 from rl_agents.training.steps import Step
-from rl_envs import MDP, get_mdp
+from rl_envs import get_mdp
 
 
 class MCTS(TabularAgent):
@@ -26,17 +26,17 @@ class MCTS(TabularAgent):
     """
 
     class Config(TableConfig):
-        simulations: Size = Field(500, description="Episodes that are played in the model for each step.")
-        depth: Size = Field(50, description="The most steps in one simulated episode.")
+        simulations: FixedCount = Field(500, description="Episodes that are played in the model for each step.")
+        depth: FixedCount = Field(50, description="The most steps in one simulated episode.")
         bonus: Annotated[float, Between(0.1, 3.0, log=True)] = Field(
             1.0, ge=0, description="UCB's scale, as a share of the range of the returns that the search has seen."
         )
 
-    acts_ahead, not_saved = False, ("_mdp", "_searched")
+    acts_ahead, not_saved = False, ("_model_digest", "_searched")
 
     def init(self) -> None:
         check_table_size("the tree", max(self.simulations * self.n_actions, self.depth))
-        self._mdp: MDP | None = None
+        self._model_digest = ""
         self._searched: set[int] = set()  # the rows of `q` that hold the result of a search
         self.sampler = OutcomeSampler.__new__(OutcomeSampler)  # with no env, `load` is about to fill it
         if self.env is not None:
@@ -48,12 +48,13 @@ class MCTS(TabularAgent):
         self.path, self.path_rewards = np.zeros((self.depth, 2), np.int64), np.zeros(self.depth)
         self.scores, self.search_seed = np.zeros((1, self.n_actions)), int(self.rng.integers(2**31))
 
-    def before_learning(self) -> None:
+    def refresh_caches(self) -> None:
         if self.env is not None:
             self._read_model()
 
     def after_change(self, name: str) -> None:
         if name == "env":
+            self._model_digest = ""  # the same model may be seen in another way
             self._read_model()
         self._searched = set()
 
@@ -65,7 +66,7 @@ class MCTS(TabularAgent):
 
     def _read_model(self) -> None:
         mdp, encoder = get_mdp(self.env), self.observation_encoder
-        if mdp is self._mdp:
+        if mdp.digest == self._model_digest:
             return
         if mdp.look_alikes.any() or self.discretiser or (rows := encoder.rows_of_model(mdp)) is None:
             raise ValueError("MCTS needs observations that tell the states apart")
@@ -73,7 +74,7 @@ class MCTS(TabularAgent):
         states, self.state_of = np.argsort(mdp.reachable, kind="stable"), np.zeros(len(self.q), np.int64)
         self.state_of[rows[states]] = states  # of those that share a row, the one in which one acts comes last
         self.sampler, self.masks = OutcomeSampler(mdp), mdp.action_mask.copy()
-        self._mdp, self._searched = mdp, set()
+        self._model_digest, self._searched = mdp.digest, set()
 
     def act(self, state: int, time: int) -> int:
         self.search(state)

@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from rl_agents.algorithms.configs import ExplorationConfig, Size, TableConfig, Updates
+from rl_agents.algorithms.configs import ExplorationConfig, FixedCount, TableConfig, Updates
 from rl_agents.algorithms.tabular.base import TabularAgent
 from rl_agents.core.action_selection import best_value
 from rl_agents.core.buffers import CountModel, PriorityQueue
@@ -19,7 +19,7 @@ class PrioritisedSweeping(TabularAgent):
         threshold: NotNegative = Field(
             1e-6, description="Planning rests while no Q-value can be this far from its target."
         )
-        model_size: Size = Field(
+        model_size: FixedCount = Field(
             32, description="How many next states its model can hold, on average over states and actions."
         )
 

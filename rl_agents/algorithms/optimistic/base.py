@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from rl_agents.algorithms.configs import Size
+from rl_agents.algorithms.configs import FixedCount
 from rl_agents.algorithms.optimistic.bounds import MAX_LOOKAHEAD, Bounds, BoundsConfig
 from rl_agents.algorithms.tabular.base import TabularAgent
 from rl_agents.core.action_selection import best_value, choose
@@ -26,7 +26,7 @@ class OptimisticAgent(TabularAgent):
     """
 
     class Config(BoundsConfig):
-        model_size: Size = Field(
+        model_size: FixedCount = Field(
             32, description="How many next states its model can hold, on average over states and actions."
         )
 

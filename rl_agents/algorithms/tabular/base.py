@@ -13,7 +13,7 @@ from rl_agents.core.action_selection import choose
 from rl_agents.planning import PlanningError, optimum
 from rl_agents.training.agent import Agent
 from rl_agents.training.encoding.rows import RowEncoder
-from rl_agents.training.envs.known import known_mdp
+from rl_agents.training.envs.known_envs import known_mdp
 from rl_agents.training.steps import Diverged, Step, Transition, td_target
 from rl_envs import MDP, NoExactModel, get_mdp
 

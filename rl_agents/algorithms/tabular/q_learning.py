@@ -6,7 +6,7 @@ from rl_agents.training.steps import Step
 
 
 class QLearning(TabularAgent):
-    """Learns Q*, whatever it does to explore."""
+    """Learns Q*, whatever it does to explore. Like SARSA, it chooses each action before the update for the last."""
 
     is_off_policy = True
 

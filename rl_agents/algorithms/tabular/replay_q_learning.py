@@ -3,10 +3,10 @@
 import numpy as np
 from pydantic import Field
 
-from rl_agents.algorithms.configs import Size, Updates
+from rl_agents.algorithms.configs import FixedCount, Updates
 from rl_agents.algorithms.tabular.base import TabularAgent
 from rl_agents.core.action_selection import best_value
-from rl_agents.core.buffers import TRANSITION, store
+from rl_agents.core.buffers import STORED_STEP, store
 from rl_agents.core.schedules import RobbinsMonro, ShareSchedule
 from rl_agents.training.steps import Step, td_target
 
@@ -18,7 +18,7 @@ class ReplayQLearning(TabularAgent):
         replay_steps: Updates = Field(
             10, description="How many stored steps are learnt from again after each real one."
         )
-        buffer_size: Size = Field(
+        buffer_size: FixedCount = Field(
             100_000, le=50_000_000, description="How many of the latest steps are stored for replay."
         )
         learning_rate: ShareSchedule = RobbinsMonro(offset=3)  # it falls faster, as each step is used many times
@@ -26,7 +26,7 @@ class ReplayQLearning(TabularAgent):
     is_off_policy = True
 
     def init(self) -> None:
-        self.buffer, self.filled = np.zeros(self.buffer_size, TRANSITION), np.zeros(1, np.int64)
+        self.buffer, self.filled = np.zeros(self.buffer_size, STORED_STEP), np.zeros(1, np.int64)
         self.alphas = np.zeros(self.q.shape)  # each pair's latest step size
 
     def update(self, step: Step) -> None:

@@ -63,7 +63,7 @@ class Encoder:
         raise NotImplementedError
 
     def slots_for_model(self, mdp: MDP) -> Slots:
-        """Each state's observation, in the slot with the state's number. Raises `CannotCompile`."""
+        """Each state's observation, in the slot with the state's number. Raises `CannotSimulate`."""
         raise NotImplementedError
 
     def put(self, slots: Any, slot: int, observation: Any, mask: Any, agent: Any) -> None:

@@ -10,8 +10,8 @@ from gymnasium import spaces
 
 from rl_agents.core.numbering import observation_digest
 from rl_agents.jit.structs import protected
-from rl_agents.jit.user_code import CannotCompile
 from rl_agents.training.encoding.encoder import Encoder, Slots
+from rl_agents.training.envs.known_envs import CannotSimulate
 from rl_envs import MDP, TabularEnv
 from rl_envs.model.observations import Observations
 from rl_envs.utils.spaces import batch_size, unbatch
@@ -86,7 +86,7 @@ class FeatureEncoder(Encoder):
 
     def slots_for_model(self, mdp: MDP) -> FeatureSlots:
         if mdp.n_states * self.new_slots(1).values.size > MAX_FEATURES:
-            raise CannotCompile("the features of all its states would take too much memory")
+            raise CannotSimulate("the features of all its states would take too much memory")
         slots = self.new_slots(mdp.n_states)
         slots.put_states(mdp.observations)
         slots.available[:] = mdp.action_mask

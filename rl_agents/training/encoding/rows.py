@@ -7,11 +7,10 @@ import numpy as np
 
 from rl_agents.core.features import Discretiser
 from rl_agents.core.numbering import IS_CONTINUOUS, ByFirstVisit, Numbering, by_digits, has_box
-from rl_agents.jit.user_code import CannotCompile
 from rl_agents.training.encoding.encoder import Encoder
 from rl_agents.training.encoding.growth import grow_state
 from rl_agents.training.encoding.row_slots import ByCell, CellSlots, RowSlots
-from rl_agents.training.envs.known import known_mdp
+from rl_agents.training.envs.known_envs import CannotSimulate, known_mdp
 from rl_agents.training.limits import MAX_TABLE_ENTRIES, NEVER, check_table_size
 from rl_envs import MDP, TabularEnv
 from rl_envs.env.layers import changes_nothing, wrappers
@@ -72,7 +71,7 @@ class RowEncoder(Encoder):
     def slots_for_model(self, mdp: MDP) -> RowSlots:
         rows = self.rows_of_model(mdp)
         if rows is None or (self.available[rows] != mdp.action_mask)[mdp.reachable].any():
-            raise CannotCompile("the model's observations or masks do not fit the table")
+            raise CannotSimulate("the model's observations or masks do not fit the table")
         return RowSlots(rows)
 
     def put(self, slots: RowSlots, slot: int, observation: Any, mask: Any, agent: Any) -> None:

@@ -9,8 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from rl_agents.jit.user_code import CannotCompile
-from rl_agents.training.envs.known import KnownEnvs
+from rl_agents.training.envs.known_envs import CannotSimulate, KnownEnvs
 from rl_agents.training.envs.monitors import update_wrapper
 from rl_agents.training.envs.steppers import GymnasiumVector, MaskedObservation, SingleEnv, Stepper
 from rl_agents.training.episodes import FINISHED
@@ -66,7 +65,7 @@ def is_of_another_problem(bookmark: Bookmark | None, env: Any) -> bool:
         return False
     try:
         return KnownEnvs(env).name != bookmark["model"]
-    except CannotCompile:
+    except CannotSimulate:
         return False
 
 

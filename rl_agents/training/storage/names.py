@@ -21,6 +21,7 @@ STORED_AS = {
     "OptimisticQLearning": {"optimistic_q": "hopes", "max_value": "ceiling"},
     "PSRL": {"probabilities": "chances", "next_states": "targets"},
     "UCRL2": {"transition_widths": "move_widths", "max_value": "top"},
+    "Sarsa": {"pending": "waiting", "updated": "done"},
     "LSTD": {"vector": "known"},
     "MCTS": {"path_rewards": "paid"},
     "FastPPO": {"rollout": "steps", "next_advantages": "later"},

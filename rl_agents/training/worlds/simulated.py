@@ -6,13 +6,14 @@ import numpy as np
 
 from rl_agents.core.sampler import GOES_ON, TERMINATED, TRUNCATED, OutcomeSampler
 from rl_agents.jit.structs import Struct, draw, generator_addresses
-from rl_agents.jit.user_code import CannotCompile
 from rl_agents.training.encoding.encoder import Encoder
-from rl_agents.training.envs.known import KnownEnvs
+from rl_agents.training.envs.known_envs import CannotSimulate, KnownEnvs
 from rl_agents.training.limits import NEVER
 from rl_agents.training.worlds.world import NONE, SLOTS, World, free_slot
 from rl_envs import MDP
 from rl_envs.problems.cartpole_model import START_NOISE, advance, first_angle
+
+TO_BE_DRAWN = 0  # in `restart`, any number but NONE, until the dynamics put the new episode's slot there
 
 
 class SimulatedWorld(World):
@@ -29,7 +30,7 @@ class SimulatedWorld(World):
         else:
             slots = encoder.new_slots(SLOTS * len(envs))
             if not slots.has_vectors():
-                raise CannotCompile("the agent reads the observations in Python")
+                raise CannotSimulate("the agent reads the observations in Python")
             self.dynamics = CartPoleDynamics(known.model.hangs, states, generators, slots.vectors)
             envs["state"] = np.arange(len(envs)) * SLOTS
             for slot, state in zip(envs["state"].tolist(), states, strict=True):
@@ -46,7 +47,7 @@ class SimulatedWorld(World):
             env = self.envs[index]
             if self.resets_next_step and (env["terminated"] or env["truncated"]):
                 self.dynamics.skip_step(index)
-                env["terminated"], env["truncated"], env["restart"], restarts = False, False, 0, True
+                env["terminated"], env["truncated"], env["restart"], restarts = False, False, TO_BE_DRAWN, True
                 continue
             if len(self.regrets):
                 left = np.uint64(max(min(self.time_limit - env["length"], len(self.gaps)) - 1, 0))
@@ -58,7 +59,7 @@ class SimulatedWorld(World):
             env["reward"] = np.float32(reward) if self.is_sb3 else reward
             env["truncated"] = truncated & (not (self.is_sb3 & terminated))
             if (terminated or truncated) and not self.resets_next_step:
-                env["restart"], restarts = 0, True
+                env["restart"], restarts = TO_BE_DRAWN, True
         if restarts:  # all together, since a native vector env draws its new starts after all its steps
             self.dynamics.restart(self.envs)
 

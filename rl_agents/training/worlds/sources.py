@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from rl_agents.jit.user_code import CannotCompile
 from rl_agents.offline.steps import Steps
 from rl_agents.training.envs.bookmarks import Bookmark, make_bookmark, resume
-from rl_agents.training.envs.known import KnownEnvs
+from rl_agents.training.envs.known_envs import CannotSimulate, KnownEnvs
 from rl_agents.training.envs.monitors import update_wrapper
 from rl_agents.training.envs.steppers import GymnasiumVector, MaskedObservation, stepper_for
 from rl_agents.training.limits import NEVER
@@ -64,7 +63,7 @@ class DataSource(Source):
 
     def start(self, next_seed: Callable[[], int | None], may_simulate: bool) -> None:
         self.agent.begin_episodes(1)
-        next_seed()  # with the same draws as in `learn`, the log of an agent's own run teaches it exactly the same
+        next_seed()  # `learn` makes this draw too, so the agent's later draws are the same in both
 
 
 class EnvSource(Source):
@@ -83,7 +82,7 @@ class EnvSource(Source):
     def inspect(self) -> None:
         try:
             self._known = KnownEnvs(self.env)
-        except CannotCompile as obstacle:
+        except CannotSimulate as obstacle:
             self._known, self.reason = None, self.reason or str(obstacle)
             return
         if isinstance(self._known.model, MDP):
@@ -138,7 +137,7 @@ class EnvSource(Source):
                 self.world = SimulatedWorld(self.agent.observation_encoder, self._known, self.envs)
                 self._simulated: KnownEnvs = self._known
                 return
-            except CannotCompile as obstacle:
+            except CannotSimulate as obstacle:
                 self.reason = str(obstacle)
         self.make_room()
         self.world = SteppedWorld(self.agent, self._stepper, self.envs, observations, self._listener)

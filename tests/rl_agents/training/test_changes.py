@@ -159,12 +159,15 @@ def test_an_optimistic_agents_bounds_follow_gamma(kind):
     assert agent.bounds.discount == 0.9
 
 
-def test_what_was_read_from_an_env_follows_an_edit_of_it():
+@WAYS
+def test_what_was_read_from_an_env_follows_an_edit_of_it(way):
     def pay_for_up(agent):
         agent.env.unwrapped.P = {s: {a: [(1.0, 0, 7.0 * (a == 3), True)] for a in range(4)} for s in range(16)}
 
-    searcher = MCTS(LAKE, simulations=10, depth=2, compiled=False).learn(20, **by_pause(1, pay_for_up))
+    searcher = MCTS(LAKE, simulations=10, depth=2, record_every=10).learn(20, **way(1, pay_for_up))
     assert searcher.episode_returns[-10:].tolist() == [7] * 10
+    learner = QLearning(LAKE, learning_rate=0, record_every=1).learn(3, **way(2, pay_for_up))
+    assert learner.history["q_error"].round(2).tolist()[::2] == [0.86, 7]
     assert UCBVI(LAKE, horizon=2, compiled=False).learn(5, **by_pause(1, pay_for_up)).bounds.max_reward == 7
 
 

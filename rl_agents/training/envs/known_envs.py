@@ -6,7 +6,6 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
-from rl_agents.jit.user_code import CannotCompile
 from rl_agents.training.envs.monitors import can_be_updated
 from rl_agents.training.envs.steppers import MaskedObservation, autoreset_mode
 from rl_envs import MDP, NoExactModel
@@ -36,8 +35,12 @@ from rl_envs.problems.cartpole_model import Task
 RECORDERS = {"rl_agents.RecordRegret"}
 
 
+class CannotSimulate(Exception):
+    """The env has to be stepped from Python. The message says why."""
+
+
 class KnownEnvs:
-    """One env, or those of a vector env. `model` is an `MDP` or a cart-pole's task. Raises `CannotCompile`."""
+    """One env, or those of a vector env. `model` is an `MDP` or a cart-pole's task. Raises `CannotSimulate`."""
 
     def __init__(self, env: Any) -> None:
         self.is_sb3 = not isinstance(env, gym.Env | gym.vector.VectorEnv)
@@ -53,23 +56,23 @@ class KnownEnvs:
             (self.is_native or class_name(type(env)) in LOCAL_VECTOR_ENVS)
             and has_stock_methods(env, "step", "step_wait", "reset", "_advance", "_first_states", "_observe")
         ):
-            raise CannotCompile(f"{type(env).__name__} must see every step")
+            raise CannotSimulate(f"{type(env).__name__} must see every step")
         parts = [env] if self._vector is None else [env.single] if self.is_native else env.envs
         models, limits = [_model_of(each) for each in parts], [time_limit(each) for each in parts]
         if len(set(limits)) > 1 or any(_name(model) != _name(models[0]) for model in models[1:]):
-            raise CannotCompile("its envs differ")
+            raise CannotSimulate("its envs differ")
         self.model, self.time_limit = models[0], env.max_episode_steps if self.is_native else limits[0]
         self._bases, self._clocks = [each.unwrapped for each in parts], [clocks(each) for each in parts]
         self._attribute = "s" if isinstance(self.model, MDP) else "state"
         self.recorders = [[each for each in wrappers(part) if is_one_of(each, RECORDERS)] for part in parts]
         if any(self.recorders) and (self.is_native or not _record_alike(self.recorders)):
-            raise CannotCompile("its envs record their regret in different ways")
+            raise CannotSimulate("its envs record their regret in different ways")
         for index, part in enumerate(parts):
             self.monitors += [(each, index) for each in wrappers(part) if is_one_of(each, COUNTING_WRAPPERS)]
         try:
             self._lengths_and_waiting()
         except Unavailable as obstacle:
-            raise CannotCompile(str(obstacle)) from None
+            raise CannotSimulate(str(obstacle)) from None
 
     @property
     def name(self) -> str:
@@ -132,7 +135,7 @@ def known_mdp(env: Any) -> MDP | None:
     """The finite model that the env is known to follow, without any exploring."""
     try:
         model = None if env is None else KnownEnvs(env).model
-    except CannotCompile:
+    except CannotSimulate:
         return None
     return model if isinstance(model, MDP) else None
 
@@ -158,19 +161,19 @@ def _model_of(env: Any) -> MDP | Task:
             is_one_of(wrapper, INERT_WRAPPERS | RECORDERS | in_the_model)
             or (wrapper in monitors and can_be_updated(wrapper))
         ):
-            raise CannotCompile(f"the wrapper {type(wrapper).__name__} must see every step")
+            raise CannotSimulate(f"the wrapper {type(wrapper).__name__} must see every step")
     for monitor in monitors + [each for each in layers if is_one_of(each, RECORDERS)]:
         if time_limit(monitor) != time_limit(env):
-            raise CannotCompile(f"{type(monitor).__name__} is beneath the time limit, and does not see it")
+            raise CannotSimulate(f"{type(monitor).__name__} is beneath the time limit, and does not see it")
     if len(monitors) > 1 and any(isinstance(each, gym.wrappers.RecordEpisodeStatistics) for each in monitors[:-1]):
-        raise CannotCompile("RecordEpisodeStatistics reads what another wrapper has counted")
+        raise CannotSimulate("RecordEpisodeStatistics reads what another wrapper has counted")
     if env.render_mode == "human":
-        raise CannotCompile("every step is rendered")
+        raise CannotSimulate("every step is rendered")
     if follows_its_table(env.unwrapped) and (known := known_model(env)):
         return known.mdp
     try:
         if has_stock_methods(env.unwrapped, "step", "reset", "dynamics") and (task := cartpole_task(env)):
             return task
     except NoExactModel as error:
-        raise CannotCompile(str(error)) from None
-    raise CannotCompile("the env is not known to do nothing but follow a model")
+        raise CannotSimulate(str(error)) from None
+    raise CannotSimulate("the env is not known to do nothing but follow a model")

@@ -16,7 +16,7 @@ CALLED_BY_THE_LOOP = ("act", "update", "make_step", "after_round")
 MAX_COMPILATIONS = 3  # in one run
 
 
-class Driver:
+class LoopCompiler:
     """It compiles wherever that gives the same result. `reason` says why it does not; it then holds for the whole run.
 
     numba freezes the globals that a user's code reads. So that code has a version, which changes with those values,

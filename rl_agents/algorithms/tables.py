@@ -29,9 +29,9 @@ def checked_table(name: str, table: Any, visits: Any, available: np.ndarray) -> 
 
 def has_diverged(table: np.ndarray, visits: np.ndarray, available: np.ndarray) -> bool:
     """Raises a `ValueError` if the true cause is that an unavailable action has been taken."""
-    if (np.isfinite(table) == available).all():
+    if ((table > -np.inf) == available).all() and table.max() < np.inf:
         return False
-    for state, action in np.argwhere(~available & (visits > 0) & ~np.isneginf(table))[:1]:
+    for state, action in np.argwhere(~available & (visits > 0) & (table != -np.inf))[:1]:
         raise ValueError(f"act chose action {action} in state {state}, where it is not available")
     return True
 

@@ -16,7 +16,7 @@ from rl_agents.core.bound_schedules import (
     LINEAR,
     BoundFunction,
     BoundSchedule,
-    is_line,
+    is_close,
 )
 from rl_agents.core.config import Count, Number
 from rl_envs.env.layers import class_name
@@ -130,11 +130,13 @@ class Sampled(_NoNumber):
     values: Annotated[tuple[NotNegative, ...], Field(min_length=2)] = field(repr=False)
     kind: Literal["Sampled"] = field(default="Sampled", repr=False, kw_only=True)
 
-    def values_at(self, remaining: np.ndarray) -> np.ndarray:
-        return np.interp(1 - remaining, np.linspace(0, 1, len(self.values)), self.values)
+    def function(self, remaining: float) -> float:
+        position = (1 - remaining) * (len(self.values) - 1)
+        before = min(max(int(position), 0), len(self.values) - 2)
+        return (before + 1 - position) * self.values[before] + (position - before) * self.values[before + 1]
 
     def bind(self, length: int, in_episodes: bool) -> BoundFunction:
-        return BoundFunction(self, length, in_episodes)
+        return FromFunction(self.function).bind(length, in_episodes)
 
 
 @dataclass(frozen=True)
@@ -145,15 +147,16 @@ class FromFunction(_NoNumber):
     high: float = field(default=math.inf, repr=False)
     kind: Literal["FromFunction"] = field(default="FromFunction", repr=False, kw_only=True)
 
+    def __call__(self, remaining: float) -> float:
+        value = float(self.function(remaining))
+        if not (0 <= value <= self.high and math.isfinite(value)):
+            raise self._out_of_range(value, remaining)
+        return value
+
     def values_at(self, remaining: np.ndarray) -> np.ndarray:
         values = np.fromiter(map(self.function, remaining.tolist()), float, len(remaining))
-        is_valid = np.isfinite(values) & (values >= 0) & (values <= self.high)
-        if not is_valid.all():
-            at, name = is_valid.argmin(), getattr(self.function, "__name__", type(self.function).__name__)
-            raise ValueError(
-                f"the schedule {name} gave {values[at]:g} with {remaining[at]:.1%} of the run left, "
-                f"but its values must be finite, and from 0 to {self.high:g}"
-            )
+        for at in np.flatnonzero(~(np.isfinite(values) & (values >= 0) & (values <= self.high))):
+            raise self._out_of_range(values[at], remaining[at])
         return values
 
     def bind(self, length: int, in_episodes: bool) -> BoundFunction:
@@ -162,7 +165,14 @@ class FromFunction(_NoNumber):
     def as_data(self) -> Linear | Sampled:
         """What the function gives now, with no code in it."""
         values = self.values_at(GRID)
-        return Linear(*values[[0, -1]].tolist()) if is_line(values) else Sampled(tuple(values.tolist()))
+        is_line = is_close(values, np.linspace(values[0], values[-1], len(values))).all()
+        return Linear(*values[[0, -1]].tolist()) if is_line else Sampled(tuple(values.tolist()))
+
+    def _out_of_range(self, value: float, remaining: float) -> ValueError:
+        return ValueError(
+            f"the schedule {getattr(self.function, '__name__', type(self.function).__name__)} gave {value:g} with "
+            f"{remaining:.1%} of the run left, but its values must be finite, and from 0 to {self.high:g}"
+        )
 
     def __deepcopy__(self, memo: Any) -> "FromFunction":
         return self
@@ -189,17 +199,18 @@ def _as_schedule(given: Any) -> Any:
 
 
 def _check_takes_the_share_left(function: Callable[[float], Any]) -> None:
-    """Refuse a function of the step count, which would hardly move between 1 and 0, and so stay at its first value."""
+    """Refuse a function of the step count: one that hardly moves from 0 to 1, and has fallen after many steps."""
     try:
-        values = np.array([function(remaining) for remaining in GRID[::10].tolist()], float)
+        values = np.array([function(remaining) for remaining in GRID.tolist()], float)
     except (ArithmeticError, ValueError, TypeError) as error:
         raise ValueError(f"it raised {error!r}: {SB3_FUNCTIONS}") from None
     if values[0] <= values[-1] and values.max() < 1.05 * values.min():
         try:
-            changes_later = function(10**9) != values[-1]
+            much_later = function(10**9)
         except (ArithmeticError, ValueError, LookupError):
             return
-        if changes_later:
+        # A gentle slope over the run also ends below 0, but it moves far more than one step's worth.
+        if much_later < values[0] and (much_later >= 0 or values.max() < 1.005 * values.min()):
             raise ValueError(SB3_FUNCTIONS)
 
 

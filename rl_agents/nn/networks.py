@@ -68,7 +68,7 @@ class Network(Struct):
         self.parameters = aligned_zeros(sum((inputs + 1) * outputs for inputs, outputs in itertools.pairwise(sizes)))
         self.activations, self.cached_rows = aligned_zeros(capacity * sum(sizes[1:])), np.zeros(1, np.int64)
         self.clearings = np.zeros(1, np.int64)  # training may change the weights, and the user change them back
-        self._checked: Any = None
+        self._checked: Any = -1, bytearray()
 
     def layers(self, flat: np.ndarray | None = None) -> list[tuple[np.ndarray, np.ndarray]]:
         """Views of each layer's (inputs, outputs) weights and its biases, in the parameters or an array like them."""
@@ -111,10 +111,10 @@ class Network(Struct):
 
     def clear_cache_if_edited(self) -> None:
         """For Python, after the user's code. It may also clear needlessly, which changes no result."""
-        parameters = self.parameters.tobytes()
-        if self._checked != (self.clearings[0], parameters):
+        clearings, parameters = self._checked
+        if self.cached_rows[0] and not (clearings == self.clearings[0] and parameters == self.parameters.data):
             self.clear_cache()
-            self._checked = self.clearings[0], parameters
+            self._checked = self.clearings[0], bytearray(self.parameters.data)  # it compares as bytes, with no copy
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "parameters" and name in vars(self):  # a compiled loop that is under way holds this very array

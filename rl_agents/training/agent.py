@@ -424,9 +424,11 @@ class Agent(Struct):
                 over.
             **changes: Any of this class's settings, in place of the saved ones, such as `epsilon=0.05`.
         """
-        agent = agent_file.load(cls, path, custom_objects or {}, changes, cls._check_changes_on_load)
+        agent, changed = agent_file.load(cls, path, custom_objects or {}, changes, cls._check_changes_on_load)
         if env is not None:
             agent.set_env(env)
+        for name in changed:
+            agent.after_change(name)
         return agent
 
     @classmethod

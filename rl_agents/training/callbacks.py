@@ -120,18 +120,21 @@ class EveryStepCallback:
         self._learnt_rewards = envs["reward"]
         self._rewards, self._is_pending = self._learnt_rewards.copy(), True
         self._callback.update_locals(self._locals(actions, results, envs))
+        self._progress.is_in_callback = True
         try:
             goes_on = self._callback.on_step()
         except BaseException:
             self._progress.finish_round()  # the step has been taken
             raise
+        finally:
+            self._progress.is_in_callback = False
         if not self.hand_over_round():
             self._refresh_caches()
             if self._rewards.tobytes() != self._learnt_rewards.tobytes():
                 raise ValueError(TOO_LATE)
         if not goes_on:
             self.asks_to_stop = True
-            self._progress.note_change(is_setting=True)  # which pauses the loop
+            self._progress.note_change(must_rebuild=True)  # which pauses the loop
 
     def hand_over_round(self) -> bool:
         """Prepare the pending round for the agent, as the callback has left it. False if there is none."""

@@ -19,7 +19,7 @@ def configure(agent: Any, settings: dict[str, Any]) -> None:
     config = agent.Config.checked(settings, f"{type(agent).__name__} setting")
     vars(agent).update({name: value for name, value in config if name != "n_envs"})
     agent.bind_schedules()
-    agent.training_progress.note_change(is_setting=True)
+    agent.training_progress.note_change(must_rebuild=True)
 
 
 def seed_generators(agent: Any) -> None:
@@ -33,6 +33,8 @@ def change_setting(agent: Any, name: str, value: Any) -> None:
     if name == "tensorboard_log" and agent.training_progress.run is not None:
         raise ValueError("tensorboard_log cannot be changed during a run; use set_logger")
     before = {each: vars(agent)[each] for each in agent.Config.model_fields if each in vars(agent)}
+    if name != "seed" and np.isscalar(value) and type(value) is type(before[name]) and value == before[name]:
+        return
     _change(agent, name, partial(configure, agent), before, before | {name: value})
     if name == "seed" and value is not None:
         seed_generators(agent)
@@ -49,15 +51,18 @@ def change_env(agent: Any, env: Any) -> None:
     # An agent that has just been loaded knows its former env only by the bookmark.
     bookmark = agent.training_progress.bookmark
     is_another = is_of_another_problem(bookmark, env) if agent.env is None else env is not agent.env
+    if is_another:
+        agent.observation_encoder.mark_masks_unconfirmed()
     _change(agent, "env", partial(_attach, agent), agent.env, env)
     if is_another:
         agent.forget_env()
 
 
 def _attach(agent: Any, env: Any) -> None:
-    vars(agent)["env"], agent.training_progress.observations = env, None
+    if env is not agent.env:
+        vars(agent)["env"], agent.training_progress.observations = env, None
     agent.observation_encoder.read_env(env, agent)
-    agent.training_progress.note_change(is_setting=True)
+    agent.training_progress.note_change(must_rebuild=True)
 
 
 def _change(agent: Any, name: str, apply: Callable[[Any], None], old: Any, new: Any) -> None:

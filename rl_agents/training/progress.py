@@ -16,12 +16,13 @@ class Progress:
         self.run_length, self.in_episodes = 1, False  # the count at which the latest run was to end, for the schedules
         self.has_started = False
         self.bookmark: dict[str, Any] | None = None
-        self.observations: list[Any] | None = None  # the latest, from envs that cannot be asked for them again
+        self.observations: list[Any] | None = None  # that the last run left, if it was on the present env
         self.run: Any = None  # the `Run`, while it learns
+        self.is_in_callback = False
         self.pending_steps = 0  # those that a callback is being shown, before the agent learns from them
         # These are arrays, so that a compiled loop sees them being set, and returns.
         self.has_assignment = np.zeros(1, bool)  # the agent has had any attribute assigned
-        self.has_new_setting = np.zeros(1, bool)  # it has had a setting or the env assigned
+        self.must_rebuild = np.zeros(1, bool)  # it was a setting or the env, or a callback assigned it
 
     @property
     def steps(self) -> int:
@@ -36,9 +37,9 @@ class Progress:
         self.finish_round()
         return self.log
 
-    def note_change(self, is_setting: bool = False) -> None:
+    def note_change(self, must_rebuild: bool = False) -> None:
         self.has_assignment[0] = True
-        self.has_new_setting[0] |= is_setting
+        self.must_rebuild[0] |= must_rebuild or self.is_in_callback
 
     def current_bookmark(self) -> dict[str, Any] | None:
         return self.bookmark if self.run is None else self.run.bookmark()[0]
@@ -48,4 +49,9 @@ class Progress:
         if self.run is None:
             return vars(self)
         self.log.collect()
-        return vars(self) | {"run": None, "bookmark": self.current_bookmark(), "observations": None}
+        return vars(self) | {
+            "run": None,
+            "is_in_callback": False,
+            "bookmark": self.current_bookmark(),
+            "observations": None,
+        }

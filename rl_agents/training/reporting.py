@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from rich.console import Console
 from rich.progress import Progress
 
+from rl_agents.training.callbacks import is_stock
 from rl_agents.training.observers import Marks, Stop
 
 REPORTS = 100  # log entries, moves of the progress bar and a callback's rollouts, in a run
@@ -70,8 +71,6 @@ class Reporter:
 class Reports:
     """An observer that moves the bar, writes the logs and ends a callback's rollout, `REPORTS` times in a run."""
 
-    runs_users_code = False  # stock callbacks ignore rollouts, and the run follows any other's changes by itself
-
     def __init__(self, agent: Any, span: Span, log_interval: int | None, bar: Progress | None, callback: Any) -> None:
         self._agent, self._span, self._log_interval, self._bar, self._callback = (
             agent,
@@ -82,17 +81,18 @@ class Reports:
         )
         self._task = bar and bar.add_task(type(agent).__name__, total=span.last - span.first)
         self._logged_episodes = agent.num_episodes
+        self.runs_users_code = not (callback is None or is_stock(callback))  # stock ones ignore rollouts
         self._marks: Marks | None = None
 
     def next_stop(self) -> Stop:
-        return self._marks.next_stop() if self._marks else Stop()
-
-    def notify(self) -> bool:
         """It asks for no stops until there is someone to report to, since they would slow a short run."""
         progress, (unit, first, last) = self._agent.training_progress, self._span
         if self._marks is None and (self._bar or self._callback or progress.reporter.has_output(self._agent)):
             marks = sorted({first + (last - first) * at // REPORTS for at in range(1, REPORTS + 1)})
             self._marks = Marks(progress.log.counts, marks, self._report, self.runs_users_code, unit)
+        return self._marks.next_stop() if self._marks else Stop()
+
+    def notify(self) -> bool:
         return self._marks is None or self._marks.notify()
 
     def _report(self) -> None:

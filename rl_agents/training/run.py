@@ -5,11 +5,9 @@ before, so that Ctrl-C and diverging values are noticed.
 
 The user's code may change anything, and what the run has derived must not outlive that. So:
 
-| After | It calls | Which |
-|---|---|---|
-| `on_pause`, or a stock callback | `_rebuild` | reads the agent and the env again, and opens the world again |
-| The user's callback, at each step | `_refresh_caches` | does only what is cheap: networks' outputs, schedules |
-| An assignment to the agent within the loop | `_rebuild_if_assigned` | pauses the loop, and reads the agent again |
+- After `on_pause`, a stock callback or a rollout's end, `_rebuild` reads the agent and the env again.
+- After a callback at each step, `_refresh_caches` does only what is cheap, such as checking a network's weights.
+- An assignment to the agent within the loop pauses it, and `_rebuild_if_assigned` reads the agent again.
 """
 
 import contextlib
@@ -41,7 +39,8 @@ AT_ONCE = Stop(0, 0, 0)  # the loop then only learns from what is pending
 class Run:
     """On `data` or, if that is None, on the agent's env. `callback`, if any, is shown every step."""
 
-    def __init__(self, agent: Any, data: Steps | None, callback: Any) -> None:
+    def __init__(self, agent: Any, data: Steps | None, callback: Any, end: Stop) -> None:
+        self._asked_end = self.end = end
         self._agent, self._progress, self._compiler = agent, agent.training_progress, LoopCompiler(agent)
         self._callback = None if callback is None else EveryStepCallback(callback, agent, self._refresh_caches)
         self.source: Source = EnvSource(agent, self._callback) if data is None else DataSource(agent, data)
@@ -50,6 +49,9 @@ class Run:
         self._is_consistent = False  # after an error within a step, the envs and the agent may disagree
 
     def start(self) -> None:
+        now, asked = self._progress.steps, self._asked_end.steps
+        if isinstance(self.source, EnvSource) and now < asked < NEVER:  # a network goes on to the end of its rollout
+            self.end = self.end._replace(steps=now + self._agent.steps_to_train(asked - now))
         self._read_agent()
         self.source.start(self._next_seed, self._compiler.is_compiled)
         self._progress.has_started = True
@@ -57,10 +59,10 @@ class Run:
         self._rounds_per_call = max(10_000 // len(self.source.envs), 1)
         self._call(AT_ONCE)  # compile the loop and begin the episodes, before any observer is told
 
-    def until(self, end: Stop, observers: list[Observer]) -> None:
+    def until_end(self, observers: list[Observer]) -> None:
         """Train until `end`, or until a callback asks to stop."""
         while not (self._callback and self._callback.asks_to_stop):
-            is_over = end.is_reached(self._progress.log.counts)
+            is_over = self.end.is_reached(self._progress.log.counts)
             if is_over:
                 self._agent.after_learning()
             goes_on = self._notify(observers, is_over)
@@ -68,15 +70,12 @@ class Run:
                 return
             if not goes_on:
                 break
-            if end.steps == NEVER and self.source.envs["length"].max() > MAX_EPISODE_STEPS:
+            if self.end.steps == NEVER and self.source.envs["length"].max() > MAX_EPISODE_STEPS:
                 raise ValueError(
                     f"an episode has lasted over {MAX_EPISODE_STEPS:,} steps, so learn(episodes=) may never end. "
                     "Give total_timesteps too, or the env a time limit"
                 )
-            if self._callback is not None:  # `Reports` may just have called its `on_rollout_end`
-                self._rebuild_if_assigned()
-                self._refresh_caches()
-            self._call(earliest([end, *(each.next_stop() for each in observers)]))
+            self._call(earliest([self.end, *(each.next_stop() for each in observers)]))
         self._agent.after_learning()
 
     def driver_and_reason(self) -> tuple[str, str]:
@@ -141,7 +140,6 @@ class Run:
     def _refresh_caches(self) -> None:
         self._agent.refresh_caches()
         self._progress.history.cache.clear()
-        self._agent.schedules.sample_again(int(self._progress.log.counts[STEPS]))
 
     def _call(self, stop: Stop) -> None:
         """Call the loop once, up to `stop` at most."""
@@ -152,8 +150,10 @@ class Run:
         self._stop[:] = stop.steps, first_round + rounds, min(stop.episodes, counts[EPISODES] + MAX_FRESH_EPISODES)
         if self._loop is None or self._callback is not None or progress.has_assignment[0]:
             self._loop = self._bind()
-        progress.has_assignment[0] = progress.has_new_setting[0] = False
+        progress.has_assignment[0] = progress.must_rebuild[0] = False
+        schedules = agent.schedules  # the compiled loop may call into these, even if the agent gets others meanwhile
         pace = self._timed_loop(self._loop)
+        schedules.check_samples()
         if counts[ROUNDS] - first_round >= self._rounds_per_call:
             self._rounds_per_call = max(int(min(CALL_SECONDS / pace, 100 * self._rounds_per_call)), 1)
         self._rebuild_if_assigned()
@@ -195,8 +195,8 @@ class Run:
         return loop
 
     def _pause_flag(self) -> np.ndarray:
-        """A compiled loop has to be bound again after any assignment. Python reads each attribute anew."""
-        return self._progress.has_assignment if self._compiler.is_compiled else self._progress.has_new_setting
+        """A compiled loop has to be bound again after any assignment. In Python, `update` may assign freely."""
+        return self._progress.has_assignment if self._compiler.is_compiled else self._progress.must_rebuild
 
     def _make_room(self) -> int:
         """Returns for how many rounds the agent's arrays are large enough."""
@@ -208,11 +208,12 @@ class Run:
         if not schedules.has_functions():
             return rounds
         self._loop = None
-        if self._callback is not None or not self._compiler.is_compiled:  # they are then read again at each step
-            schedules.sample_ahead(now, n_envs + 1, may_change=True)
+        if self.driver_and_reason()[0] == "python":
+            schedules.call_live()
             return rounds
-        sampled = max(min(rounds, MAX_SAMPLED_STEPS // n_envs, (stop.steps - now) // n_envs + 1), 1)
-        return min(sampled, rounds) if schedules.sample_ahead(now, sampled * n_envs + 1, may_change=False) else rounds
+        rounds = min(rounds, max(MAX_SAMPLED_STEPS // n_envs, 1), max(stop.steps - now, 0) // n_envs + 1)
+        schedules.sample_ahead(now, max(rounds, 0) * n_envs + 1)
+        return rounds
 
     def _next_seed(self) -> int | None:
         """The seed for resetting the env.

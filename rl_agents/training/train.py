@@ -67,8 +67,6 @@ def train(
         ),
     ]
     span = Span(unit, first[unit], end[unit])
-    if data is None and first.steps < end.steps < NEVER:
-        end = end._replace(steps=first.steps + agent.steps_to_train(end.steps - first.steps))
     _run(agent, data, callback, end, span, observers, watching)
 
 
@@ -76,7 +74,7 @@ def _run(
     agent: Any, data: Steps | None, callback: Any, end: Stop, span: Span, observers: list[Observer], watching: Watching
 ) -> None:
     progress, is_stock = agent.training_progress, callback is not None and callbacks.is_stock(callback)
-    run = progress.run = Run(agent, data, None if is_stock else callback)
+    run = progress.run = Run(agent, data, None if is_stock else callback, end)
     try:
         run.start()
         agent.driver, agent.driver_reason = run.driver_and_reason()
@@ -85,9 +83,9 @@ def _run(
         stock = [callbacks.StockCallbacks(callback, progress)] if is_stock else []
         with (
             progress.reporter.reporting(agent, span, watching.log_interval, watching.progress_bar, callback) as reports,
-            callbacks.training(callback, agent, end.steps, run.rebuilding_after),
+            callbacks.training(callback, agent, run.end.steps, run.rebuilding_after),
         ):
-            run.until(end, [*stock, *observers, reports])
+            run.until_end([*stock, *observers, reports])
     finally:
         (progress.bookmark, progress.observations), progress.run = run.bookmark(), None
         progress.log.fresh = progress.log.fresh[:0].copy()

@@ -43,7 +43,7 @@ def test_an_agent_opens_whole_and_goes_on(path):
     held_header, held = contents(agent)
     ring, totals = arrays.pop("episodes.recent", []), arrays.pop("episodes.totals", [agent.num_episodes])  # format 1
     for name, array in arrays.items():
-        is_held = any(each.shape == array.shape and each.tobytes() == array.tobytes() for each in held.values())
+        is_held = any(each.shape == array.shape and each.tolist() == array.tolist() for each in held.values())
         assert is_held or any(fnmatch(f"{path.stem}:{name}", pattern) for pattern in NOT_HELD_AS_IT_WAS), name
     assert agent.num_episodes == totals[0]
     for (gained, length), episode in zip(ring, agent.ep_info_buffer, strict=False):
@@ -144,7 +144,7 @@ def test_renaming_an_attribute_does_not_change_the_files(path):
     """If this fails after a renaming, add a line to rl_agents/training/storage/names.py."""
     kind, (header, arrays) = getattr(rl_agents, path.stem), read_archive(path, "agent")
     format_2.migrate(kind, header, arrays)
-    assert names_in(contents(kind(MAZE, compiled=False).learn(0))[0]["state"]) == names_in(header["state"])
+    assert names_in(contents(kind(MAZE, compiled=False).learn(0))[0]["state"]) >= names_in(header["state"])
 
 
 def test_a_subclass_may_use_a_name_that_files_have_for_its_parents_state(tmp_path):

@@ -108,10 +108,8 @@ def for_sb3(value: Any, total_timesteps: int) -> Any:
         return value
     if isinstance(value, Constant):
         return value.value
-    if isinstance(value, FromFunction):
+    if isinstance(value, FromFunction | Sampled):
         return value.function
-    if isinstance(value, Sampled):
-        return lambda left: float(value.values_at(np.array(left)))
     from stable_baselines3.common.utils import LinearSchedule
 
     if total_timesteps <= 1 and (not isinstance(value, Linear) or value.steps):

@@ -25,6 +25,10 @@ class LSTD(LinearPredictor):
                 )
             self.vector[row] += weight * step.reward
 
+    def after_change(self, name: str) -> None:
+        if name == "gamma" and self.matrix.any():
+            raise ValueError("LSTD has summed its steps with the old gamma; make a new agent")
+
     @property
     def weights(self) -> np.ndarray:
         """A solution of A w = b, where A is `matrix` and b is `vector`."""

@@ -43,7 +43,8 @@ class PrioritisedSweeping(TabularAgent):
     def back_up(self, pair: int) -> None:
         """Q(s, a) = the model's mean of r + gamma V(s')"""
         state, action = divmod(pair, self.n_actions)
-        self.q[state, action] = self.model.backup(pair, self.values, self.gamma)
+        if self.available[state, action]:  # it may have been tried in another env
+            self.q[state, action] = self.model.backup(pair, self.values, self.gamma)
         self.update_value(state)
 
     def update_value(self, state: int) -> None:

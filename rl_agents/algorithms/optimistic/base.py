@@ -11,6 +11,7 @@ from rl_agents.algorithms.tabular.base import TabularAgent
 from rl_agents.core.action_selection import best_value, choose
 from rl_agents.core.buffers import CountModel
 from rl_agents.planning import solve
+from rl_agents.training.config import AgentConfig
 from rl_agents.training.limits import check_table_size
 from rl_agents.training.steps import Step
 from rl_envs import MDP
@@ -30,6 +31,7 @@ class OptimisticAgent(TabularAgent):
             32, description="How many next states its model can hold, on average over states and actions."
         )
 
+    plan: np.ndarray
     acts_ahead = False
     is_off_policy, not_saved = True, ("_solved_at",)
 
@@ -39,6 +41,8 @@ class OptimisticAgent(TabularAgent):
         self.model = CountModel(len(self.q), self.n_actions, room)
         self.values = np.zeros(len(self.q))
         self._clear_plan(self.bounds)
+        if self.env is None:  # the horizon may be a loaded one, so the plan gets its size as a run starts
+            self.plan = self.plan[:0]
 
     def before_learning(self) -> None:
         self._use_bounds(Bounds(self, self.bounds))
@@ -46,9 +50,11 @@ class OptimisticAgent(TabularAgent):
     def after_change(self, name: str) -> None:
         if name == "env":
             self._use_bounds(Bounds(self))
+        elif name not in AgentConfig.model_fields:  # the subclass's own settings go into its backup
+            self.is_stale[0] = True
 
     def _use_bounds(self, bounds: Bounds) -> None:
-        if bounds.figures() != self.bounds.figures():
+        if bounds.figures() != self.bounds.figures() or self.plan.shape != (bounds.horizon, *self.q.shape):
             self._clear_plan(bounds)
         self.bounds = bounds
 

@@ -27,8 +27,8 @@ class OptimisticQLearning(TabularAgent):
     acts_ahead, is_off_policy = False, True
 
     def init(self) -> None:
+        self.optimistic_q = np.zeros(self.q.shape)
         self._use_bounds(Bounds(self))
-        self.optimistic_q = np.full(self.q.shape, self.max_value + self.bonus * self.bounds.reward_span)
 
     def before_learning(self) -> None:
         if self.env is not None:
@@ -45,6 +45,11 @@ class OptimisticQLearning(TabularAgent):
             highest = min(highest, highest_return(bounds.model, self.gamma, None))
         is_given = self.max_return is not None
         self.bounds, self.max_value = bounds, float(bounds.max_return if is_given or highest == math.inf else highest)
+        self.optimistic_q[(self.visits == 0) & self.available] = self.initial_value()
+
+    def initial_value(self) -> float:
+        """The optimistic Q of an action that has not been tried."""
+        return self.max_value + self.bonus * self.bounds.reward_span
 
     def act(self, state: int, time: int) -> int:
         return choose(self.masked_optimistic_q(state), state, 0.0, 0.0, 1.0, self.rng.random())
@@ -63,4 +68,6 @@ class OptimisticQLearning(TabularAgent):
         for action in range(self.n_actions):
             if not self.available[state, action]:
                 self.optimistic_q[state, action] = -np.inf
+            elif self.optimistic_q[state, action] == -np.inf:
+                self.optimistic_q[state, action] = self.initial_value()
         return self.optimistic_q

@@ -26,6 +26,10 @@ class UCRL2(OptimisticAgent):
         self.reward_widths, self.transition_widths = np.full((2, self.q.size), np.inf)
         self.max_value = np.zeros(1)
 
+    def after_change(self, name: str) -> None:
+        super().after_change(name)
+        self.has_doubled[0] |= name in ("delta", "width")  # so that the widths are worked out again
+
     def observe(self, pair: int, step: Step) -> None:
         self.has_doubled[0] |= self.model.tries[pair] >= 2 * self.planned_with[pair]
 

@@ -56,8 +56,8 @@ class PredictionAgent(TabularAgent):
         return policy_values(mdp, self.policy[self.observation_encoder.rows_of_model(mdp)], self.gamma).q
 
     def apply_masks(self, rows: Any, masks: np.ndarray) -> None:
-        super().apply_masks(rows, masks)
         mask_policies(self, rows, masks)
+        super().apply_masks(rows, masks)
 
     def __setattr__(self, name: str, value: Any) -> None:
         super().__setattr__(name, as_table(value, self) if name in POLICIES and value is not None else value)

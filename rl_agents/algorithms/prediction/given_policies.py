@@ -62,6 +62,10 @@ def as_table(policy: Any, agent: Any) -> np.ndarray:
 
 def mask_policies(agent: Any, rows: Any, masks: np.ndarray) -> None:
     """A uniform policy stays uniform. In any other, an unavailable action is replaced as the env would replace it."""
+    if (masks & ~agent.observation_encoder.available[rows]).any():
+        raise ValueError(
+            f"{type(agent).__name__}'s policies were written out without an action of this env; make a new agent"
+        )
     for table in (each for name in POLICIES if (each := getattr(agent, name)) is not None):
         own = table[rows]
         is_uniform = (np.ptp(own, axis=-1, keepdims=True) == 0) & own.any(axis=-1, keepdims=True)

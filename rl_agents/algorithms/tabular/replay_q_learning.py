@@ -40,6 +40,8 @@ class ReplayQLearning(TabularAgent):
 
 
 def replay_step(q: np.ndarray, old: np.void, alphas: np.ndarray, gamma: float) -> None:
-    """Q-learning on a stored step."""
+    """Q-learning on a stored step, unless its action is no longer available."""
+    if q[old["state"], old["action"]] == -np.inf:
+        return
     target = td_target(old["reward"], old["terminated"], gamma, best_value(q, old["next_state"]))
     q[old["state"], old["action"]] += alphas[old["state"], old["action"]] * (target - q[old["state"], old["action"]])

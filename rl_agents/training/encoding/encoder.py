@@ -66,12 +66,20 @@ class Encoder:
         """Each state's observation, in the slot with the state's number. Raises `CannotSimulate`."""
         raise NotImplementedError
 
-    def put(self, slots: Any, slot: int, observation: Any, mask: Any, agent: Any) -> None:
-        """Fill a slot with an observation that is met in training. A mask of None allows every action."""
+    def put(self, slots: Any, slot: int, observation: Any, mask: Any, agent: Any, is_last: bool = False) -> None:
+        """Fill a slot with an observation that is met in training.
+
+        No mask means that every action is available, unless the observation is an episode's last, or this env has
+        given a mask for it before.
+        """
         raise NotImplementedError
 
     def read_env(self, env: Any, agent: Any) -> None:
         """Take the masks from a new env, if it has a model at hand."""
+        raise NotImplementedError
+
+    def mark_masks_unconfirmed(self) -> None:
+        """For a new env. The masks stay, but only until that env shows otherwise."""
         raise NotImplementedError
 
     def read_model(self, mdp: MDP, agent: Any) -> None:

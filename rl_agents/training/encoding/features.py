@@ -74,6 +74,7 @@ class FeatureEncoder(Encoder):
         saved = saved or {"masks": {}, "digests_of_format_2": False}
         self._unavailable = {bytes.fromhex(digest): actions for digest, actions in saved["masks"].items()}
         self._digest = _format_2_digest if saved["digests_of_format_2"] else observation_digest
+        self._unconfirmed: set[bytes] = set()  # the masks that another env gave
         self._model_digest = ""  # of the model that the masks were read from
         self.read_env(agent.env, agent)
 
@@ -97,11 +98,21 @@ class FeatureEncoder(Encoder):
         slots.put_batch(batch)
         return slots
 
-    def put(self, slots: FeatureSlots, slot: int, observation: Any, mask: Any, agent: Any) -> None:
+    def put(
+        self, slots: FeatureSlots, slot: int, observation: Any, mask: Any, agent: Any, is_last: bool = False
+    ) -> None:
         slots.put(slot, observation)
         if not self._ignores_masks:
             slots.available[slot] = True if mask is None else mask
             self._remember(observation, mask)
+            if self._unconfirmed and (mask is not None or not is_last):
+                digest = self._digest(self.space, observation)
+                if mask is None and digest in self._unconfirmed:
+                    self._unavailable.pop(digest, None)
+                self._unconfirmed.discard(digest)
+
+    def mark_masks_unconfirmed(self) -> None:
+        self._unconfirmed, self._model_digest = set(self._unavailable), ""
 
     def read_env(self, env: Any, agent: Any) -> None:
         base = getattr(env, "unwrapped", None)
@@ -111,6 +122,7 @@ class FeatureEncoder(Encoder):
     def read_model(self, mdp: MDP, agent: Any) -> None:
         if not self._ignores_masks and (self.has_masks or mdp.has_masks) and self._model_digest != mdp.digest:
             self._unavailable, self._digest, self._model_digest = {}, observation_digest, mdp.digest
+            self._unconfirmed = set()
             for state in np.flatnonzero(~mdp.action_mask.all(axis=1))[:MAX_MASKS].tolist():
                 self._remember(mdp.observations[state], mdp.action_mask[state])
 

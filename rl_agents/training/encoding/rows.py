@@ -74,12 +74,14 @@ class RowEncoder(Encoder):
             raise CannotSimulate("the model's observations or masks do not fit the table")
         return RowSlots(rows)
 
-    def put(self, slots: RowSlots, slot: int, observation: Any, mask: Any, agent: Any) -> None:
+    def put(self, slots: RowSlots, slot: int, observation: Any, mask: Any, agent: Any, is_last: bool = False) -> None:
         if self._discretiser is None:
             slots.rows[slot] = self.numbering.row(observation)
         else:
             slots.put(slot, observation)
         if mask is None:
+            if self.has_masks and not is_last:
+                self._unmask(slots.encode(slot), agent)
             return
         row, mask = slots.encode(slot), np.asarray(mask, bool)
         if mask.tobytes() != self.available[row].tobytes():
@@ -91,6 +93,9 @@ class RowEncoder(Encoder):
     def read_env(self, env: Any, agent: Any) -> None:
         if (model := self._model_at_hand(env)) is not None:
             self.read_model(model, agent)
+
+    def mark_masks_unconfirmed(self) -> None:
+        self._mask_is_known[:] = False
 
     def read_model(self, mdp: MDP, agent: Any) -> None:
         if (rows := self.rows_of_model(mdp)) is None:
@@ -145,6 +150,11 @@ class RowEncoder(Encoder):
             agent.apply_masks(rows, masks)
         self.available[rows], self._mask_is_known[rows] = masks, True
         self.has_masks |= not masks.all()
+
+    def _unmask(self, row: int, agent: Any) -> None:
+        if not (self._mask_is_known[row] or self.available[row].all()):
+            self._set_masks(row, np.ones(self.n_actions, bool), agent)
+            self._mask_is_known[row] = False  # some envs give a mask after a step, and none after a reset
 
     def _model_at_hand(self, env: Any) -> MDP | None:
         """Only if it tells more than the space does. Gymnasium's tables have no masks, and take time to read."""

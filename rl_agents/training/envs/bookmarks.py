@@ -40,14 +40,17 @@ def resume(
     known: KnownEnvs | None,
     envs: np.ndarray,
 ) -> list[MaskedObservation] | None:
-    """What the agent sees at the bookmark, or None if it cannot be reached. `observations` are the last that it saw."""
+    """What the agent sees at the bookmark, or None if that cannot be reached.
+
+    `observations` are those that the run before left, or None if it was on another env.
+    """
     if len(bookmark["episodes"]) != len(envs):
         return None
     found = envs.copy()
     for name, column in zip(EPISODE_FIELDS, zip(*bookmark["episodes"], strict=True), strict=True):
         found[name] = column
     if "position" in bookmark:
-        observations = _move_to(bookmark, stepper, known, found)
+        observations = _move_to(bookmark, stepper, known, found, is_new=observations is None)
     elif not isinstance(stepper, SingleEnv):
         return None
     elif observations and _fingerprint(stepper.env, observations[0]) == bookmark["place"]:  # it is still there
@@ -70,7 +73,7 @@ def is_of_another_problem(bookmark: Bookmark | None, env: Any) -> bool:
 
 
 def _move_to(
-    bookmark: Bookmark, stepper: Stepper, known: KnownEnvs | None, envs: Any
+    bookmark: Bookmark, stepper: Stepper, known: KnownEnvs | None, envs: Any, is_new: bool
 ) -> list[MaskedObservation] | None:
     position = bookmark["position"]
     if known is None or known.name != bookmark["model"]:
@@ -78,7 +81,7 @@ def _move_to(
     waiting = np.array(position["waiting"])
     if waiting.any() and not known.resets_next_step:
         return None
-    if known.position() != position:
+    if is_new or known.position() != position:  # a new wrapper needs its reset, even around the old env
         stepper.reset(None)
         if not _restore(known.generators(), position["generators"]):
             return None

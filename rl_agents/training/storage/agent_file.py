@@ -66,8 +66,8 @@ def load(
     custom_objects: dict[str, Any],
     changes: dict[str, Any],
     check_changes: Callable[[Iterable[str]], None],
-) -> Any:
-    """`check_changes` is given the names of the settings that differ from the saved ones."""
+) -> tuple[Any, list[str]]:
+    """The agent, and the names of its settings that differ from the saved ones. `check_changes` gets those first."""
     if isinstance(path, str | os.PathLike) and not Path(path).is_file() and Path(f"{os.fspath(path)}.zip").is_file():
         path = f"{os.fspath(path)}.zip"
     header, arrays = read_archive(path, "agent")
@@ -90,7 +90,8 @@ def load(
         if isinstance(value, str) and value == NEEDS_CODE:
             raise ValueError(f"{path} was saved with custom {name}. Files hold no code, so pass {name}= to load")
     agent = _construct(kind, Spaces(observation_space, action_space, saved_encoder=encoder), saved | changes)
-    check_changes(name for name in changes if _setting(getattr(agent, name, None)) != _setting(saved.get(name)))
+    changed = [name for name in changes if _setting(getattr(agent, name, None)) != _setting(saved.get(name))]
+    check_changes(changed)
     with _reading(path):
         bookmark = header["progress"]["bookmark"]
         agent.begin_episodes(len(bookmark["episodes"]) if bookmark else 1)
@@ -98,7 +99,7 @@ def load(
         restore_attributes(agent, header["state"], arrays, checks_shapes=bool(changes))
         _keep_sharing(agent, made_by_init)
         _restore_progress(agent, header["progress"], arrays, is_reseeded=agent.seed != saved["seed"])
-    return agent
+    return agent, changed
 
 
 @contextlib.contextmanager

@@ -42,7 +42,7 @@ def _encoded(agent: Any, data: Steps) -> Slots:
         room = (room or encoder.make_room(1, agent)) - 1
         mask = distinct.masks[slot] if goes_on and distinct.masks is not None else None
         try:
-            encoder.put(slots, slot, observation, mask, agent)
+            encoder.put(slots, slot, observation, mask, agent, is_last=not goes_on)
         except ValueError:
             if goes_on:  # an episode's last observation need not be in the space
                 raise

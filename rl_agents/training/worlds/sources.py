@@ -128,7 +128,7 @@ class EnvSource(Source):
                 update_wrapper(wrapper, index, ended, (rounds - ended["round"]) * pace, pace, self.envs, waiting)
 
     def bookmark(self) -> tuple[Bookmark | None, list[MaskedObservation] | None]:
-        observations = self.world.observations if self._known is None and isinstance(self.world, SteppedWorld) else None
+        observations = self.world.observations if self._known is None and isinstance(self.world, SteppedWorld) else []
         return make_bookmark(self._stepper, self._known, self.envs, observations), observations
 
     def _open(self, observations: list[MaskedObservation], may_simulate: bool) -> None:

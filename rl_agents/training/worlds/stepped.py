@@ -64,7 +64,7 @@ class SteppedWorld(World):
                     raise ValueError(f"the env gave the reward {reward} at step {agent.num_timesteps + 1}")
                 next_slot, self.observations[index] = free_slot(states[index], 1), following
                 try:
-                    self._put(slots, next_slot, following[0], following[1], agent)
+                    self._put(slots, next_slot, following[0], following[1], agent, terminated or truncated)
                 except ValueError:
                     if not terminated:  # an episode's last observation need not be in the space
                         raise

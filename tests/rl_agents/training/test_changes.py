@@ -11,18 +11,26 @@ from numpy.testing import assert_array_equal
 from stable_baselines3 import DQN
 from stable_baselines3.common.callbacks import BaseCallback, CheckpointCallback, ConvertCallback
 from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.monitor import Monitor
 
 from rl_agents import (
+    LSTD,
     MCTS,
     TD0,
     UCBVI,
     DoubleQLearning,
+    DynaQ,
     FastDQN,
     FastPPO,
     FittedQIteration,
+    LinearQLearning,
     OptimisticQLearning,
     Planner,
+    PrioritisedSweeping,
     QLearning,
+    Reinforce,
+    ReplayQLearning,
+    RMax,
     RobbinsMonro,
     evaluate,
     solve,
@@ -294,3 +302,75 @@ def test_the_step_at_which_a_callback_stops_or_fails_is_learnt_from(compiled):
     with pytest.raises(ZeroDivisionError):
         agent.learn(99, at_step(5, lambda _: 1 / 0))
     assert (agent.visits.sum(), agent.num_timesteps) == (12, 5)
+
+
+@DRIVERS
+def test_state_that_a_callback_assigns_is_checked(compiled):
+    agent = QLearning(paying(1.0), learning_rate=0.5, compiled=compiled)
+    assert agent.learn(3, at_step(2, lambda each: setattr(each, "q", np.zeros((1, 1), int)))).q.item() == 0.5
+
+
+@DRIVERS
+def test_the_env_may_be_wrapped_during_a_run(compiled):
+    agent = QLearning(LAKE, seed=0, compiled=compiled)
+    agent.learn(600, **by_pause(105, lambda each: each.set_env(Monitor(each.env))))
+    assert_array_equal(agent.visits, QLearning(LAKE, seed=0).learn(600).visits)
+    assert agent.env.get_episode_lengths()[-3:] == agent.episode_lengths[-3:].tolist()
+
+
+def test_ppo_ends_with_a_whole_rollout_on_the_new_env():
+    agent = FastPPO(paying(0.0, 1.0), n_steps=32, batch_size=32, n_epochs=1)
+    agent.learn(32, **by_pause(5, lambda each: each.set_env(paying(0.0, 1.0))))
+    assert (agent.num_timesteps, agent.actor_adam.steps[0]) == (37, 1)
+
+
+def two_actions(second_is_available):
+    second = [(1.0, 0, 1.0, True)] if second_is_available else []
+    return gym.make("Tabular-v0", mdp=MDP.from_table([[[(1.0, 0, 0.5, True)], second]]))
+
+
+class Simulator(gym.Wrapper):
+    """Its masks show only in play."""
+
+
+@pytest.mark.parametrize("wrap", [lambda env: env, Simulator])
+@pytest.mark.parametrize("is_available", [True, False])
+@pytest.mark.parametrize(
+    "kind", [QLearning, DynaQ, ReplayQLearning, PrioritisedSweeping, OptimisticQLearning, Reinforce, LinearQLearning]
+)
+def test_the_masks_are_those_of_the_new_env(kind, is_available, wrap):
+    agent = kind(wrap(two_actions(not is_available)), seed=0, compiled=False).learn(50)
+    agent.set_env(wrap(two_actions(is_available)))
+    assert agent.learn(300).predict(0, deterministic=True)[0] == is_available
+    assert not np.isnan(getattr(agent, "q", 0)).any()
+
+
+def test_a_policy_that_was_written_out_without_an_action_is_refused_where_that_is_allowed():
+    with pytest.raises(ValueError, match="make a new agent"):
+        TD0(two_actions(False)).set_env(two_actions(True))
+
+
+def test_untried_actions_are_optimistic_about_the_new_env():
+    agent = OptimisticQLearning(paying(1.0, 1.0, 1.0), seed=0, compiled=False)
+    agent.set_env(paying(100.0, 100.0, 1_000.0))
+    assert agent.learn(50).predict(0, deterministic=True)[0] == 2
+
+
+def test_a_plan_follows_the_settings_that_went_into_it():
+    agent = RMax(paying(1.0, 0.0), known_after=2, horizon=1, seed=0, compiled=False).learn(100)
+    agent.known_after = 20
+    assert agent.learn(20).visits[0, 1] == 20
+
+
+def test_a_gamma_that_cannot_take_effect_is_refused():
+    Planner(LAKE).save(file := io.BytesIO())
+    with pytest.raises(ValueError, match="without an env"):
+        Planner.load(file, gamma=0.5)
+    assert Planner.load(file, LAKE, gamma=0.5).q[0].max() == pytest.approx(solve(LAKE, 0.5).value)
+    with pytest.raises(ValueError, match="old gamma"):
+        LSTD(LAKE, compiled=False).learn(10).gamma = 0.5
+
+
+def test_an_optimistic_agent_loads_with_another_setting():
+    UCBVI(LAKE, gamma=0.9).save(file := io.BytesIO())
+    assert UCBVI.load(file, LAKE, bonus=0.5).plan.shape == (100, 16, 4)

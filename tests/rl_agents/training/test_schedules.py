@@ -18,6 +18,9 @@ FUNCTIONS = {
     "step": lambda left: 0.5 if left > 0.4321 else 0.05,
     "warm-up": lambda left: min((1 - left) / 0.0005, left),
     "one cycle": lambda left: 0.1 + left * (1 - left),
+    "fast cycle": lambda left: 1.0 if round((1 - left) * 120_000) % 10 < 5 else 0.1,
+    "burst": lambda left: 1.0 if 0.5002 < left < 0.5008 else 0.1,
+    "gentle": lambda left: 1 - 0.04 * left,
     "line": lambda left: 0.3 * left,
 }
 
@@ -105,3 +108,15 @@ def test_a_value_out_of_range_is_refused_also_if_it_comes_later(value):
     box = [0.5]
     with pytest.raises(ValueError, match="from 0 to 1"):
         QLearning(one_state(), epsilon=lambda _: box[0]).learn(9, pause_at=[5], on_pause=lambda _: box.insert(0, value))
+
+
+def test_a_function_that_reads_the_run_is_followed_or_refused():
+    def total(env, **settings):
+        agent = SumOfAlphas(env, **settings)
+        agent.learning_rate = lambda _: 0.5**agent.num_episodes
+        return agent.learn(12).q.item()
+
+    stepped = gym.wrappers.TransformReward(one_state(4), float)
+    assert total(one_state(4), compiled=False) == total(stepped) == 4 * (1 + 0.5 + 0.25)
+    with pytest.raises(ValueError, match="learning_rate depends on more than the share"):
+        total(one_state(4))

@@ -179,7 +179,7 @@ class FromFunction(_NoNumber):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A lambda cannot be pickled."""
-        return Sampled, (tuple(self.values_at(GRID).tolist()),)
+        return FromFunction, (Sampled(tuple(self.values_at(GRID).tolist())).function, self.high)
 
 
 AnySchedule = Constant | Linear | Halving | RobbinsMonro | Sampled | FromFunction

@@ -64,7 +64,7 @@ def test_psrl_draws_from_the_posterior():
     agent = PSRL(LAKE, seed=0).learn(60)
     pair, chances, rewards = int(agent.visits.argmax()), np.zeros((4_000, 16)), []
     for draw in chances:
-        agent.draw_moves(pair)
+        agent.draw_transitions(pair)
         own = slice(*agent.offsets[pair : pair + 2])
         draw[agent.next_states[own]] = agent.probabilities[own]
         rewards.append(agent.drawn_reward(pair))
@@ -82,10 +82,10 @@ def test_ucrl2_takes_the_best_model_in_its_confidence_set():
     agent.values[:] = np.random.default_rng(0).integers(-3, 4, 16)
     agent.before_stage()
     values, counts = np.append(agent.values, 0), counts_of(agent)
-    for pair in np.flatnonzero(agent.visits.ravel() * np.isfinite(agent.move_widths)):
+    for pair in np.flatnonzero(agent.visits.ravel() * np.isfinite(agent.transition_widths)):
         seen, eye = counts[pair] / counts[pair].sum(), np.eye(17)
         limits = np.block([[eye, -eye], [-eye, -eye], [np.zeros(17), np.ones(17)]])
-        bounds = np.concatenate([seen, -seen, [agent.move_widths[pair]]])
+        bounds = np.concatenate([seen, -seen, [agent.transition_widths[pair]]])
         best = -linprog(np.append(-values, 0 * values), limits, bounds, [[1] * 17 + [0] * 17], [1]).fun
         reward = min(agent.model.rewards[pair] / counts[pair].sum() + 2 * agent.reward_widths[pair], 1)
         assert agent.backup(pair, 1, 0) == pytest.approx(reward + best)

@@ -94,7 +94,6 @@ def test_weights_go_to_sb3_and_back(kind, sb3, tmp_path):
         (partial(FastDQN, LAKE, optimize_memory_usage=True), "optimize_memory_usage: only False"),
         (partial(FastDQN, LAKE, device="cuda"), "device must be 'auto' or 'cpu'"),
         (partial(FastDQN, LAKE, learning_rate=RobbinsMonro()), "counts no visits"),
-        (partial(FastDQN, LAKE, learning_rate=lambda left: left**2), "must be a line"),
         (
             partial(FastDQN, LAKE, policy_kwargs={"activation_fn": torch.nn.ELU}),
             "activation_fn must be 'ReLU' or 'Tanh'",
@@ -186,7 +185,7 @@ def test_sb3s_replaced_schedule_comes_across_and_our_envs_go_there():
     model = FastPPO(LAKE, n_envs=2, n_steps=32).to_sb3()
     assert model.learn(64).num_timesteps == 64
     model.lr_schedule = lambda left: 1e-6
-    assert FastPPO.from_sb3(model).learning_rate.value == 1e-6
+    assert FastPPO.from_sb3(model).learning_rate(0.5) == 1e-6
 
 
 def test_short_runs_by_episodes_add_up():

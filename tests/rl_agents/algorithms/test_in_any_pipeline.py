@@ -42,7 +42,7 @@ def assert_same(one, other):
 @each_agent
 def test_one_seed_fixes_a_run_compiled_or_not_and_with_scores_or_a_file_in_between(name, tmp_path):
     whole = make(name, board()).learn(300)
-    assert whole.driver == "compiled" and not whole.visits[~whole.available].any()
+    assert whole.driver == "compiled" and not whole.visits[~whole.observation_encoder.available].any()
     assert_same(whole, make(name, board(), compiled=False).learn(300))
     half = make(name, board()).learn(130, pause_at=[50], on_pause=lambda agent: evaluate(agent, agent.env))
     half.save(tmp_path / "half.zip")
@@ -56,7 +56,7 @@ def test_one_seed_fixes_a_run_compiled_or_not_and_with_scores_or_a_file_in_betwe
 @each_agent
 def test_vector_envs(name):
     agent = make(name, make_vec_env(board, 3)).learn(300)
-    assert agent.visits.sum() == 300 and not agent.visits[~agent.available].any()
+    assert agent.visits.sum() == 300 and not agent.visits[~agent.observation_encoder.available].any()
 
 
 def test_all_run_in_compare():

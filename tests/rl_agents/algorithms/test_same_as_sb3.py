@@ -38,8 +38,7 @@ ACTIVATIONS = st.sampled_from([torch.nn.ReLU, torch.nn.Tanh])
 
 
 class KnownDQN(FastDQN):
-    def _env_seed(self):
-        return 5
+    draws_env_seed = False
 
     def draw_minibatch(self):
         for sample in range(self.batch_size):
@@ -47,8 +46,7 @@ class KnownDQN(FastDQN):
 
 
 class KnownPPO(FastPPO):
-    def _env_seed(self):
-        return 5
+    draws_env_seed = False
 
     def init(self):
         FastPPO.init(self)
@@ -70,9 +68,9 @@ def ours_and_theirs(kind, env_name, n_envs, options):
     """Ours, trained; SB3's model with the weights that ours began with; and the actions that ours took."""
     ours, actions = kind(envs(env_name, n_envs), seed=0, **options), []
     theirs = ours.to_sb3()
-    ours.learn(60, lambda local, _: actions.append(local["actions"]) is None)
+    ours.learn(60, lambda local, _: actions.append(local["actions"].copy()) is None)
     theirs.set_env(envs(env_name, n_envs))
-    theirs.env.seed(5)
+    theirs.env.seed(ours.seed)
     return ours, theirs, iter(actions)
 
 
@@ -231,6 +229,6 @@ def test_ppo_acts_by_its_policy_and_draws_its_minibatches_evenly():
         agent.to_sb3().policy.get_distribution(torch.tensor([0])).distribution.probs[0].detach().numpy().astype(float)
     )
     assert stats.chisquare(np.bincount(counts), 20_000 * expected / expected.sum()).pvalue > 1e-4
-    seen = np.unique(orders[3::4], axis=0, return_counts=True)[1]
+    seen = np.unique(orders[4::4], axis=0, return_counts=True)[1]  # each just after a training
     assert len(seen) == 24
     assert stats.chisquare(seen).pvalue > 1e-4

@@ -210,7 +210,7 @@ def test_predict_gives_one_observation_what_it_gives_a_batch():
 
     for kind in (QLearning, DoubleQLearning, Contrary, ActorCritic, PSRL):
         agent = kind("FrozenLake-v1", seed=0)
-        agent.q[:] = np.random.default_rng(0).normal(size=agent.q.shape)
+        (agent.logits if kind is ActorCritic else agent.q)[:] = np.random.default_rng(0).normal(size=(16, 4))
         alone = [agent.predict(state, deterministic=True)[0] for state in range(16)]
         assert alone == agent.predict(np.arange(16), deterministic=True)[0].tolist()
     with pytest.raises(ValueError, match="not in"):

@@ -147,7 +147,7 @@ def test_a_changed_global_is_seen(monkeypatch):
     agent = kind(forever()).learn(5, pause_at=[3], on_pause=raise_level)
     assert (agent.driver, agent.q[0, 0]) == ("compiled", 2)
     assert kind(forever()).learn(100, pause_at=range(100), on_pause=raise_level).q[0, 0] == 102
-    assert kind(forever()).learn(10, raise_level).q[0, 0] == 111
+    assert kind(forever()).learn(10, raise_level).q[0, 0] == 112  # a callback runs before each update
 
 
 def test_one_seed_fixes_a_rule_that_draws_in_a_comprehension():

@@ -104,7 +104,7 @@ def test_a_file_or_a_pickle_holds_the_samples(name):
 @pytest.mark.parametrize("value", [-0.1, 1.5, math.nan])
 def test_a_value_out_of_range_is_refused_also_if_it_comes_later(value):
     with pytest.raises(ValueError, match=rf"epsilon: .*gave {value} with 49.9% of the run left"):
-        QLearning(one_state(), epsilon=lambda left: 1 if left >= 0.5 else value)
+        QLearning(one_state(), epsilon=lambda left: value if 0.2 < left < 0.5 else 1)
     box = [0.5]
     with pytest.raises(ValueError, match="from 0 to 1"):
         QLearning(one_state(), epsilon=lambda _: box[0]).learn(9, pause_at=[5], on_pause=lambda _: box.insert(0, value))

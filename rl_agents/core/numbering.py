@@ -37,11 +37,11 @@ class ByDigits(Numbering):
     def __init__(self, space: Any, digits: list[tuple[int, int]]) -> None:
         self._starts, self._sizes = map(list, zip(*digits, strict=True))
         super().__init__(space, math.prod(self._sizes))
-        self.is_discrete = isinstance(space, spaces.Discrete)
+        self.is_discrete, self._first = isinstance(space, spaces.Discrete), self._starts[0]
         self._cache: dict[Any, int] = {}  # the rows of the observations met
 
     def row(self, observation: Any) -> int:
-        if self.is_discrete and 0 <= (row := int(observation) - self._starts[0]) < self.size:
+        if self.is_discrete and 0 <= (row := int(observation) - self._first) < self.size:
             return row
         if (key := observation_key(observation)) not in self._cache:
             self._cache[key] = super().row(observation)

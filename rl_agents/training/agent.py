@@ -233,7 +233,8 @@ class Agent(Struct):
 
     @property
     def num_timesteps(self) -> int:
-        return self.training_progress.steps
+        progress = self.training_progress
+        return progress.log.counts.item(STEPS) + progress.pending_steps
 
     @num_timesteps.setter
     def num_timesteps(self, steps: int) -> None:

@@ -7,17 +7,17 @@ compiled: see `StockCallbacks`. Any other callback is called at every step: see 
 import contextlib
 import time
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import lru_cache
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
 from rl_agents.core.sb3_internals import EVERY_N_STEPS, can_skip_calls, count_calls, next_due
-from rl_agents.training.envs.steppers import StepResult
 from rl_agents.training.episodes import EPISODES, ROUNDS
 from rl_agents.training.limits import NEVER
 from rl_agents.training.observers import Stop, earliest
+from rl_agents.training.worlds.stepped import SteppedWorld
 from rl_envs.env.layers import class_name, has_stock_methods
 from rl_envs.utils.spaces import batch_of, copy_of
 
@@ -106,35 +106,36 @@ class EveryStepCallback:
     """A `SteppedWorld`'s listener, which shows a callback each round as SB3's own algorithms would.
 
     As there, the callback runs before the agent learns from the round, so it can change `rewards` in place. The other
-    arrays in its `locals` are read-only. `refresh_caches` is called before the agent goes on.
+    arrays in its `locals` are read-only.
     """
 
-    def __init__(self, callback: Any, agent: Any, refresh_caches: Callable[[], None]) -> None:
-        self._callback, self._progress, self._refresh_caches = callback, agent.training_progress, refresh_caches
+    def __init__(
+        self,
+        callback: Any,
+        agent: Any,
+    ) -> None:
+        self._callback, self._progress, self._refresh_caches = callback, agent.training_progress, agent.refresh_caches
         self._began, self._is_pending, self.asks_to_stop = time.time(), False, False
-        self._batch: Any = list if agent.observation_space.shape is None else _read_only
-        if isinstance(agent.observation_space, gym.spaces.Dict):
-            self._batch = partial(_read_only_dict, agent.observation_space)
+        self._batch = _batch_maker(agent.observation_space)
 
-    def __call__(self, actions: np.ndarray, results: list[StepResult], envs: np.ndarray) -> None:
-        self._learnt_rewards = envs["reward"]
-        self._rewards, self._is_pending = self._learnt_rewards.copy(), True
-        self._callback.update_locals(self._locals(actions, results, envs))
-        self._progress.is_in_callback = True
+    def __call__(self, world: SteppedWorld) -> None:
+        progress = self._progress
+        self._learnt_rewards, self._rewards = world.rewards, world.rewards.copy()
+        self._callback.update_locals(self._locals(world))
+        self._is_pending = progress.is_in_callback = True
         try:
-            goes_on = self._callback.on_step()
+            if not self._callback.on_step():
+                self.asks_to_stop = True
+                progress.note_change()  # which pauses the loop
         except BaseException:
-            self._progress.finish_round()  # the step has been taken
+            progress.finish_round()  # the step has been taken
             raise
         finally:
-            self._progress.is_in_callback = False
+            progress.is_in_callback = False
         if not self.hand_over_round():
             self._refresh_caches()
             if self._rewards.tobytes() != self._learnt_rewards.tobytes():
                 raise ValueError(TOO_LATE)
-        if not goes_on:
-            self.asks_to_stop = True
-            self._progress.note_change(must_rebuild=True)  # which pauses the loop
 
     def hand_over_round(self) -> bool:
         """Prepare the pending round for the agent, as the callback has left it. False if there is none."""
@@ -148,36 +149,51 @@ class EveryStepCallback:
         self._refresh_caches()
         return True
 
-    def _locals(self, actions: np.ndarray, results: list[StepResult], envs: np.ndarray) -> dict[str, Any]:
-        observations, dones, infos = [], [], []
-        for index, (following, reward, terminated, truncated, info, restart) in enumerate(results):
+    def _locals(self, world: SteppedWorld) -> dict[str, Any]:
+        infos: list[dict[str, Any]] = []
+        observations, dones, steps = [], [], 0
+        for following, reward, terminated, truncated, info, restart in world.results:
             info["TimeLimit.truncated"] = truncated and not terminated
             if following is not None:
-                self._progress.pending_steps += 1
+                steps += 1
                 if terminated or truncated:
                     info["terminal_observation"] = copy_of(following[0])
-                    total, length = float(envs[index]["episode_return"]) + reward, int(envs[index]["length"]) + 1
-                    seconds = round(time.time() - self._began, 6)
-                    info.setdefault("episode", {"r": round(total, 6), "l": length, "t": seconds})
+                    info.setdefault("episode", self._summary(world.envs[len(infos)], reward))
             observations.append((restart or following)[0])  # type: ignore[index]
             dones.append(terminated or truncated)
             infos.append(info)
-        actions.setflags(write=False)
+        self._progress.pending_steps = steps
         return {
-            "actions": actions,
+            "actions": _shared(tuple(world.actions), int),
             "new_obs": self._batch(observations),
             "rewards": self._rewards,
-            "dones": _read_only(dones),
+            "dones": _shared(tuple(dones), bool),
             "infos": infos,
         }
 
+    def _summary(self, episode: np.void, last_reward: float) -> dict[str, Any]:
+        """What a `Monitor` would say of an episode that has just ended."""
+        total, seconds = float(episode["episode_return"]) + last_reward, time.time() - self._began
+        return {"r": round(total, 6), "l": int(episode["length"]) + 1, "t": round(seconds, 6)}
 
-def _read_only(values: Any) -> np.ndarray:
-    array = np.array(values)
+
+def _read_only(values: Any, dtype: Any = None) -> np.ndarray:
+    array = np.array(values, dtype)
     array.setflags(write=False)
     return array
 
 
-def _read_only_dict(space: gym.spaces.Dict, observations: list[Any]) -> dict[str, Any]:
-    parts = batch_of(space, observations).items()
-    return {name: _read_only(part) if isinstance(part, np.ndarray) else part for name, part in parts}
+# The same few actions, flags and states come again and again, and a read-only array can be shared.
+_shared = lru_cache(maxsize=1_024)(_read_only)
+
+
+def _batch_maker(space: Any) -> Callable[[list[Any]], Any]:
+    """A function from the envs' observations to `new_obs`."""
+    if isinstance(space, gym.spaces.Discrete):
+        return lambda observations: _shared(tuple(map(int, observations)), int)
+    if isinstance(space, gym.spaces.Dict):
+        return lambda observations: {
+            name: _read_only(part) if isinstance(part, np.ndarray) else part
+            for name, part in batch_of(space, observations).items()
+        }
+    return list if space.shape is None else _read_only

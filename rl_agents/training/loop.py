@@ -17,6 +17,7 @@ def loop(agent: Any, world: World, log: EpisodeLog, stop: np.ndarray) -> None:
     """
     counts, slots = log.counts, world.slots
     steps, rounds, episodes = stop[STEPS], stop[ROUNDS], stop[EPISODES]
+    is_new_round = world.take_pending_round()
     while True:
         # Learn from what the last round did, and begin the episodes that it has started.
         for index in range(len(world.envs)):
@@ -48,8 +49,7 @@ def loop(agent: Any, world: World, log: EpisodeLog, stop: np.ndarray) -> None:
                     0,
                     0.0,
                 )
-        if world.has_new_round[0]:
-            world.has_new_round[0] = False
+        if is_new_round:
             agent.after_round(int(counts[STEPS]))
         if counts[STEPS] >= steps or counts[ROUNDS] >= rounds or counts[EPISODES] >= episodes or world.must_pause():
             return
@@ -64,5 +64,4 @@ def loop(agent: Any, world: World, log: EpisodeLog, stop: np.ndarray) -> None:
                 episode["action"] = 0  # this step will only reset the env
         world.step()
         counts[ROUNDS] += 1
-        world.has_new_round[0] = True
-        world.after_step()
+        is_new_round = world.after_step()

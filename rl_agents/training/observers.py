@@ -78,7 +78,7 @@ class Recorder:
         progress = self._agent.training_progress
         if self.next_stop().is_reached(progress.log.counts):
             progress.history.add(progress.log, self._agent.history_columns)
-        self._checked_at = progress.steps
+        self._checked_at = self._agent.num_timesteps
         return True
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from rl_agents.training.episodes import STEPS, EpisodeLog, History
+from rl_agents.training.episodes import EpisodeLog, History
 from rl_agents.training.reporting import Reporter
 
 
@@ -23,10 +23,6 @@ class Progress:
         # These are arrays, so that a compiled loop sees them being set, and returns.
         self.has_assignment = np.zeros(1, bool)  # the agent has had any attribute assigned
         self.must_rebuild = np.zeros(1, bool)  # it was a setting or the env, or a callback assigned it
-
-    @property
-    def steps(self) -> int:
-        return int(self.log.counts[STEPS]) + self.pending_steps
 
     def finish_round(self) -> None:
         """Within a callback, learn from the pending steps now, since the agent is to be changed, saved or read."""

@@ -6,7 +6,7 @@ before, so that Ctrl-C and diverging values are noticed.
 The user's code may change anything, and what the run has derived must not outlive that. So:
 
 - After `on_pause`, a stock callback or a rollout's end, `_rebuild` reads the agent and the env again.
-- After a callback at each step, `_refresh_caches` does only what is cheap, such as checking a network's weights.
+- After a callback at each step, the agent's `refresh_caches` does what is cheap, such as checking its weights.
 - An assignment to the agent within the loop pauses it, and `_rebuild_if_assigned` reads the agent again.
 """
 
@@ -42,14 +42,14 @@ class Run:
     def __init__(self, agent: Any, data: Steps | None, callback: Any, end: Stop) -> None:
         self._asked_end = self.end = end
         self._agent, self._progress, self._compiler = agent, agent.training_progress, LoopCompiler(agent)
-        self._callback = None if callback is None else EveryStepCallback(callback, agent, self._refresh_caches)
+        self._callback = None if callback is None else EveryStepCallback(callback, agent)
         self.source: Source = EnvSource(agent, self._callback) if data is None else DataSource(agent, data)
         self._loop: Callable[[], None] | None = None
         self._stop = np.zeros(3, np.int64)
         self._is_consistent = False  # after an error within a step, the envs and the agent may disagree
 
     def start(self) -> None:
-        now, asked = self._progress.steps, self._asked_end.steps
+        now, asked = self._agent.num_timesteps, self._asked_end.steps
         if isinstance(self.source, EnvSource) and now < asked < NEVER:  # a network goes on to the end of its rollout
             self.end = self.end._replace(steps=now + self._agent.steps_to_train(asked - now))
         self._read_agent()
@@ -112,7 +112,7 @@ class Run:
     def _rebuild(self, position: Any) -> None:
         """`position` is where the envs were before the user's code ran."""
         if not self._restart_if_env_is_new():
-            self._read_agent()
+            self._read_agent(reads_env=self._callback is None)  # under a callback, the env is stepped for real
             self.source.reopen(position, self._compiler.is_compiled)
 
     def _rebuild_if_assigned(self) -> None:
@@ -133,13 +133,10 @@ class Run:
         if reads_env:
             self.source.inspect()
         self._agent.before_learning()
-        self._refresh_caches()
-        self._compiler.inspect()
-        self._loop = None
-
-    def _refresh_caches(self) -> None:
         self._agent.refresh_caches()
         self._progress.history.cache.clear()
+        self._compiler.inspect()
+        self._loop = None
 
     def _call(self, stop: Stop) -> None:
         """Call the loop once, up to `stop` at most."""
@@ -156,6 +153,8 @@ class Run:
         schedules.check_samples()
         if counts[ROUNDS] - first_round >= self._rounds_per_call:
             self._rounds_per_call = max(int(min(CALL_SECONDS / pace, 100 * self._rounds_per_call)), 1)
+        if self._callback is not None:  # it may have edited the env
+            progress.history.cache.clear()
         self._rebuild_if_assigned()
         self._make_room()  # so that a table's final size does not depend on where the calls ended
         agent.check_finite()

@@ -60,7 +60,7 @@ class SingleEnv(Stepper):
     def step(self, actions: list[int]) -> list[StepResult]:
         observation, reward, terminated, truncated, info = self.env.step(actions[0])
         if not (terminated or truncated):
-            self.actions.append(actions[0])
+            self.actions += actions
             if len(self.actions) > MAX_REPLAYED:
                 self.last_reset, self.actions = None, []
             return [((observation, self._mask(info)), float(reward), False, False, info, None)]

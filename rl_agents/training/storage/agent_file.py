@@ -47,7 +47,7 @@ def contents(agent: Any) -> tuple[dict[str, Any], Arrays]:
         "encoder": {name: each for name, each in encoder.items() if f"encoder.{name}" not in arrays},
         "state": store_attributes(agent, agent.state_dict(), "", arrays),
         "progress": {
-            "num_timesteps": progress.steps,
+            "num_timesteps": agent.num_timesteps,
             "totals": list(progress.log.totals),
             "run_length": [progress.run_length, progress.in_episodes],
             "generators": [each.bit_generator.state for each in (agent.rng, agent.predict_rng)],

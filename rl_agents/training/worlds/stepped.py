@@ -2,22 +2,26 @@
 
 import struct
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from rl_agents.jit.structs import PythonCall
-from rl_agents.training.envs.steppers import MaskedObservation, Stepper, StepResult
+from rl_agents.training.envs.steppers import MaskedObservation, Stepper
 from rl_agents.training.worlds.world import ENV, NONE, SLOTS, World, free_slot
 
 # One call writes the world's part of an `ENV` record. NumPy would take longer for that than most envs for their step.
 _write_result = struct.Struct("qqdd??").pack_into
 RESULT_OFFSET = ENV.fields["next_state"][1]  # type: ignore[index]
-StepListener = Callable[[np.ndarray, list[StepResult], np.ndarray], None]  # of the actions, their results and `envs`
+StepListener = Callable[["SteppedWorld"], None]
 
 
 class SteppedWorld(World):
-    """`observations` are the latest of each env. `listener`, if any, is called after each step."""
+    """`observations`, `actions`, `results` and `rewards` are the latest of each env.
+
+    `listener`, if any, is called after each step, and may change the `rewards`.
+    """
 
     def __init__(
         self,
@@ -29,12 +33,13 @@ class SteppedWorld(World):
     ) -> None:
         super().__init__(envs, agent.observation_encoder.new_slots(SLOTS * len(envs)))
         self.observations, self.pause_flag = observations, np.zeros(1, bool)
-        self.python_step, self.python_listener = PythonCall(self._step), PythonCall(self._call_listener)
-        self.has_listener = listener is not None
-        self._agent, self._stepper, self._listener = agent, stepper, listener
+        self.python_step, self.python_listener = PythonCall(self._step), PythonCall(partial(listener or id, self))
+        self.has_listener, self.is_pending = listener is not None, np.zeros(1, bool)
+        self._agent, self._stepper = agent, stepper
         self._put, self._first_action = agent.observation_encoder.put, int(agent.action_space.start)
         self._bytes, self._offsets = envs.view(np.uint8).data, list(range(RESULT_OFFSET, envs.nbytes, ENV.itemsize))
-        self._states, self._chosen = envs["state"].data, envs["action"]
+        self._states, self._chosen, self.rewards = envs["state"].data, envs["action"], envs["reward"]
+        self._next_slots = [free_slot(slot, 1) for slot in range(SLOTS * len(envs))]  # a call would take longer
         envs["state"] = np.arange(len(envs)) * SLOTS
         for slot, (observation, mask) in zip(envs["state"].tolist(), observations, strict=True):
             self._put(self.slots, slot, observation, mask, agent)
@@ -46,23 +51,29 @@ class SteppedWorld(World):
     def step(self) -> None:
         self.python_step.call()
 
-    def after_step(self) -> None:
+    def after_step(self) -> bool:
+        self.is_pending[0] = True
         if self.has_listener:
             self.python_listener.call()
+        return self.take_pending_round()
+
+    def take_pending_round(self) -> bool:
+        was_pending, self.is_pending[0] = self.is_pending[0], False
+        return was_pending
 
     def must_pause(self) -> bool:
         return self.pause_flag[0]
 
     def _step(self) -> None:
         agent, slots, states = self._agent, self.slots, self._states
-        self._actions = self._chosen + self._first_action if self._first_action else self._chosen.copy()
-        self._results = self._stepper.step(self._actions.tolist())
-        for index, (following, reward, terminated, truncated, info, restart) in enumerate(self._results):
+        self.actions = (self._chosen + self._first_action if self._first_action else self._chosen).tolist()
+        self.results = self._stepper.step(self.actions)
+        for index, (following, reward, terminated, truncated, info, restart) in enumerate(self.results):
             next_slot, restart_slot, raw_reward = NONE, NONE, reward
             if following is not None:
                 if reward - reward != 0:  # it is infinite or NaN
                     raise ValueError(f"the env gave the reward {reward} at step {agent.num_timesteps + 1}")
-                next_slot, self.observations[index] = free_slot(states[index], 1), following
+                next_slot, self.observations[index] = self._next_slots[states[index]], following
                 try:
                     self._put(slots, next_slot, following[0], following[1], agent, terminated or truncated)
                 except ValueError:
@@ -78,6 +89,3 @@ class SteppedWorld(World):
             _write_result(
                 self._bytes, self._offsets[index], next_slot, restart_slot, reward, raw_reward, terminated, truncated
             )
-
-    def _call_listener(self) -> None:
-        self._listener(self._actions, self._results, self.envs)  # type: ignore[misc]

@@ -32,14 +32,18 @@ class World(Struct):
 
     def __init__(self, envs: np.ndarray, slots: Any) -> None:
         self.envs, self.slots = envs, slots
-        self.has_new_round = np.zeros(1, bool)  # the envs have stepped, and the agent has yet to learn from that
 
     def step(self) -> None:
         """Take each env's action, and write what happened into its record."""
         raise NotImplementedError
 
-    def after_step(self) -> None:
-        """Called before the agent learns from the step."""
+    def after_step(self) -> bool:
+        """The place for a callback. Returns False if the agent has learnt from the round meanwhile."""
+        return True
+
+    def take_pending_round(self) -> bool:
+        """Whether the loop has been called from within `after_step`, to learn from that round."""
+        return False
 
     def must_pause(self) -> bool:
         """Whether Python code has changed the agent or asked to stop, so that the loop has to return."""

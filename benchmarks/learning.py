@@ -97,6 +97,8 @@ def main(folder: str) -> None:
         row(name, speed(make_env, COMPILED_STEPS), 50)
     row("four stock callbacks", speed(lake, COMPILED_STEPS, callback=partial(stock_callbacks, folder)), 50)
     row("TensorBoard", speed(lake, COMPILED_STEPS, tensorboard_log=folder), 50)
+    row("a straight function as the schedule", speed(lake, COMPILED_STEPS, epsilon=lambda left: left), None)
+    row("a curved function as the schedule", speed(lake, COMPILED_STEPS, epsilon=lambda left: 0.01 ** (1 - left)), None)
     row("an env that we do not know", speed(lambda: UnknownWrapper(lake()), PYTHON_STEPS), 0.9)
     row("a callback that we do not know", speed(lake, PYTHON_STEPS, callback=UnknownCallback), 0.9)
     row("compiled=False", speed(lake, PYTHON_STEPS, compiled=False), None)

@@ -46,6 +46,7 @@ def grid_q(shape, goal, move, epsilon=0.0, greedy=None):
     return q, v
 
 
+@pytest.mark.slow
 def test_the_testbeds_noise_has_the_moments_of_a_normal(book):
     chances, _, rewards, _ = np.transpose(get_mdp(book.testbed).outcomes(3, 7))
     moments = [chances @ (rewards - book.means[3, 7]) ** power for power in (1, 2, 3, 4)]

@@ -40,6 +40,7 @@ def run(script, folder):
     return subprocess.run([sys.executable, script], cwd=folder, env=os.environ | settings, timeout=300).returncode
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", list(filter(snippets, PAGES)), ids=lambda page: page.name)
 def test_the_snippets_run(page, tmp_path):
     for name, text in SLURM.items():
@@ -59,6 +60,7 @@ def run_as_notebook(script, folder):
     return [cell for cell in notebook.cells if cell.cell_type == "code"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("script", EXAMPLES, ids=lambda script: script.name)
 def test_the_examples_run_as_notebooks(script, tmp_path):
     cells = run_as_notebook(script, tmp_path)
@@ -73,6 +75,7 @@ def test_the_examples_run_as_notebooks(script, tmp_path):
 
 
 # Two quick ones are enough: the snippets above run workers from a script, and test_book_figures.py runs a third.
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["01_lecture_problems.py", "05_your_own_mdp.py"])
 def test_the_examples_run_as_scripts(name, tmp_path):
     assert run(ROOT / "examples" / name, tmp_path) == 0
@@ -83,6 +86,7 @@ def test_every_example_is_listed():
     assert all(f"]({script.name})" in text for script in EXAMPLES)
 
 
+@pytest.mark.slow
 def test_the_example_experiment_runs(tmp_path):
     subprocess.run(command("compare", ROOT / "examples" / "experiment.toml", "--seeds=1"), cwd=tmp_path, check=True)
     assert "bridge,dyna-q" in (tmp_path / "results" / "results.csv").read_text()

@@ -65,6 +65,7 @@ def test_an_agent_of_format_1_goes_on_as_it_did_in_that_release(path):
             np.testing.assert_allclose(agent.action_values(np.arange(10)), expected[f"{path.stem}.q"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("folder", VERSIONS)
 def test_the_results(folder, tmp_path):
     results = rl_agents.load_results(shutil.copytree(folder / "results", tmp_path / "results"))
@@ -101,6 +102,7 @@ STORED = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("path", "case"), STORED)
 def test_an_agent_of_format_2_acts_and_goes_on_as_it_did_in_that_release(path, case):
     # Another kind of processor may round a network's float32 sums differently.

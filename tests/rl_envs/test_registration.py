@@ -61,6 +61,7 @@ def test_make_vec_gives_a_native_vector_env(env_id):
         assert envs.observation_space.contains(envs.step(np.zeros(3, int))[0])
 
 
+@pytest.mark.slow
 @each_id
 def test_renders(env_id):
     frames = {}
@@ -86,6 +87,7 @@ print(*(name for name in ("numba", "torch", "pandas", "matplotlib") if name in s
     assert subprocess.check_output([sys.executable, "-c", code], input=pickle.dumps(OPTIONS)).strip() == b""
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("env_id", ["LectureBoard-v0", "ExactCartPoleSwingUp-v0"])
 def test_subproc_vec_env(env_id):
     envs = SubprocVecEnv([partial(gym.make, f"rl_envs:{env_id}")], start_method="spawn")
@@ -96,6 +98,7 @@ def test_subproc_vec_env(env_id):
     envs.close()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("env_id", [name for name, entry in ENVIRONMENTS.items() if entry.reward_threshold])
 def test_the_reward_threshold_is_attainable(env_id):
     from rl_agents import Planner, evaluate

@@ -38,6 +38,7 @@ class MaskedTaxi(TaxiEnv):
         return self.action_mask(self.s)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "make",
     [
@@ -96,6 +97,7 @@ def test_an_agent_with_a_memory_is_sampled_with_it(make):
         diagnose(agent, certain())
 
 
+@pytest.mark.slow
 def test_a_recurrent_policy_plays_as_under_sb3s_evaluator():
     env = gym.wrappers.TransformReward(certain(), lambda reward: 1.0)
     lengths = set()
@@ -126,6 +128,7 @@ def test_a_counter_is_a_memory_only_if_it_matters(after, is_exact):
     assert agent.calls == 0
 
 
+@pytest.mark.slow
 def test_a_memory_that_a_rare_event_sets_off():
     class StopsAfterTwoAlarms:
         last = stopped = 0
@@ -185,6 +188,7 @@ def test_a_policy_that_reads_the_env():
     assert "_elapsed_steps" in evaluate(lambda _: int(clocked._elapsed_steps < 19), clocked, 0.5).reason
 
 
+@pytest.mark.slow
 def test_a_wrapper_that_reads_the_env():
     base = gym.make("FrozenLake-v1")
     env, best = gym.wrappers.TransformReward(base, lambda reward: reward + (base.unwrapped.s == 4)), solve(base)
@@ -199,6 +203,7 @@ class Pickled(CartPoleEnv, gym.utils.EzPickle):
         gym.utils.EzPickle.__init__(self)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("has_engine", [False, True])
 def test_an_env_that_was_changed_after_it_was_made(has_engine):
     class Engined(Pickled):
@@ -227,6 +232,7 @@ def test_episodes_side_by_side_are_those_of_one_at_a_time():
     )
 
 
+@pytest.mark.slow
 def test_an_exploring_dqn_is_sampled_fairly_and_left_alone():
     env = gym.make("Tabular-v0", mdp=MDP.from_table([[[(1.0, 0, 0.0, True)], [(1.0, 0, 1.0, True)]]]))
     model = DQN("MlpPolicy", env, seed=0, buffer_size=10)
@@ -340,6 +346,7 @@ WRAPPINGS = {
 KINDS = ["array", "dict", "function", "greedy", "draws", "masks", "blind", "reads the env", "state", "attribute"]
 
 
+@pytest.mark.slow
 @given(mdps(max_states=4), st.sampled_from(KINDS), st.sampled_from(list(WRAPPINGS)), st.data())
 def test_a_score_is_what_real_play_gives(mdp, kind, wrapping, data):
     table, other = data.draw(policies(mdp)), data.draw(policies(mdp))

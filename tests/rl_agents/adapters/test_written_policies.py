@@ -48,6 +48,7 @@ FORMS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FORMS)
 def test_every_form_works_everywhere(name):
     score = evaluate(FORMS[name], LAKE)

@@ -58,6 +58,7 @@ def test_n_step_sarsa(n):
     np.testing.assert_allclose(agent.q, q)
 
 
+@pytest.mark.slow
 def test_monte_carlo_control_averages_the_returns():
     agent, episodes, totals = played(MonteCarloControl, learning_rate=RobbinsMonro())
     for steps in episodes:
@@ -66,6 +67,7 @@ def test_monte_carlo_control_averages_the_returns():
     np.testing.assert_allclose(agent.q, totals / np.maximum(agent.visits, 1))
 
 
+@pytest.mark.slow
 def test_td_lambda():
     policy = np.tile([0.1, 0.4, 0.4, 0.1], (16, 1))
     agent, episodes, q = played(TDLambda, policy=policy, trace_decay=0.7, learning_rate=ALPHA)
@@ -80,6 +82,7 @@ def test_td_lambda():
     np.testing.assert_array_equal(played(TDLambda, trace_decay=0, **settings)[0].q, played(TD0, **settings)[0].q)
 
 
+@pytest.mark.slow
 def test_prioritised_sweeping_solves_the_model_of_what_it_has_seen():
     agent, episodes, _ = played(PrioritisedSweeping, planning_steps=10_000, threshold=1e-12, epsilon=1)
     table = [[[] for _ in range(4)] for _ in range(16)]

@@ -18,7 +18,7 @@ from rl_agents import (
     solve,
     td_fixed_point,
 )
-from rl_envs import MDP
+from rl_envs import MDP, tabulate
 from rl_envs.problems.cartpole_model import Task
 
 LAKE = "FrozenLake-v1"
@@ -51,6 +51,7 @@ def test_on_its_own_steps_td_is_within_its_bound_of_the_best_fit():
     assert fixed.is_stable and best.error < fixed.error <= best.error / np.sqrt(1 - 0.9**2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [LinearTD, GradientTD, LSTD])
 @pytest.mark.parametrize(("limit", "is_off_policy"), [(100, False), (7, False), (100, True)])
 def test_each_learner_goes_to_the_fixed_point(kind, limit, is_off_policy):
@@ -70,12 +71,14 @@ def test_features_may_be_a_function_of_the_observation():
     assert_allclose(agent.weights, fixed.weights, atol=1e-3)
 
 
+@pytest.mark.slow
 def test_a_given_step_size_is_the_books_rule():
     walk = gym.make("Tabular-v0", mdp=MDP.from_table([[[(1.0, 1, 3.0, False)]], [[(1.0, 0, 0.0, False)]]]))
     agent = LinearTD(walk, features=[[1, 2], [4, 0]], gamma=0.5, learning_rate=0.1, initial_weights=1).learn(1)
     assert_allclose(agent.weights, 1 + 0.1 * (3 + 0.5 * 4 - 3) * np.array([1, 2]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_on_bairds_star_td_diverges_and_gradient_td_does_not(seed):
     terms, first = star()
@@ -109,16 +112,18 @@ def as_cells(env):
     return gym.wrappers.TransformObservation(env, lambda state: (state % 4, state // 4), space)
 
 
+@pytest.mark.slow
 def test_the_exact_answers_read_rows_and_policies_as_the_agents_do():
     env = as_cells(gym.make(LAKE))
     terms = {"features": CELLS, "policy": lambda cell: 1 + (cell[1] > 1), "gamma": 0.9}
     assert_allclose(
-        LSTD(env, seed=0, **terms).learn(2_000_000).weights, td_fixed_point(env, **terms).weights, atol=3e-3
+        LSTD(tabulate(env), seed=0, **terms).learn(2_000_000).weights, td_fixed_point(env, **terms).weights, atol=3e-3
     )
     agent = ActorCritic(env, seed=0).learn(20_000)
     assert policy_gradient(env, agent.logits).value == pytest.approx(evaluate(agent, env, deterministic=False).value)
 
 
+@pytest.mark.slow
 def test_the_size_of_a_feature_does_not_matter():
     for find in (td_fixed_point, best_fit, lambda env, x: LSTD(env, features=x, seed=0).learn(10_000)):
         assert_allclose(find(LAKE, CELLS * [1, 1e7, 1e-7]).v[:5], find(LAKE, CELLS).v[:5], rtol=1e-8)

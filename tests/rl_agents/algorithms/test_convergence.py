@@ -41,6 +41,7 @@ def test_default_q_learning_comes_within_one_percent(env_id, steps):
     assert np.median(regrets) < 0.01 * abs(solve(env_id, 0.99).value)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", CONTROL)
 @pytest.mark.parametrize("env_id", ["LectureMaze-v0", "LectureBoard-v0"])
 def test_acting_uniformly_each_learns_the_q_that_theory_says(kind, env_id):
@@ -63,6 +64,7 @@ def test_with_its_defaults_each_solves_the_maze(kind):
     assert np.median(regrets) == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "options"),
     [
@@ -105,6 +107,7 @@ def test_double_q_learning_overestimates_less():
     assert bias(QLearning) > 0.2 > 0.05 > abs(bias(DoubleQLearning))
 
 
+@pytest.mark.slow
 def test_dyna_needs_fewer_episodes():
     def episodes(kind, seed):
         agent, env = kind("DynaMaze-v0", gamma=0.95, learning_rate=0.1, epsilon=0.1, seed=seed), gym.make("DynaMaze-v0")
@@ -116,6 +119,7 @@ def test_dyna_needs_fewer_episodes():
     assert dyna < plain / 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("action", "expected"), [(2, 0.031501832), (0, 0)])
 def test_the_lectures_sampled_episodes(action, expected):
     score = evaluate(np.full(16, action), LAKE, 0.9, episodes=50_000)

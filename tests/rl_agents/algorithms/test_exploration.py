@@ -42,6 +42,7 @@ def counts_of(agent):
     return counts
 
 
+@pytest.mark.slow
 def test_the_published_regrets_on_the_river():
     """Osband, Russo and Van Roy (2013) have 68.8 and 1,260."""
     sampling = mean_regret(PSRL, RIVER, 10_000, 100)
@@ -59,6 +60,7 @@ def test_the_deep_sea(kind, episodes, least, most):
     assert least <= sum(evaluate(agent, agent.env).regret == 0 for agent in agents) <= most
 
 
+@pytest.mark.slow
 def test_psrl_draws_from_the_posterior():
     """A Dirichlet's part is a beta, and a normal-gamma's mean a Student's t."""
     agent = PSRL(LAKE, seed=0).learn(60)
@@ -77,6 +79,7 @@ def test_psrl_draws_from_the_posterior():
     assert stats.kstest(rewards, posterior.cdf).pvalue > 1e-3
 
 
+@pytest.mark.slow
 def test_ucrl2_takes_the_best_model_in_its_confidence_set():
     agent = UCRL2(LAKE, seed=0, width=0.03, reward_range=(-1, 1)).learn(3_000)
     agent.values[:] = np.random.default_rng(0).integers(-3, 4, 16)
@@ -91,6 +94,7 @@ def test_ucrl2_takes_the_best_model_in_its_confidence_set():
         assert agent.backup(pair, 1, 0) == pytest.approx(reward + best)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [UCBVI, RMax])
 def test_the_plan_is_backward_induction_on_the_counts(kind):
     agent = kind(RIVER, seed=0).learn(300)
@@ -108,6 +112,7 @@ def test_the_plan_is_backward_induction_on_the_counts(kind):
         v = q.reshape(6, 2).max(axis=1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [PSRL, UCBVI, UCRL2, RMax, OptimisticQLearning])
 @pytest.mark.parametrize("env_id", ["LectureBoard-v0", "LectureLabyrinth-v0", "CliffWalking-v1", RIVER])
 def test_each_finds_the_optimum(kind, env_id):
@@ -143,6 +148,7 @@ def test_thompson_sampling_refuses_other_rewards():
         ThompsonSampling("CliffWalking-v1").learn(5)
 
 
+@pytest.mark.slow
 def test_tree_search_comes_to_the_optimal_values():
     mdp = get_mdp(gym.make("Garnet-v0", n_states=8, n_actions=2, branching=2))
     env, best = gym.make("Tabular-v0", mdp=mdp), solve(mdp, 0.9, horizon=4)
@@ -158,6 +164,7 @@ def test_optimism_looks_past_the_time_limit_as_its_values_do():
     assert agent.optimistic_q.min() >= solve(env).v.max()
 
 
+@pytest.mark.slow
 def test_another_env_brings_its_own_model_and_time_limit():
     other = gym.make("FrozenLake-v1", desc=["SHFF", "FHFF", "FFFF", "HHHG"], is_slippery=False)
     other = gym.wrappers.FlattenObservation(other)
@@ -169,6 +176,7 @@ def test_another_env_brings_its_own_model_and_time_limit():
     assert sampler.learn(10_000) and river.cumulative_regret < 200
 
 
+@pytest.mark.slow
 def test_from_a_log_with_costs_an_untried_action_does_not_look_best():
     data = collect(solve("CliffWalking-v1"), "CliffWalking-v1", episodes=3)
     assert evaluate(RMax(data).learn_from(data), "CliffWalking-v1").regret == 0

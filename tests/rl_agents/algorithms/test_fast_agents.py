@@ -38,6 +38,7 @@ def weights(agent):
     return {name: each.tolist() for name, each in contents(agent)[1].items() if name.endswith(("parameters", "mean"))}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", SMALL)
 @pytest.mark.parametrize("world", WORLDS)
 def test_one_seed_fixes_a_run_on_either_driver_and_across_a_file(kind, world, tmp_path):
@@ -58,11 +59,13 @@ def test_all_in_python_gives_the_same_but_for_rounding(kind):
         np.testing.assert_allclose(fast[name], slow[name], atol=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("kind", "options"), [(FastDQN, {"target_update_interval": 100}), (FastPPO, {"n_steps": 128})])
 def test_they_pass_the_probes(kind, options):
     assert check_agent(partial(kind, learning_rate=1e-3, **options))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("kind", "sb3"), [(FastDQN, DQN), (FastPPO, PPO)])
 def test_weights_go_to_sb3_and_back(kind, sb3, tmp_path):
     agent = kind("MlpPolicy", LAKE, learning_rate=Linear(1e-3, 0), seed=0).learn(5_000)
@@ -112,11 +115,13 @@ def test_what_is_not_implemented_is_an_error(make, message):
         make()
 
 
+@pytest.mark.slow
 def test_diverging_is_an_error():
     with pytest.raises(Diverged):
         FastDQN("CartPole-v1", learning_rate=1e30, seed=0).learn(1_000)
 
 
+@pytest.mark.slow
 def test_an_edited_weight_takes_effect():
     agent = FastDQN(
         gym.make("GridWorld-v0", map="S#G"),
@@ -134,6 +139,7 @@ def test_an_edited_weight_takes_effect():
     assert taken == {worst}
 
 
+@pytest.mark.slow
 def test_they_load_no_torch():
     code = f"import sys, rl_agents; rl_agents.FastDQN('{LAKE}').learn(200).predict(0); print('torch' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
@@ -145,6 +151,7 @@ def products(a, b, out, room):
     product(transposed(a, room).T, b, out[1])
 
 
+@pytest.mark.slow
 @given(*[st.sampled_from([1, 3, 4, 9, 16, 32, 64, 70, 145])] * 3)
 def test_the_matrix_product(rows, depth, columns):
     rng, out = np.random.default_rng(0), np.full((3, rows, columns), 7, np.float32)
@@ -188,6 +195,7 @@ def test_sb3s_replaced_schedule_comes_across_and_our_envs_go_there():
     assert FastPPO.from_sb3(model).learning_rate(0.5) == 1e-6
 
 
+@pytest.mark.slow
 def test_short_runs_by_episodes_add_up():
     with pytest.warns(UserWarning, match="learnt nothing yet"):
         agent = FastPPO(LAKE, n_steps=500, n_epochs=1, batch_size=500, seed=0).learn(episodes=10)

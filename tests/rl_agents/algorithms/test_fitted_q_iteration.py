@@ -32,6 +32,7 @@ def score(agent):
     return agent.action_values(STATES)
 
 
+@pytest.mark.slow
 def test_scores_go_on_from_the_last_stage():
     def work(checkpoints, **settings):
         CountingTree.rows_fitted = 0
@@ -45,6 +46,7 @@ def test_scores_go_on_from_the_last_stage():
     assert work(20) < 2.5 * from_nothing  # 20 fits from nothing would be 10.5 times as much
 
 
+@pytest.mark.slow
 def test_scores_do_not_change_a_run_and_equal_those_of_a_shorter_one():
     scores = {}
     watched = on_the_lake().learn(
@@ -57,6 +59,7 @@ def test_scores_do_not_change_a_run_and_equal_those_of_a_shorter_one():
     assert score(alone).any()
 
 
+@pytest.mark.slow
 def test_a_loaded_agent_answers_and_goes_on_the_same(tmp_path):
     first = on_the_lake(regressor=None, iterations=6).learn(1_300)
     first.save(tmp_path / "agent")

@@ -39,6 +39,7 @@ def assert_same(one, other):
             np.testing.assert_allclose(array[column] * 1.0, second[name][column] * 1.0, rtol=1e-9, err_msg=name)
 
 
+@pytest.mark.slow
 @each_agent
 def test_one_seed_fixes_a_run_compiled_or_not_and_with_scores_or_a_file_in_between(name, tmp_path):
     whole = make(name, board()).learn(300)
@@ -53,12 +54,14 @@ def test_one_seed_fixes_a_run_compiled_or_not_and_with_scores_or_a_file_in_betwe
     assert evaluate(alone, board(), 0.9).value == evaluate(half, board(), 0.9).value
 
 
+@pytest.mark.slow
 @each_agent
 def test_vector_envs(name):
     agent = make(name, make_vec_env(board, 3)).learn(300)
     assert agent.visits.sum() == 300 and not agent.visits[~agent.observation_encoder.available].any()
 
 
+@pytest.mark.slow
 def test_all_run_in_compare():
     names = {target.removeprefix("rl_agents:"): name for name, target in AGENTS.items()}
     agents = [{"name": names[each], "settings": SETTINGS.get(each, {})} for each in NAMES.split()]
@@ -66,6 +69,7 @@ def test_all_run_in_compare():
     assert (results.final["scoring"] == "exact").all() and results.final["cumulative_regret"].notna().all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["PSRL", "UCBVI", "UCRL2", "RMax"])
 def test_those_that_count_a_model_learn_from_a_log(name):
     data = rl_agents.collect(rl_agents.RandomAgent(board()), board(), steps=2_000)

@@ -198,6 +198,7 @@ def test_the_defaults_and_the_first_weights(ours, theirs):
             )
 
 
+@pytest.mark.slow
 def test_dqn_explores_as_sb3s_does():
     def explored(kind):
         """For each round, how many of the envs took another action than the greedy one."""
@@ -215,6 +216,7 @@ def test_dqn_explores_as_sb3s_does():
         assert stats.chi2_contingency([ours, theirs]).pvalue > 1e-4
 
 
+@pytest.mark.slow
 def test_ppo_acts_by_its_policy_and_draws_its_minibatches_evenly():
     agent, counts = (
         FastPPO(gym.make("GridWorld-v0", map="S#G"), learning_rate=0, n_steps=4, batch_size=4, n_epochs=1, seed=0),

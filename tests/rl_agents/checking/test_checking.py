@@ -38,6 +38,7 @@ class Student:
             state = self.env.reset()[0] if terminated or truncated else following
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [QLearning, MonteCarloControl, ActorCritic, DifferentialQLearning, Planner, Student])
 def test_sound_agents_pass(kind):
     assert check_agent(kind)

@@ -52,6 +52,7 @@ def test_each_cause_has_advice_and_a_symptom():
         assert texts <= causes().keys() or not texts & causes().keys()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("script", ["q_learning", "sarsa", "monte_carlo", "reinforce", "dqn", "ppo"])
 def test_correct_scripts_pass(script):
     assert check_script(script)
@@ -64,6 +65,7 @@ def test_the_true_cause_is_among_the_first_two(name):
     assert set(list(check.findings[0].causes)[:2]) & set(PLANTED[name].causes)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("script", "edits"),
     [
@@ -87,6 +89,7 @@ def test_other_correct_methods_are_not_blamed(script, edits):
 RARELY_EXPLORES = "EPSILON_START + progress * (EPSILON_END - EPSILON_START)", "max(0.01, 0.99**step)"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", [0, 100])
 @pytest.mark.parametrize(
     "edits",
@@ -117,6 +120,7 @@ def test_steps_that_only_reset_a_vector_env_count_towards_the_budget():
     assert list(check.problems) == ["autoreset step learnt from"]
 
 
+@pytest.mark.slow
 def test_an_actor_and_a_method_for_the_critic_will_do():
     holder = """class Agent(nn.Module):
         def get_value(self, x): return 0.5 * critic(x)
@@ -127,6 +131,7 @@ def test_an_actor_and_a_method_for_the_critic_will_do():
     assert "critic's target wrong" in check.undecided[0].causes
 
 
+@pytest.mark.slow
 def test_choices_alone_show_a_bug():
     truncates = "0.0 if terminated", "0.0 if terminated or truncated"
     assert list(check_agent(train=edited("q_learning", truncates, ONLY_POLICY)).problems) == [
@@ -134,6 +139,7 @@ def test_choices_alone_show_a_bug():
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("steps", [1, 50, 500, 2_000])
 def test_a_small_budget_is_undecided(steps):
     check = check_agent(train=edited("q_learning", ("ALPHA = 0.1", "ALPHA = 0.02")), total_timesteps=steps)
@@ -143,11 +149,13 @@ def test_a_small_budget_is_undecided(steps):
     assert check_agent(train=edited("q_learning", ("ALPHA = 0.1", "ALPHA = 0.02")), total_timesteps=check.steps_to_try)
 
 
+@pytest.mark.slow
 def test_a_slow_learner_is_undecided_at_the_usual_budget():
     check = check_agent(train=edited("q_learning", SLOW))
     assert (bool(check), check.problems, check.steps_to_try) == (False, {}, 240_000)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [DQN, partial(PPO, n_epochs=1)])
 def test_sb3_is_not_blamed_for_a_small_budget(kind):
     check = check_agent(kind, 400, workers=1)
@@ -161,12 +169,14 @@ def test_the_evidence_has_the_size_of_the_error():
     assert causes()["discount written into the code"][:30] in repr(check)
 
 
+@pytest.mark.slow
 def test_a_problem_may_be_allowed():
     clipping = edited("q_learning", ("target = reward", "target = np.clip(reward, -1, 1)"))
     assert list(check_agent(train=clipping).problems) == ["rewards clipped"]
     assert check_agent(train=clipping, allow=["rewards clipped"])
 
 
+@pytest.mark.slow
 def test_workers_see_what_is_in_memory(tmp_path, monkeypatch):
     text = source("q_learning").replace("gamma * future", "gamma * SHARE * future")
     (tmp_path / "changed_in_memory.py").write_text(text + "\nSHARE = 1\n")
@@ -178,6 +188,7 @@ def test_workers_see_what_is_in_memory(tmp_path, monkeypatch):
     assert list(there.problems) == ["dropped discount"]
 
 
+@pytest.mark.slow
 def test_code_that_no_worker_can_import_is_run_here(monkeypatch):
     module = types.ModuleType("only_in_this_process")
     exec(source("q_learning"), vars(module))
@@ -196,6 +207,7 @@ def test_it_changes_no_global_generator_and_hides_the_prints(capsys):
     assert (random.getstate(), capsys.readouterr().out) == (before, "")
 
 
+@pytest.mark.slow
 def test_the_env_makes_envs_for_a_vector_env():
     def train(make_env, gamma, seed, total_timesteps):
         envs = gym.vector.SyncVectorEnv([make_env] * 4)
@@ -204,6 +216,7 @@ def test_the_env_makes_envs_for_a_vector_env():
     assert check_agent(train=train)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("edit", "problem"),
     [

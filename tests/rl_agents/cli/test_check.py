@@ -6,6 +6,7 @@ from benchmarks.planted import source
 from tests.helpers import command
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("old", "new", "options", "status", "words"),
     [

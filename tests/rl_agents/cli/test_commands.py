@@ -75,6 +75,7 @@ def test_a_missing_argument_is_named():
     assert "Missing argument" in subprocess.run(command("solve"), capture_output=True, text=True).stderr
 
 
+@pytest.mark.slow
 def test_compare_and_report(run, tmp_path):
     line = "compare --env LectureMaze-v0 --agent planner --agent sarsa --sweep sarsa:epsilon=.1,0.5"
     line += " --seeds 2 --steps 1e3 --out here"
@@ -132,6 +133,7 @@ def test_without_sb3_it_says_what_to_install(run, monkeypatch):
     assert 'pip install ".[sb3]"' in run("compare --agent dqn")[0]
 
 
+@pytest.mark.slow
 def test_an_installed_plugin(tmp_path):
     (source := tmp_path / "source").mkdir()
     (source / "always_right.py").write_text(PLUGIN)
@@ -146,6 +148,7 @@ def test_an_installed_plugin(tmp_path):
     assert (final["timesteps"], final["episode_return"]) == (50, pytest.approx(0.031501832))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
 def test_after_a_stop_only_the_missing_runs_are_done(stop, tmp_path):
     line = command(

@@ -223,6 +223,7 @@ def test_no_pickle_is_opened_to_tell_what_a_file_is(score, tmp_path, monkeypatch
     assert "name it .zip" in score("model.csv")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("arguments", [["play"], ["solve", "--sweeps=2"], ["evaluate", "policy.txt"]])
 def test_small_jobs_load_no_large_library(tmp_path, arguments):
     (tmp_path / "policy.txt").write_text(TABLES["letters.txt"])

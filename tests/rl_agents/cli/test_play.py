@@ -115,6 +115,7 @@ def test_a_large_grid_and_the_taxi_fit_the_screen(play):
     assert "Move 1: north" in play("play Taxi-v4", UP)[1]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="it has no pseudo-terminals")
 @pytest.mark.parametrize(("key", "ending"), [("q", "You quit"), ("\x03", "was stopped"), ("\x04", "input ended")])
 def test_in_a_terminal(key, ending):

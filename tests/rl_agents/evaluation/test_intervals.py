@@ -26,6 +26,7 @@ def true_figure(population, statistic):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seeds", [2, 5, 30])
 @pytest.mark.parametrize("statistic", ["mean", "iqm", "median"])
 @pytest.mark.parametrize("shape", ["normal", "skewed", "two points", "lake"])
@@ -92,6 +93,7 @@ def test_with_no_range_there_is_no_interval():
         evaluate(balance, "CartPole-v1", return_range=(0, 10))
 
 
+@pytest.mark.slow
 def test_rare_success_on_the_lake():
     uniform = np.full((16, 4), 0.25)
     truth = evaluate(uniform, LAKE)

@@ -109,6 +109,7 @@ def test_an_env_with_no_model_is_refused():
         RecordRegret("CartPole-v1")
 
 
+@pytest.mark.slow
 def test_compare_has_a_column_a_curve_and_a_ranking(tmp_path):
     random = {"name": "q-learning", "label": "random", "settings": {"epsilon": 1.0}}
     agents = [random, "psrl", "planner", {"name": "dqn", "seeds": 1}]

@@ -65,6 +65,7 @@ def test_masks():
     np.testing.assert_allclose(chances[3], [0, 0, 0.5, 0.5], atol=0.02)
 
 
+@pytest.mark.slow
 def test_samples_estimate_the_exact_objectives():
     env, policy = gym.make(LAKE, max_episode_steps=20), solve(LAKE, 0.99)
     exact, sampled = evaluate(policy, env), evaluate(policy, env, episodes=4_000)

@@ -1,12 +1,14 @@
 import subprocess
 import sys
 
+import pytest
 from distributed import Client, LocalCluster
 
 from rl_agents import compare, load_results
 from tests.helpers import command, quick_compare, scores, wait_until
 
 
+@pytest.mark.slow
 def test_a_dask_cluster_that_loses_a_worker(tmp_path):
     (home := tmp_path / "home").mkdir()
     (home / "map.txt").write_text("S..\n.H.\n..G\nslip 0.4")
@@ -35,6 +37,7 @@ def test_a_dask_cluster_that_loses_a_worker(tmp_path):
     assert scores(load_results(home / "results")) == scores(quick_compare(env, "sarsa", seeds=12))
 
 
+@pytest.mark.slow
 def test_tuning_and_batches_of_fast_agents_on_dask():
     options = {"seeds": 32, "total_timesteps": 600, "checkpoints": 2, "tune": 2}
     with LocalCluster(n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0") as cluster:

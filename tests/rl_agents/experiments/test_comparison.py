@@ -40,6 +40,7 @@ def test_sb3_gets_the_budget_and_no_more():
     assert evaluate(model, LAKE, deterministic=False).value == results.final["value"].item()
 
 
+@pytest.mark.slow
 def test_scores_do_not_depend_on_the_workers():
     options = {"envs": LAKE, "agents": ["sarsa", SMALL_PPO], "seeds": 3, "total_timesteps": 300, "deterministic": False}
     expected = scores(compare(**options, checkpoints=2, workers=2))
@@ -61,6 +62,7 @@ def test_a_table_and_a_network_share_an_env_with_a_view():
     assert results.final[["regret", "timesteps"]].values[0].tolist() == [0, 0]
 
 
+@pytest.mark.slow
 def test_an_env_with_no_model_is_sampled_and_labelled_so():
     assert "SE" in repr(quick_compare("CartPole-v1", "random", seeds=2, total_timesteps=10))
     results = quick_compare({"id": "CartPole-v1", "return_range": [0, 500]}, "random", seeds=1, total_timesteps=10)
@@ -75,6 +77,7 @@ def test_models_and_made_envs():
     assert final[["value", "episode_return"]].values.tolist() == [[1, 1], [1, 0]]
 
 
+@pytest.mark.slow
 def test_more_seeds_add_only_those_and_a_new_label_none(tmp_path):
     quick_compare(MAZE, "q-learning", seeds=2, out=tmp_path)
     before = stored(tmp_path)
@@ -83,6 +86,7 @@ def test_more_seeds_add_only_those_and_a_new_label_none(tmp_path):
     assert not (tmp_path / "earlier").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", ["map", "gamma", "steps", "setting", "time limit", "rule"])
 def test_a_change_neither_reuses_nor_overwrites(change, tmp_path):
     def run(change):
@@ -114,6 +118,7 @@ def test_a_file_of_the_users_is_set_aside(tmp_path):
     assert (tmp_path / "earlier" / "1" / "results.csv").read_text() == "mine"
 
 
+@pytest.mark.slow
 def test_failed_runs_are_reported_and_the_others_finish(tmp_path):
     class Fragile(QLearning):
         def learn(self, *args, **options):
@@ -189,6 +194,7 @@ def test_two_models_with_labels():
     assert quick_compare(envs, "planner", seeds=1).final["value"].round(3).tolist() == [0.936, 0.542]
 
 
+@pytest.mark.slow
 def test_runs_in_batches_are_those_done_one_by_one(tmp_path):
     def run(seeds, out=tmp_path):
         return quick_compare(LAKE, "q-learning", seeds=seeds, total_timesteps=2_000, out=out)

@@ -112,6 +112,7 @@ def test_edits(tmp_path):
         assert folder(edit) != first, edit
 
 
+@pytest.mark.slow
 def test_workers_run_what_is_in_memory_or_refuse(tmp_path):
     (tmp_path / "mine.py").write_text(MINE)
     code = """
@@ -137,6 +138,7 @@ except RunsFailed as error:
     assert json.loads(python(tmp_path, code)) == pytest.approx([0.1, 3.397, 0.1], abs=1e-3)
 
 
+@pytest.mark.slow
 def test_a_file_that_no_setting_names(tmp_path):
     class PolicyTable:
         def __init__(self, env, gamma, seed, folder):
@@ -172,6 +174,7 @@ def optional_action(path):
         return 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "read",
     [

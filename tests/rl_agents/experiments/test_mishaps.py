@@ -23,6 +23,7 @@ class Heavy(RandomAgent):
 """
 
 
+@pytest.mark.slow
 def test_a_run_whose_agent_cannot_be_saved_fails_and_is_done_again(tmp_path):
     (tmp_path / "heavy.py").write_text(HEAVY)
     line = command("compare", "--env", MAZE, "--agent=heavy:Heavy", "--seeds=1", "--steps=10")
@@ -44,6 +45,7 @@ def test_a_write_that_fails_names_the_file(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_a_second_writer_is_refused(tmp_path):
     with Store(tmp_path).locked():
         line = command("compare", "--agent=random", "--out", tmp_path)
@@ -53,6 +55,7 @@ def test_a_second_writer_is_refused(tmp_path):
     assert not (tmp_path / "experiment.json").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("pattern", ["runs/*/seed-1.zip", "runs/*/seed-1-agent.zip", "models/*", "experiment.json"])
 def test_only_what_is_damaged_is_done_again(pattern, tmp_path):
     def run():
@@ -68,6 +71,7 @@ def test_only_what_is_damaged_is_done_again(pattern, tmp_path):
     assert others == {path: path.stat().st_mtime_ns for path in others}
 
 
+@pytest.mark.slow
 def test_the_command_ends_without_psutil_or_pgrep(tmp_path):
     (tmp_path / "psutil.py").write_text("raise ImportError")
     settings = os.environ | {"PATH": str(tmp_path), "PYTHONPATH": str(tmp_path)}

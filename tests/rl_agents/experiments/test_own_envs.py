@@ -37,6 +37,7 @@ def sticky_shop():
     return StickyAction(TimeLimit(Shop(price=4), 20), 0.25)
 
 
+@pytest.mark.slow
 def test_a_class_a_factory_an_instance_and_a_file_give_the_same_runs(tmp_path):
     (tmp_path / "shop.toml").write_text(FILE)
     expected = compare_file(tmp_path / "shop.toml", workers=1)
@@ -49,6 +50,7 @@ def test_a_class_a_factory_an_instance_and_a_file_give_the_same_runs(tmp_path):
         assert scores(found) == scores(expected)
 
 
+@pytest.mark.slow
 def test_an_instance_keeps_its_map_and_its_closures_in_the_workers():
     base = gym.make("FrozenLake-v1", map_name=None)
     env = TransformReward(base, lambda reward: reward + (base.unwrapped.s == 1))
@@ -63,6 +65,7 @@ def test_an_env_that_is_another_each_time_is_refused():
         quick_compare(lambda: Shop(price=3 + (random.random() > 0.9)), "planner", seeds=5)  # the trials draw less
 
 
+@pytest.mark.slow
 def test_a_simulator_is_explored_once_and_its_twin_trains_too():
     with mock.patch.object(finding, "explore", wraps=finding.explore) as explore:
         results = quick_compare(partial(Shop, price=7), ["q-learning", "a2c"], seeds=3, total_timesteps=20)
@@ -73,6 +76,7 @@ def test_a_simulator_is_explored_once_and_its_twin_trains_too():
     assert quick_compare(twin, "q-learning", seeds=1).final["regret"][0] == by_hand.regret
 
 
+@pytest.mark.slow
 def test_a_network_that_ignores_the_masks_pays_the_simulators_fine(tmp_path):
     env = {"id": StrictShop, "options": {"fine": 50, "max_episode_steps": 10}}
     results = quick_compare(
@@ -98,6 +102,7 @@ def test_an_agent_with_a_memory_is_sampled_and_the_table_says_why():
     )
 
 
+@pytest.mark.slow
 def test_a_module_and_a_data_file_beside_the_experiment(tmp_path):
     (lab := tmp_path / "lab").mkdir()
     (lab / "price.txt").write_text("7")
@@ -113,6 +118,7 @@ def test_a_module_and_a_data_file_beside_the_experiment(tmp_path):
     assert best == pytest.approx(solve(shop_by_hand(price=7)).value)
 
 
+@pytest.mark.slow
 def test_the_report_says_what_the_agent_saw_in_an_explored_state(tmp_path):
     quick_compare(lambda: StickyAction(Shop(), 0.25), "random", seeds=1, total_timesteps=10, out=tmp_path)
     assert "seen as 0" in (tmp_path / "report.html").read_text(encoding="utf-8")

@@ -73,6 +73,7 @@ def test_bands_stay_within_what_is_possible():
     assert 0 <= heights.min() < heights.max() <= results.frame["optimal_value"][0]
 
 
+@pytest.mark.slow
 def test_labels_stay_text(tmp_path):
     label = "=1+1 <script>x</script> [/b] $\\bad$ ../a\u200cb\x1b[2J"
     results = quick_compare(
@@ -95,6 +96,7 @@ def test_labels_stay_text(tmp_path):
         assert all(attributes["src"].startswith("data:") for tag, attributes in tags if tag == "img")
 
 
+@pytest.mark.slow
 def test_a_report_with_infinite_values(tmp_path):
     quick_compare("LectureLabyrinth-v0", "q-learning", seeds=5, gamma=1, total_timesteps=10, out=tmp_path)
     assert load_results(tmp_path).summary()[["value", "regret"]].values.tolist() == [[-np.inf, np.inf]]

@@ -26,6 +26,7 @@ def path(tmp_path):
     return tmp_path / "experiment.toml"
 
 
+@pytest.mark.slow
 def test_a_file_saved_on_windows(path):
     path.write_bytes(("\ufeff" + FILE.replace("\n", "\r\n")).encode())
     final = compare_file(path, workers=1).final
@@ -62,6 +63,7 @@ def test_a_mistake_is_named_before_anything_runs(path, old, new, message):
     assert not (path.parent / "out").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("env_id", ["LectureMaze-v0", "FrozenLake-v1", "CartPole-v1", "Taxi-v4"])
 def test_every_preset_builds_its_agent(env_id):
     names = [name for name in AGENTS if preset(name, env_id)]

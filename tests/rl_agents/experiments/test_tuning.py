@@ -30,6 +30,7 @@ def quick_tune(*args, **options):
         return tune(*args, **{"executor": executor, "progress_bar": False, "seeds": 2} | options)
 
 
+@pytest.mark.slow
 def test_it_finds_the_best_value_of_a_setting():
     values = [evaluate([action] * 16, LAKE).value for action in range(4)]
     found = quick_tune(LAKE, Fixed, 12, ranges={"action": OneOf(0, 1, 2, 3)}, total_timesteps=1, checkpoints=1)
@@ -47,6 +48,7 @@ def test_the_bad_runs_count():
     )
 
 
+@pytest.mark.slow
 def test_a_study_resumes_and_does_not_depend_on_the_workers(tmp_path):
     def runs():
         return {path: path.stat().st_mtime_ns for path in tmp_path.glob("runs/*/*")}
@@ -62,6 +64,7 @@ def test_a_study_resumes_and_does_not_depend_on_the_workers(tmp_path):
     assert evaluate(by_hand, LAKE).value == first.results.final["value"][1]
 
 
+@pytest.mark.slow
 def test_compare_gives_each_agent_the_same_trials_on_other_seeds(tmp_path):
     agents = [{"name": "sarsa", "settings": {"epsilon": 0.3}}, "fast-dqn", {"name": "dqn", "seeds": 1}, "random"]
     reported = [0, 1_000_001]
@@ -88,6 +91,7 @@ def test_what_cannot_be_tuned_is_named():
         compare(LAKE, "q-learning", tune=-1)
 
 
+@pytest.mark.slow
 def test_settings_that_diverge_lose():
     agent = {"name": "fast-dqn", "settings": {"learning_starts": 0}}
     found = quick_tune(MAZE, agent, 8, ranges={"learning_rate": OneOf(1e30, 1e-3)}, total_timesteps=200)

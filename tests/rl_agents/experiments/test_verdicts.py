@@ -55,6 +55,7 @@ def results(tmp_path_factory):
     return quick_compare([LAKE, MAZE], agents, seeds=3, total_timesteps=2_000, out=tmp_path_factory.mktemp("results"))
 
 
+@pytest.mark.slow
 def test_a_difference_is_corrected_for_all_pairs_on_all_envs(results):
     found = results.difference("planner", "50% & \\more_{x}", env=LAKE)
     truth = 0.542025932 - evaluate(np.full((16, 4), 0.25), LAKE).value
@@ -109,6 +110,7 @@ def test_a_fast_agents_run_is_the_one_that_a_user_would_do_and_keeps_to_the_budg
     assert quick_compare(LAKE, "fast-ppo", seeds=1, total_timesteps=301).frame["timesteps"].tolist() == [0, 144, 296]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("has_sb3", [True, False])
 def test_the_default_agents(has_sb3, monkeypatch, capsys):
     find = importlib.util.find_spec

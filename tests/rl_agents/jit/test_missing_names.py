@@ -95,6 +95,7 @@ def test_disabling_the_jit_is_a_reason():
     assert "NUMBA_DISABLE_JIT" in run(script, NUMBA_DISABLE_JIT="1")[0]
 
 
+@pytest.mark.slow
 def test_every_private_name_is_listed_and_in_its_module():
     for path in Path(rl_agents.__file__).parent.rglob("*.py"):
         nodes, used = list(ast.walk(ast.parse(path.read_text()))), set()

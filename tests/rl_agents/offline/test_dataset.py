@@ -141,6 +141,7 @@ def test_arrays_are_checked_and_frozen():
         data.rewards[0] = 1
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("env_id", ["Taxi-v4", "Blackjack-v1", "CartPole-v1"])
 def test_what_minari_itself_has_recorded(env_id, minari_folder):

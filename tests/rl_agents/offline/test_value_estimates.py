@@ -55,6 +55,7 @@ def over_seeds(method, seeds, budget, **objective):
     return errors, np.array([each.standard_error for each in found])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("method", "budget", "objective", "is_biased"),
     [
@@ -71,6 +72,7 @@ def test_which_are_unbiased_on_tiny_logs(method, budget, objective, is_biased):
     assert (abs(errors.mean()) > 4 * errors.std() / len(errors) ** 0.5) == is_biased
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", METHODS)
 def test_on_long_logs_the_standard_error_is_the_real_spread(method):
     errors, claimed = over_seeds(method, 100, {"episodes": 1_000}, gamma=0.8)
@@ -129,6 +131,7 @@ def test_it_says_when_the_data_does_not_cover_the_policy(behaviour, method, mess
     assert not found.is_covered and message in repr(found)
 
 
+@pytest.mark.slow
 def test_continuous_observations():
     def leaning(seen):
         return [0.4, 0.6] if seen[2] > 0 else [0.6, 0.4]

@@ -15,6 +15,7 @@ models = st.one_of(
 )
 
 
+@pytest.mark.slow
 @given(models, st.sampled_from(["auto", "policy_iteration"]))
 def test_the_optimum_is_within_its_bound_of_exact_fractions(mdp, method):
     best = solve(mdp, criterion="average", method=method)
@@ -25,11 +26,13 @@ def test_the_optimum_is_within_its_bound_of_exact_fractions(mdp, method):
     assert best.optimal_actions[np.arange(mdp.n_states), best.policy].all()
 
 
+@pytest.mark.slow
 @given(st.one_of(mdps(max_states=12), mdps(max_states=12, max_outcomes=2, terminations=False)))
 def test_the_gains_are_those_of_the_linear_program(mdp):
     assert_allclose(solve(mdp, Average()).gains, linear_program_gains(mdp), atol=1e-6)
 
 
+@pytest.mark.slow
 @given(models, st.data())
 def test_a_policy_is_scored_and_its_regret_split(mdp, data):
     policy = data.draw(policies(mdp, deterministic=data.draw(st.booleans())))

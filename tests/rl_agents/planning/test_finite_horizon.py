@@ -20,6 +20,7 @@ def moments(returns):
     return mean, math.sqrt(sum((total - mean) ** 2 * chance for total, chance in returns.items()))
 
 
+@pytest.mark.slow
 @given(mdps(max_states=4), st.integers(1, 5), st.sampled_from([1.0, 0.5]), st.booleans(), st.data())
 def test_a_policy_is_scored_as_the_sum_over_all_its_paths(mdp, horizon, gamma, is_timed, data):
     tables = np.array([data.draw(policies(mdp)) for _ in range(horizon if is_timed else 1)])
@@ -61,6 +62,7 @@ def test_each_way_to_write_a_timed_policy_gives_the_same_score():
     assert evaluate(solve(seen, horizon=20), seen).value == pytest.approx(best.value, abs=1e-14)
 
 
+@pytest.mark.slow
 def test_real_play_bears_out_a_timed_policy():
     """In 20 steps of the river, the best policy turns back near the end."""
     best = solve("RiverSwim-v0", horizon=20)

@@ -108,6 +108,7 @@ def test_a_bad_gamma_is_refused(gamma):
         solve("LectureMaze-v0", gamma)
 
 
+@pytest.mark.slow
 def test_a_long_chain_takes_few_rounds():
     """Plain policy iteration would turn one state a round. Left is best only where the far bank is out of reach."""
     best = solve(gym.make("RiverSwim-v0", size=100_000), 0.9999)
@@ -126,6 +127,7 @@ def test_twenty_sweeps_are_not_yet_the_answer():
     assert (early.iterates.shape, early.residuals.shape) == ((21, 16), (20,))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("env_id", "options", "gamma"),
     [

@@ -58,6 +58,7 @@ def test_operators_take_envs_and_policies_may_be_functions():
         assert policy_values(env, policy, 0.9).value == pytest.approx(0.013077676, abs=5e-10)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("env", "arguments", "optimum", "words"),
     [

@@ -90,6 +90,7 @@ def test_relabelling_scaling_and_shaping(mdp, gamma, data):
     assert_allclose(shaped.q, best.q - potential[:, None], atol=1e-9)
 
 
+@pytest.mark.slow
 @given(small, gammas, st.sampled_from([None, 1e-2]))
 def test_every_method_is_within_its_bound_of_exact_fractions(mdp, gamma, tol):
     exact = exact_optimum(mdp, gamma)
@@ -128,6 +129,7 @@ def test_policy_evaluation_agrees_with_exact_fractions(mdp, gamma, method, data)
         assert_within(found.v, exact, found.error_bound)
 
 
+@pytest.mark.slow
 @given(small, gammas, st.sampled_from(METHODS), st.integers(0, 4), st.data())
 def test_a_fixed_number_of_sweeps_reports_a_true_bound(mdp, gamma, method, sweeps, data):
     initial = data.draw(value_functions(mdp))
@@ -138,6 +140,7 @@ def test_a_fixed_number_of_sweeps_reports_a_true_bound(mdp, gamma, method, sweep
     assert (result.iterates[0] == initial).all() and (result.iterates[-1] == result.v).all()
 
 
+@pytest.mark.slow
 @given(mdps(), st.sampled_from([0.5, 0.9]), st.integers(1, 60), st.data())
 def test_the_bounds_of_approximate_value_iteration_hold(mdp, gamma, sweeps, data):
     labels = np.array(data.draw(st.lists(st.integers(0, 2), min_size=mdp.n_states, max_size=mdp.n_states)))

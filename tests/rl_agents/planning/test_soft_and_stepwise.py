@@ -37,6 +37,7 @@ def soft_sweeps(mdp, gamma, temperature, count):
         return v
 
 
+@pytest.mark.slow
 @given(mdps(max_states=4), st.sampled_from([0.01, 1.0, 50.0]), st.sampled_from([(0.5, None), (1.0, 4), (0.9, 3)]))
 def test_soft_values_are_within_their_bound(mdp, temperature, objective):
     gamma, horizon = objective

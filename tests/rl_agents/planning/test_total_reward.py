@@ -71,6 +71,7 @@ def check_optimum(mdp, method="auto", tol=None):
             assert all(partial_sums(mdp, policy)[:, state].max() <= best.v[state] + 1e-6 for policy in swinging)
 
 
+@pytest.mark.slow
 @given(models)
 def test_every_method_agrees_with_enumeration(mdp):
     for method in METHODS:
@@ -82,6 +83,7 @@ def test_the_shortcut_for_step_costs_keeps_its_bound(mdp, tol):
     check_optimum(mdp.replace(rewards=np.where(mdp.terminated, mdp.rewards, -np.abs(mdp.rewards))), tol=tol)
 
 
+@pytest.mark.slow
 @given(slow_models(), st.data())
 def test_chances_far_below_float64s_digits_agree_with_enumeration(mdp, data):
     check_optimum(mdp)
@@ -90,6 +92,7 @@ def test_chances_far_below_float64s_digits_agree_with_enumeration(mdp, data):
     assert_within(found.v, exact_values(mdp, policy, 1), found.error_bound)
 
 
+@pytest.mark.slow
 @given(with_rewards([0, 0, -1, -3], [0, 0, 0, 0, 2]))
 def test_the_proof_that_counts_no_steps_holds_on_ordinary_models_too(mdp):
     with mock.patch.object(PolicySystem, "horizon", mock.PropertyMock(side_effect=TooSlow)):
@@ -115,6 +118,7 @@ def test_a_fair_bet_does_not_hide_a_sure_prize():
     assert solve(MDP.from_table([[bet, to(0, 0.5, True)]]), 1).value == pytest.approx(0.5, abs=1e-12)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("length", [100, 900])
 @pytest.mark.parametrize(("step", "prize"), [(0.0, 1.0), (-1.0, -1.0)])
 def test_a_chain_that_needs_a_long_run_of_heads(length, step, prize):
@@ -146,6 +150,7 @@ def check_lake(**options):
         assert (solve(mdp, 1 - 1e-10).v <= best.v + 2e-8).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("success_rate", [1 / 3, 0.8, 0.99, 0.9999])
 @pytest.mark.parametrize(("size", "map_seed"), [(20, 5), (50, 1), (50, 2)])
 def test_no_lake_is_refused(size, map_seed, success_rate):

@@ -82,6 +82,7 @@ def test_panels_share_a_scale():
         assert colour_at(plots.plot_values(V, LAKE, **scale), 0.3, 0.3) == pytest.approx(VIRIDIS(0.25), abs=0.01)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("inches", [1.5, 4, 9])
 @pytest.mark.parametrize("env", ["LectureMaze-v0", "WindyGrid-v0"])
 def test_arrows_never_cover_text(env, inches):

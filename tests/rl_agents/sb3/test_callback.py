@@ -14,6 +14,7 @@ from rl_envs import MDP, NoExactModel, TabularEnv
 LAKE = "ExactFrozenLake-v0"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("kind", "options"), [(DQN, {}), (PPO, {"n_steps": 128}), (A2C, {})])
 def test_scoring_does_not_change_the_training(kind, options, tmp_path):
     def weights(callback):
@@ -31,6 +32,7 @@ def test_scoring_does_not_change_the_training(kind, options, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_an_eval_env_under_its_own_vec_normalize_gets_the_models_statistics():
     def sign():
         either = MDP.from_table([[[(1, s, float(a == s), True)] for a in (0, 1)] for s in (0, 1)], start=[0.5, 0.5])

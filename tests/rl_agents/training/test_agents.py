@@ -59,6 +59,7 @@ def test_multi_discrete_observations():
     assert (QLearning(env, seed=0).learn(5_000).q == QLearning("FrozenLake-v1", seed=0).learn(5_000).q).all()
 
 
+@pytest.mark.slow
 def test_blackjack():
     agent = QLearning("Blackjack-v1", seed=0).learn(30_000)
     assert [agent.predict((total, 10, 0), deterministic=True)[0] for total in (20, 10)] == [0, 1]
@@ -112,12 +113,14 @@ def test_the_random_agent_scores_as_the_uniform_policy():
     assert evaluate(RandomAgent("FrozenLake-v1").learn(10), "FrozenLake-v1").value == uniform.value
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("features", [None, lambda state: np.eye(16)[state]])
 def test_one_hot_features_give_the_table(features):
     linear = LinearQLearning("FrozenLake-v1", features=features, seed=0).learn(5_000)
     np.testing.assert_array_equal(linear.weights, QLearning("FrozenLake-v1", seed=0).learn(5_000).q)
 
 
+@pytest.mark.slow
 def test_diverging_weights_are_an_error():
     # Tsitsiklis and Van Roy's example: one weight, with the value of a state's successor tied to twice its own.
     env = gym.make("Tabular-v0", mdp=MDP.from_table([[[(1.0, 1, 1.0, False)]]] * 2), max_episode_steps=1)
@@ -138,6 +141,7 @@ def test_a_discretiser_has_a_cell_for_every_observation():
         Discretiser.uniform(agent.observation_space.low, agent.observation_space.high, 3)
 
 
+@pytest.mark.slow
 def test_the_linear_agents_preset_balances_the_pole():
     agent = LinearQLearning("CartPole-v1", seed=0, **preset("linear-q-learning", "CartPole-v1")).learn(500_000)
     assert evaluate(agent, "CartPole-v1").episode_return >= 475

@@ -167,6 +167,7 @@ def test_an_optimistic_agents_bounds_follow_gamma(kind):
     assert agent.bounds.discount == 0.9
 
 
+@pytest.mark.slow
 @WAYS
 def test_what_was_read_from_an_env_follows_an_edit_of_it(way):
     def pay_for_up(agent):
@@ -210,6 +211,7 @@ def prefer(action, agent):
     weights[:], biases[:] = 0, 100 * (np.arange(2) == action)
 
 
+@pytest.mark.slow
 @WAYS
 @pytest.mark.parametrize(
     "make",
@@ -223,6 +225,7 @@ def test_edited_weights_act(make, way):
     assert agent.learn(100, **way(40, partial(prefer, 1))).episode_returns[1:].tolist() == [0] * 39 + [1] * 60
 
 
+@pytest.mark.slow
 def test_weights_that_a_callback_puts_back_after_each_training_act():
     agent = FastDQN(paying(0.0, 1.0), learning_rate=0.1, learning_starts=0, train_freq=1, seed=0)
     agent.exploration_initial_eps = agent.exploration_final_eps = 0
@@ -250,6 +253,7 @@ class Shaped(gym.Wrapper):
         return observation, reward + 0.25 * action, *rest
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("make", [QLearning, partial(QLearning, compiled=False), FastDQN, partial(FastPPO, n_steps=64)])
 def test_a_callback_shapes_the_rewards_as_a_wrapper_would(make, tmp_path):
     shaped = make(LAKE, seed=0).learn(640, [Shaping(), CheckpointCallback(100, tmp_path)])
@@ -259,6 +263,7 @@ def test_a_callback_shapes_the_rewards_as_a_wrapper_would(make, tmp_path):
     assert shaped.episode_returns.max() <= 1  # as under SB3, whose Monitor has seen the env's own rewards
 
 
+@pytest.mark.slow
 def test_sb3_stores_the_same_shaped_rewards():
     theirs, ours = (
         DQN("MlpPolicy", paying(1.0, 1.0)).learn(20, Shaping()),

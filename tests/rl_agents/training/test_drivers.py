@@ -33,6 +33,7 @@ def assert_same_run(kind, make_env, steps, **options):
     assert fast.visits.sum() == fast.num_timesteps == steps
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", TABULAR)
 @settings(max_examples=20)
 @given(mdps(), st.integers(0, 1000), st.sampled_from(SETTINGS))
@@ -81,6 +82,7 @@ ENVS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ENVS)
 def test_truncation_is_not_termination(name):
     env = ENVS[name]()
@@ -138,6 +140,7 @@ def test_ctrl_c_leaves_the_agent_usable():
     assert agent.learn(100, reset_num_timesteps=False).visits.sum() == 1 + done + 100
 
 
+@pytest.mark.slow
 def test_a_second_process_does_not_compile_and_loads_no_torch():
     QLearning("FrozenLake-v1").learn(1)
     code = """
@@ -174,6 +177,7 @@ def test_a_rule_that_numba_refuses_still_runs():
     assert (agent.driver, len(seen)) == ("python", 50)
 
 
+@pytest.mark.slow
 def test_a_rule_sees_changed_constants_and_its_mistakes_are_errors():
     def constant(q, step):
         q[step.state, step.action + shift] = level
@@ -186,6 +190,7 @@ def test_a_rule_sees_changed_constants_and_its_mistakes_are_errors():
         make_agent(constant)(forever()).learn(5)
 
 
+@pytest.mark.slow
 def test_a_rule_sees_a_changed_setting_in_a_module():
     config = types.ModuleType("config")
 
@@ -196,6 +201,7 @@ def test_a_rule_sees_a_changed_setting_in_a_module():
         assert make_agent(constant)(forever()).learn(5).q[0, 0] == config.LEVEL
 
 
+@pytest.mark.slow
 def test_random_rules():
     def own(q, step, rng):
         q[step.state, step.action] += rng.random()

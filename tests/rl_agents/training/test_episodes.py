@@ -43,6 +43,7 @@ def test_all_episodes_are_kept_and_saved(tmp_path):
     np.testing.assert_array_equal(QLearning.load(tmp_path / "agent").episode_returns, agent.episode_returns)
 
 
+@pytest.mark.slow
 def test_a_rule_sees_the_visits():
     def mean_reward(q, step):
         q[step.state, step.action] += (step.reward - q[step.state, step.action]) / step.visits

@@ -19,6 +19,7 @@ from rl_agents import QLearning, evaluate
 MAZE = "rl_envs:LectureMaze-v0"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [DummyVecEnv, SubprocVecEnv])
 def test_a_dqn_script(kind, tmp_path):
     envs = make_vec_env(MAZE, n_envs=2, seed=0, vec_env_cls=kind)
@@ -43,12 +44,14 @@ def test_stopping_after_some_episodes():
     assert QLearning("FrozenLake-v1").learn(10**6, callbacks.StopTrainingOnMaxEpisodes(7)).num_episodes == 7
 
 
+@pytest.mark.slow
 def test_sb3s_estimate_agrees_with_the_exact_episode_return():
     agent = QLearning("FrozenLake-v1", seed=0).learn(100_000)
     mean, deviation = evaluate_policy(agent, make_vec_env("FrozenLake-v1", 20, seed=0), n_eval_episodes=2_000)
     assert abs(mean - evaluate(agent, "FrozenLake-v1").episode_return) < 4 * deviation / 2_000**0.5
 
 
+@pytest.mark.slow
 def test_the_csv_and_tensorboard_loggers(tmp_path):
     agent = QLearning(MAZE, seed=0)
     agent.set_logger(configure(str(tmp_path), ["csv"]))
@@ -61,6 +64,7 @@ def test_the_csv_and_tensorboard_loggers(tmp_path):
     assert (event.step, event.value, agent.driver) == (10_000, 1, "compiled")
 
 
+@pytest.mark.slow
 def test_the_rl_zoo3_recipe(tmp_path):
     recipe = Path(__file__).parents[3] / "examples" / "zoo"
 

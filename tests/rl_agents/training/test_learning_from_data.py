@@ -33,6 +33,7 @@ class Logging(gym.Wrapper):
         return Dataset(self.observation_space, self.action_space, *zip(*self.steps, strict=True))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", OFF_POLICY)
 def test_the_log_of_its_own_run_gives_the_same_table(name):
     kind, env = getattr(rl_agents, name), Logging(gym.make("CliffWalkingSlippery-v1", max_episode_steps=30))
@@ -96,6 +97,7 @@ def test_a_table_grows_for_the_observations_of_the_data():
     np.testing.assert_array_equal(agent.action_values(seen[:-1]), seen[:-1])
 
 
+@pytest.mark.slow
 def test_a_rule_of_ones_own_has_to_say_that_it_is_off_policy():
     def rule(q, step):
         future = 0.0 if step.terminated else q[step.next_state].max()

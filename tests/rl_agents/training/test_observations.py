@@ -49,6 +49,7 @@ def test_the_table_is_that_of_the_plain_lake(name, tmp_path):
     assert evaluate(agent, seen_as(name)).value == pytest.approx(evaluate(plain, LAKE).value)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [QLearning, DynaQ, SarsaLambda, PrioritisedSweeping, TD0])
 def test_a_table_that_grows_keeps_all_its_state(kind):
     def make():
@@ -76,6 +77,7 @@ def test_continuous_observations_are_refused_quickly():
     assert agent.num_timesteps < 2_000
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [MonteCarlo, TD0])
 @pytest.mark.parametrize("wrap", [lambda env: env, gym.Wrapper], ids=["with a model", "with none"])
 def test_a_function_of_the_observation_is_evaluated_on_blackjack(kind, wrap):

@@ -32,6 +32,7 @@ class UCB(TabularAgent):
         self.move_towards(step, self.q[step.next_state].max())
 
 
+@pytest.mark.slow
 def test_an_agent_with_its_own_state_compiles_saves_and_resumes(tmp_path):
     whole = UCB(LAKE, bonus=0.2, seed=0, compiled=False).learn(3_000)
     first = UCB(LAKE, bonus=0.2, seed=0).learn(1_234)
@@ -56,6 +57,7 @@ def test_the_config_gives_the_signature_the_help_and_the_checks():
         Sarsa(LAKE).n_steps = 2
 
 
+@pytest.mark.slow
 def test_overrides_run():
     class Right(QLearning):
         def act(self, state, time):
@@ -101,6 +103,7 @@ def test_what_numba_refuses_runs_in_python_and_is_saved(tmp_path):
         agent.save(tmp_path / "agent")
 
 
+@pytest.mark.slow
 def test_an_agent_that_is_no_table(tmp_path):
     class Leaning(Agent):
         def init(self):
@@ -122,6 +125,7 @@ def test_an_agent_that_is_no_table(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_mistakes_are_named():
     with pytest.raises(TypeError, match="defines _choose, which would never be called. Name it act"):
         type("Old", (QLearning,), {"_choose": lambda self, state: 0})
@@ -137,6 +141,7 @@ def in_a_comprehension(q, step):
     q[step.state, step.action] = sum([level() for _ in range(1)])
 
 
+@pytest.mark.slow
 def test_a_changed_global_is_seen(monkeypatch):
     def raise_level(*_):
         monkeypatch.setitem(globals(), "LEVEL", LEVEL + 1)
@@ -178,6 +183,7 @@ def test_slips_in_settings_are_explained(settings, message):
         QLearning(LAKE, **settings)
 
 
+@pytest.mark.slow
 def test_a_state_that_is_kept_or_changed_is_the_agents_own():
     class Keeping(Agent):
         def init(self):
@@ -234,6 +240,7 @@ def test_what_would_be_ignored_is_refused():
         type("Own", (QLearning,), {"act": lambda self, state, time: 0})("LectureBoard-v0", compiled=False).learn(10)
 
 
+@pytest.mark.slow
 def test_a_scripts_own_config_reaches_a_worker_twice(tmp_path):
     script = """
 from rl_agents import QLearning, compare

@@ -68,6 +68,7 @@ def both(make_env, steps, kind=QLearning, learn=dict, **settings):
     return agents
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("kind", "make_env", "settings"), CASES)
 def test_compiled_equals_stepping(kind, make_env, settings):
     fast, slow = both(make_env, 2_000, kind, **settings)
@@ -77,6 +78,7 @@ def test_compiled_equals_stepping(kind, make_env, settings):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("compiled", [True, False])
 @pytest.mark.parametrize(("kind", "make_env", "settings"), CASES)
 def test_resuming_equals_one_run(kind, make_env, settings, compiled, tmp_path):

@@ -29,6 +29,7 @@ def learnt(agent):
     return {name: array.tolist() for name, array in contents(agent)[1].items()}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("kind", "env_id", "options"), CASES)
 def test_resuming_equals_one_run(kind, env_id, options, tmp_path):
     whole = kind(env_id, seed=3, **options).learn(2_000)
@@ -39,6 +40,7 @@ def test_resuming_equals_one_run(kind, env_id, options, tmp_path):
         assert learnt(agent.learn(766, reset_num_timesteps=False)) == learnt(whole)
 
 
+@pytest.mark.slow
 def test_resuming_in_a_new_process(tmp_path):
     QLearning("FrozenLake-v1", seed=0, **EPSILON).learn(3_001).save(path := tmp_path / "agent.zip")
     code = f"""
@@ -95,6 +97,7 @@ def test_loading_runs_no_code(tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
+@pytest.mark.slow
 def test_code_settings_must_be_given_again(tmp_path):
     def features(state):
         return np.eye(10)[state]

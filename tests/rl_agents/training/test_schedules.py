@@ -42,6 +42,7 @@ PIPELINES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("pipeline", PIPELINES)
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_each_step_gets_the_functions_own_value(name, pipeline):
@@ -58,6 +59,7 @@ def test_in_a_run_of_episodes_the_share_is_of_those(compiled):
     assert agent.q.item() == pytest.approx(4 * sum(FUNCTIONS["cosine"](1 - episode / 50) for episode in range(50)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{}, {"callback": lambda *_: True}])
 @pytest.mark.parametrize("compiled", [True, False])
 def test_a_straight_function_gives_the_table_of_linear_to_the_bit(compiled, options):
@@ -82,6 +84,7 @@ def test_a_function_is_read_again_after_the_users_code(compiled):
     assert agent.learn(30, pause_at=[10], on_pause=lambda _: box.update(rate=1)).q.item() == 10 * 0.25 + 20
 
 
+@pytest.mark.slow
 def test_a_network_follows_a_function_as_it_follows_assignments():
     def assign(agent):
         agent.learning_rate = 1e-2 * FUNCTIONS["cosine"](1 - (agent.num_timesteps + 64) / 640)

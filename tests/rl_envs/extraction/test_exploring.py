@@ -51,6 +51,7 @@ def summed(outcomes):
     return {outcome: total for outcome, total in totals.items() if total}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "env_id", ["FrozenLake-v1", "FrozenLake8x8-v1", "Taxi-v4", "CliffWalking-v1", "CliffWalkingSlippery-v1"]
 )
@@ -105,6 +106,7 @@ class Disguised(gym.Env):
         return self.model.action_mask[self.get(self)]
 
 
+@pytest.mark.slow
 @settings(max_examples=settings.default.max_examples * 2)
 @given(mdps(), st.sampled_from(list(STYLES)), st.sampled_from(list(MEMORIES)))
 def test_a_hidden_mdp_is_recovered(mdp, style, memory):
@@ -163,6 +165,7 @@ def test_a_stock_wrapper_that_keeps_the_problem(name):
     assert solve(SAME_PROBLEM[name](), 0.99).value == pytest.approx(LAKE_OPTIMUM)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SAME_PROBLEM | OTHER_PROBLEM)
 def test_a_stock_wrapper_against_real_play(name):
     env = (SAME_PROBLEM | OTHER_PROBLEM)[name]()
@@ -193,6 +196,7 @@ def test_sticky_actions_on_the_clipped_cliff_as_written_by_hand():
     assert "states look like another" in repr(evaluate(solve("CliffWalking-v1"), env))
 
 
+@pytest.mark.slow
 def test_fickle_taxi_against_real_play():
     env, policy = gym.make("Taxi-v4", fickle_passenger=True), solve("Taxi-v4").policy
     score = evaluate(policy, env)
@@ -200,6 +204,7 @@ def test_fickle_taxi_against_real_play():
     assert_mean_is(real_returns(lambda seen, _: policy[seen], env, 10_000), score.episode_return)
 
 
+@pytest.mark.slow
 def test_minigrid():
     pytest.importorskip("minigrid")
     env = gym.make("MiniGrid-Empty-5x5-v0")
@@ -312,6 +317,7 @@ class Logged(Shop):
         return 1
 
 
+@pytest.mark.slow
 def test_what_keeps_growing_is_named_and_can_be_ignored():
     with pytest.raises(NoExactModel, match=r"growing: log .*ignore=\['log'\]"):
         get_mdp(Logged())
@@ -342,11 +348,13 @@ class Counted(Shop):
         return super().step(action)
 
 
+@pytest.mark.slow
 def test_a_count_outside_the_env_is_no_obstacle():
     assert check_model(shop_by_hand(), Counted())
     assert Counted.steps == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("first_stock", "cause"),
     [

@@ -101,6 +101,7 @@ def test_what_outlives_an_episode(make, name):
         get_mdp(make())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_read_in_step", [False, True])
 @pytest.mark.parametrize(
     ("record", "is_good"),
@@ -130,6 +131,7 @@ def test_a_success_rate_that_random_play_never_reaches(record, is_good, is_read_
         get_mdp(env)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("deck", [[1, 2, 3, 4], np.arange(1, 5)])
 def test_a_deck_that_is_shuffled_in_place(deck):
     class HighOrLow(Small):
@@ -240,6 +242,7 @@ def test_a_memo_can_be_ignored_but_a_count_of_visits_cannot():
         tabulate(Visits(), ignore=["known"])
 
 
+@pytest.mark.slow
 def test_an_ignored_frame_is_left_as_it_was():
     class Tallying(Small):
         def play(self, action):
@@ -286,6 +289,7 @@ def test_what_is_drawn_only_with_a_seed():
         get_mdp(Seeded())
 
 
+@pytest.mark.slow
 def test_a_loop_that_gives_up_is_refused_quickly():
     pytest.importorskip("minigrid")
     with pytest.raises(NoExactModel, match="after many tries"):

@@ -53,6 +53,7 @@ def test_step_counts_and_not_the_table():
         check_model(MDP.from_table(Chain(100).P), Chain(100))
 
 
+@pytest.mark.slow
 def test_where_step_cannot_be_explored_every_pair_is_sampled():
     with pytest.raises(NoExactModel, match="normal.*state 28, action 1 led to the end of the episode and reward 100"):
         get_mdp(Chain(100, is_noisy=True))
@@ -63,6 +64,7 @@ def test_where_step_cannot_be_explored_every_pair_is_sampled():
         check_model(MDP.from_table(Chain(1).P), Chain(100, is_noisy=True))
 
 
+@pytest.mark.slow
 def test_a_model_of_a_continuous_draw_is_checked_by_samples():
     class Normal(Shop):
         def demand(self):

@@ -132,6 +132,7 @@ def test_a_write_to_our_table_is_refused_and_a_copy_can_be_edited():
     assert MDP.from_table(edited).expected_rewards[0, 2] == 5
 
 
+@pytest.mark.slow
 def test_any_flipped_bit_is_harmless_or_names_the_file(tmp_path):
     mdp, path = get_mdp("RiverSwim-v0"), tmp_path / "model.zip"
     mdp.save(path)

@@ -20,6 +20,7 @@ def test_known_answers(env_id):
     assert "20 states look like another" in repr(score)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{}, {"sab": False}, {"sab": False, "natural": True}])
 def test_against_gymnasium(options):
     theirs, ours = gym.make("Blackjack-v1", **options), gym.make("ExactBlackjack-v0", **options)

@@ -1,5 +1,6 @@
 import gymnasium as gym
 import numpy as np
+import pytest
 
 from rl_agents import Planner, evaluate, solve
 from rl_envs import Lattice, discretise
@@ -31,12 +32,14 @@ def test_the_batched_model_is_what_step_does():
     np.testing.assert_allclose(rewards, [*(1 + np.cos(after[:-1, 2])) / 2, 0])
 
 
+@pytest.mark.slow
 def test_the_tables_policy_balances_gymnasiums_cart_pole():
     score = evaluate(Planner("CartPole-v1"), "CartPole-v1")
     assert not score.exact
     assert score.returns.tolist() == [500] * 100
 
 
+@pytest.mark.slow
 def test_the_tables_policy_swings_up_and_stays_up():
     planner, envs = Planner("ExactCartPoleSwingUp-v0"), gym.make_vec("ExactCartPoleSwingUp-v0", 100)
     seen, returns, going, tilts = envs.reset(seed=0)[0], 0, np.ones(100, bool), []

@@ -49,6 +49,7 @@ def test_the_steady_states_are_the_published_ones(patient, published):
     assert steady.round().tolist() == list(published)
 
 
+@pytest.mark.slow
 def test_a_step_agrees_with_scipy(patient, visited):
     states = visited[np.r_[visited.argmin(axis=0), visited.argmax(axis=0), : len(visited) : 211]]
     for action, drugs in enumerate(DRUGS):

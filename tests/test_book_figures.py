@@ -15,6 +15,8 @@ from rl_envs import get_mdp
 EXAMPLE = Path(__file__).parents[1] / "examples" / "13_sutton_and_barto.py"
 MOVES = (-1, 0), (0, 1), (1, 0), (0, -1)
 
+pytestmark = pytest.mark.slow  # they all wait for the example to run
+
 
 @pytest.fixture(scope="module")
 def book(tmp_path_factory):
@@ -46,7 +48,6 @@ def grid_q(shape, goal, move, epsilon=0.0, greedy=None):
     return q, v
 
 
-@pytest.mark.slow
 def test_the_testbeds_noise_has_the_moments_of_a_normal(book):
     chances, _, rewards, _ = np.transpose(get_mdp(book.testbed).outcomes(3, 7))
     moments = [chances @ (rewards - book.means[3, 7]) ** power for power in (1, 2, 3, 4)]

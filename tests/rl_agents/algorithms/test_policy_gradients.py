@@ -49,6 +49,7 @@ def test_on_the_corridor_the_states_share_their_logits():
         assert (ascent.policy[0, 1], ascent.values[-1]) == pytest.approx((BEST_RIGHT, -11.65685), abs=1e-5)
 
 
+@pytest.mark.slow
 def test_the_natural_gradient_gets_there_much_sooner():
     plain, natural = (gradient_ascent(LAKE, learning_rate=10, steps=200, natural=each).values for each in (False, True))
     assert (np.diff(plain) > 0).all()

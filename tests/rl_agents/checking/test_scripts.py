@@ -58,7 +58,8 @@ def test_correct_scripts_pass(script):
     assert check_script(script)
 
 
-@pytest.mark.parametrize("name", [*QUICK, pytest.param("target-never-synced", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("name", [*QUICK, "target-never-synced"])
 def test_the_true_cause_is_among_the_first_two(name):
     check = check_script(PLANTED[name].script, PLANTED[name])
     assert not check

@@ -19,8 +19,9 @@ from gymnasium import spaces
 from rl_agents import solve
 from rl_agents.evaluation.scorer import SCORING_LIMITS
 from rl_envs import NoExactModel, get_mdp
-from rl_envs.extraction import finding, search
+from rl_envs.extraction import finding
 from rl_envs.extraction.finding import find_model
+from rl_envs.extraction.search import breadth_first as search
 
 MEMORY_CAP = 3 * 2**30
 

@@ -2,10 +2,7 @@
 
 from rl_envs.env.notebooks import register_display
 from rl_envs.env.tabular import TabularEnv
-from rl_envs.extraction.access import get_mdp
-from rl_envs.extraction.checking import check_model
-from rl_envs.extraction.errors import NoExactModel
-from rl_envs.extraction.twin import tabulate
+from rl_envs.extraction import NoExactModel, check_model, get_mdp, tabulate
 from rl_envs.model import MDP, Grid, ModelError
 from rl_envs.problems import blackjack  # noqa: F401  (it supplies the model of Gymnasium's Blackjack)
 from rl_envs.problems.discretise import Lattice, discretise

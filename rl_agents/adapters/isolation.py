@@ -20,12 +20,18 @@ from rl_agents.adapters.policy import Policy
 from rl_envs import TabularEnv
 from rl_envs.env.layers import changes_nothing, wrappers
 from rl_envs.env.tabular import Cache
-from rl_envs.extraction.borrowing import Borrowed, borrowed, seed_generators, swap_sealed
-from rl_envs.extraction.generators import global_generators
-from rl_envs.extraction.holders import is_frame
-from rl_envs.extraction.known import follows_its_table
-from rl_envs.extraction.snapshot import Place, Snapshot
-from rl_envs.extraction.variables import names_in
+from rl_envs.extraction import follows_its_table
+from rl_envs.state import (
+    Borrowed,
+    Place,
+    Snapshot,
+    borrowed,
+    global_generators,
+    is_frame,
+    names_in,
+    seed_generators,
+    swap_sealed,
+)
 
 ACTING_NAMES = ("predict", "_predict", "action_probabilities", "action_values", "forward", "q", "<lambda>")
 LARGE = 1_000  # entries

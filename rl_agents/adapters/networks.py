@@ -12,8 +12,7 @@ from rl_agents.adapters.greedy import inference
 from rl_agents.adapters.policy import Setting, stacked
 from rl_agents.core.sb3_internals import last_observations
 from rl_envs.env.layers import STOCK_PACKAGES, has_stock_methods
-from rl_envs.extraction.generators import global_generators, shared_generators
-from rl_envs.extraction.snapshot import Snapshot
+from rl_envs.state import Snapshot, global_generators, shared_generators
 from rl_envs.utils.spaces import batch_of, is_inside, unbatch
 
 LOST_NORMALISER = (

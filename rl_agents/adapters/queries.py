@@ -17,16 +17,10 @@ import numpy as np
 from rl_agents.adapters.isolation import borrowed_env, envs_in, snapshot_of
 from rl_agents.adapters.policy import NotATable, Policy
 from rl_envs.env.layers import count_names, layers_of
-from rl_envs.extraction.access import visit_states
-from rl_envs.extraction.branching import Branching, Way
-from rl_envs.extraction.env_model import EnvModel
-from rl_envs.extraction.errors import Refusal
-from rl_envs.extraction.following import following
-from rl_envs.extraction.guards import is_write_error
-from rl_envs.extraction.holders import GENERATOR
-from rl_envs.extraction.rewinding import Position, Rewinder
-from rl_envs.extraction.snapshot import Snapshot
+from rl_envs.extraction import EnvModel, visit_states
+from rl_envs.extraction.draws import Branch, Branching, following
 from rl_envs.internals.gymnasium import ELAPSED_ATTRIBUTES
+from rl_envs.state import GENERATOR, Position, Refusal, Rewinder, Snapshot, is_write_error
 from rl_envs.utils.spaces import shown
 
 # Limits on the checks: start states, states, and pairs of a state and what the agent remembers.
@@ -116,7 +110,7 @@ class Asker:
                 return choice, after.setdefault(now.key, now).key  # noqa: B023
 
             try:
-                ways = branching.ways(ask)
+                branches = branching.branches(ask)
             except NotATable:
                 raise
             except Exception as error:
@@ -124,13 +118,13 @@ class Asker:
                     raise
                 return False
             if not np.allclose(
-                self._distribution((probability, way[0]) for probability, way in ways),
+                self._distribution((probability, branch[0]) for probability, branch in branches),
                 table[state],
                 rtol=0,
                 atol=PROBABILITY_TOLERANCE,
             ):
                 return False
-            for choice, key in (way for _, way in ways):
+            for choice, key in (branch for _, branch in branches):
                 for action in [choice] if isinstance(choice, int) else np.flatnonzero(choice).tolist():
                     outcomes = mdp.outcomes(state, action)
                     next_states = {to for probability, to, _, terminated in outcomes if probability and not terminated}
@@ -193,9 +187,9 @@ class Asker:
         choice = policy.choice(policy.memoryless_answer(observation, mask, is_first), observation)
         return choice if isinstance(choice, int) else tuple(choice.tolist())
 
-    def _distribution(self, ways: Iterable[Way]) -> np.ndarray:
+    def _distribution(self, branches: Iterable[Branch]) -> np.ndarray:
         row = np.zeros(self._mdp.n_actions)
-        for probability, choice in ways:
+        for probability, choice in branches:
             if isinstance(choice, int):
                 row[choice] += probability
             else:
@@ -205,7 +199,7 @@ class Asker:
     def _ask_state(self, row: np.ndarray, state: int, branching: Branching) -> None:
         mdp = self._mdp
         try:
-            row[:] = self._distribution(branching.ways(lambda: self._choice(state, False)))
+            row[:] = self._distribution(branching.branches(lambda: self._choice(state, False)))
         except NotATable:
             raise
         except Exception as error:

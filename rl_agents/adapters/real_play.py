@@ -15,7 +15,7 @@ from rl_agents.adapters.isolation import borrowed_env
 from rl_agents.adapters.policy import OffModel, Policy
 from rl_agents.adapters.queries import PROBABILITY_TOLERANCE
 from rl_envs.env.layers import MaskReader
-from rl_envs.extraction.env_model import EnvModel
+from rl_envs.extraction import EnvModel
 from rl_envs.model.observations import ListedObservations
 from rl_envs.utils.spaces import shown
 

@@ -31,10 +31,10 @@ from rl_agents.planning.policies import (
     probability_table,
 )
 from rl_envs import MDP
-from rl_envs.extraction.env_model import EnvModel
-from rl_envs.extraction.errors import Refusal
+from rl_envs.extraction import EnvModel
 from rl_envs.model.coordinates import acting_states
 from rl_envs.model.observations import ListedObservations
+from rl_envs.state import Refusal
 
 BATCH_VALUES = 5_000_000  # network inputs per batch; a one-hot input has one for every state
 MAX_TIMED_CALLS = 5_000_000

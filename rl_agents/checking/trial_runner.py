@@ -11,7 +11,7 @@ from rl_agents.checking.trainers import Trainer
 from rl_agents.checking.trials import Job, Trial, run_trial
 from rl_agents.experiments.payloads import sync_variable, variables_to_send
 from rl_agents.experiments.workers import LocalWorkers
-from rl_envs.extraction.fingerprint import Fingerprint
+from rl_envs.state import Fingerprint
 
 WORTH_WORKERS = 4.0  # seconds of work left. A worker takes about as long to start, if it has to import torch
 

@@ -21,8 +21,7 @@ from rl_agents.evaluation.scored_env import ScoredEnv
 from rl_agents.experiments.single_run import one_thread
 from rl_agents.planning import Discounted
 from rl_envs import MDP
-from rl_envs.extraction.generators import global_generators
-from rl_envs.extraction.variables import is_users
+from rl_envs.state import global_generators, is_users
 
 STARTED = 50  # steps. An error before this is no bug in the learning: the code does not fit the probe
 UNUSED = "The env that the check gave it was never stepped in this process. Does the code make an env of its own?"

@@ -9,8 +9,8 @@ from typing import Any
 from rl_agents.checking import check_agent
 from rl_agents.cli.assignments import assigned
 from rl_agents.experiments.registry import find_agent
-from rl_envs.extraction.variables import is_users
 from rl_envs.rendering.text import printable
+from rl_envs.state import is_users
 
 PASSED, HAS_BUGS, NOT_CHECKED, UNDECIDED = range(4)
 

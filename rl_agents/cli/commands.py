@@ -15,7 +15,7 @@ from rl_agents.cli.solve_command import check_animation, show_solution, write_an
 from rl_agents.experiments.registry import known_agents
 from rl_agents.planning.objectives import CRITERIA, objective_of
 from rl_envs import tabulate
-from rl_envs.extraction.access import checked_model
+from rl_envs.extraction import checked_model
 from rl_envs.registration import ENVIRONMENTS
 from rl_envs.rendering.text import printable
 from rl_envs.utils.arguments import check_name

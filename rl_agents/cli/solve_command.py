@@ -10,7 +10,7 @@ from typing import Any
 from rl_agents import planning
 from rl_agents.cli.envs import is_csv
 from rl_agents.planning.hardness_measures import hardness_of
-from rl_envs.extraction.env_model import EnvModel
+from rl_envs.extraction import EnvModel
 from rl_envs.rendering.text import printable
 
 QUICK_OUTCOMES = 100_000  # such a model is solved before a progress display could be loaded

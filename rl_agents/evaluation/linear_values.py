@@ -14,7 +14,7 @@ from rl_agents.planning.proving.long_run import LongRun
 from rl_agents.planning.solving import policy_values
 from rl_agents.planning.textbook.horizon import MAX_HORIZON, TOO_LONG
 from rl_envs import MDP
-from rl_envs.extraction.access import checked_model
+from rl_envs.extraction import checked_model
 
 MAX_FEATURES = 5_000
 ROUNDING = 1e-13  # singular values below this share of the largest count as 0

@@ -11,9 +11,7 @@ from rl_agents.planning import PlanningError, optimum
 from rl_agents.planning.objectives import DEFAULT_GAMMA
 from rl_agents.planning.textbook.horizon import backward_induction, rounding_per_step
 from rl_envs import MDP, NoExactModel
-from rl_envs.extraction.access import env_model
-from rl_envs.extraction.env_model import EnvModel
-from rl_envs.extraction.known import follows_its_table
+from rl_envs.extraction import EnvModel, env_model, follows_its_table
 from rl_envs.utils.arguments import check_number
 from rl_envs.utils.cache import RecentCache
 

@@ -17,11 +17,7 @@ from rl_agents.adapters import Policy
 from rl_agents.adapters.isolation import borrowed_agent, borrowed_env
 from rl_agents.planning import Objective
 from rl_envs.env.layers import MaskReader, may_react_to_limit, may_read_counts, time_limit
-from rl_envs.extraction.borrowing import Borrowed
-from rl_envs.extraction.errors import Refusal
-from rl_envs.extraction.guards import is_write_error
-from rl_envs.extraction.rewinding import Position, Rewinder
-from rl_envs.extraction.snapshot import Saved, Snapshot
+from rl_envs.state import Borrowed, Position, Refusal, Rewinder, Saved, Snapshot, is_write_error
 from rl_envs.utils.spaces import copy_of
 
 SIDE_BY_SIDE = 50  # episodes that share one call of a network

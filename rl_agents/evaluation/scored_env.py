@@ -12,11 +12,7 @@ from rl_agents.evaluation.rollouts import some_observations
 from rl_agents.planning.policies import first_unavailable, redirect_masked, takes_time_argument
 from rl_envs import MDP, NoExactModel, TabularEnv
 from rl_envs.env.layers import time_limit
-from rl_envs.extraction.access import env_model
-from rl_envs.extraction.env_model import EnvModel
-from rl_envs.extraction.finding import DEFAULT_LIMITS
-from rl_envs.extraction.search import Limits
-from rl_envs.extraction.unwrapping import single_env
+from rl_envs.extraction import DEFAULT_LIMITS, EnvModel, Limits, env_model, single_env
 from rl_envs.model.observations import StateNumbers
 from rl_envs.utils.spaces import batch_of
 

@@ -25,8 +25,7 @@ from rl_agents.planning.ranges import Range, episode_range, policy_range, value_
 from rl_agents.planning.request import Request
 from rl_envs import MDP, NoExactModel
 from rl_envs.env.layers import time_limit
-from rl_envs.extraction.env_model import EnvModel
-from rl_envs.extraction.search import Limits
+from rl_envs.extraction import EnvModel, Limits
 from rl_envs.utils.arguments import check_count
 from rl_envs.utils.cache import RecentCache
 

@@ -13,9 +13,8 @@ import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from rl_envs.env.layers import RECORDING_WRAPPERS, is_one_of
-from rl_envs.extraction.borrowing import Borrowed, seed_generators
-from rl_envs.extraction.known import known_model
-from rl_envs.extraction.snapshot import Snapshot
+from rl_envs.extraction import known_model
+from rl_envs.state import Borrowed, Snapshot, seed_generators
 from rl_envs.utils.arguments import check_count, check_flag
 
 Wrapping = tuple[Callable[..., Any], dict[str, Any]]  # a wrapper's class or function, and its options

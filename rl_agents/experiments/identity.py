@@ -21,8 +21,8 @@ from rl_agents.adapters import is_sb3_class
 from rl_agents.experiments.inputs import content_hash
 from rl_agents.experiments.setups import Setup
 from rl_envs.env.layers import layers_of
-from rl_envs.extraction.finding import env_fingerprint
-from rl_envs.extraction.fingerprint import Fingerprint
+from rl_envs.extraction import env_fingerprint
+from rl_envs.state import Fingerprint
 
 ROOT = Path(rl_envs.__file__).parents[1]
 # The code that trains or scores. Pictures, reports, the command and the bookkeeping of experiments are not.

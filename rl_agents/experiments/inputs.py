@@ -15,7 +15,7 @@ import threading
 from collections.abc import Iterator
 from typing import Any
 
-from rl_envs.extraction.variables import INSTALLED, is_users
+from rl_envs.state import INSTALLED, is_users
 
 SYSTEM = (*INSTALLED, "/proc/", "/sys/", "/dev/", "/etc/", "/usr/lib", "/usr/share/", "/lib/")
 # These read code, which is in a run's identity already.

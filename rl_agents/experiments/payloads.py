@@ -22,9 +22,8 @@ import cloudpickle
 from rl_agents.adapters import is_sb3_class
 from rl_agents.experiments.identity import library_versions, own_files_hash
 from rl_agents.experiments.setups import Setup
-from rl_envs.extraction.finding import remember
-from rl_envs.extraction.fingerprint import Fingerprint
-from rl_envs.extraction.variables import MISSING, Variable
+from rl_envs.extraction import remember
+from rl_envs.state import MISSING, Fingerprint, Variable
 
 MAX_VALUE_BYTES = 10_000_000  # a larger value is only compared with the worker's own
 

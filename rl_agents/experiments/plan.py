@@ -29,15 +29,11 @@ from rl_agents.planning.policies import uniform_policy
 from rl_agents.training.agent import Agent
 from rl_envs import MDP, TabularEnv
 from rl_envs.env.layers import changes_nothing, time_limit, wrappers
-from rl_envs.extraction.access import warn_of_traps
-from rl_envs.extraction.finding import remembered
-from rl_envs.extraction.fingerprint import Fingerprint
-from rl_envs.extraction.generators import global_generators
-from rl_envs.extraction.known import follows_its_table, known_model
-from rl_envs.extraction.snapshot import Snapshot
+from rl_envs.extraction import follows_its_table, known_model, remembered, warn_of_traps
 from rl_envs.model.observations import StateNumbers
 from rl_envs.problems.maps import MAX_MAP_BYTES
 from rl_envs.rendering.text import printable
+from rl_envs.state import Fingerprint, Snapshot, global_generators
 from rl_envs.utils.files import read_text
 
 NETWORK_STEP_COST = 10  # a network's step takes at least as long as this many tabular ones

@@ -37,8 +37,7 @@ from rl_agents.training.episodes import MeanReturn
 from rl_agents.training.observers import ReadOnlyPause
 from rl_envs import NoExactModel
 from rl_envs.env.layers import INERT_WRAPPERS, has_stock_methods, is_one_of, may_read_counts, wrappers
-from rl_envs.extraction.generators import global_generators
-from rl_envs.extraction.snapshot import Snapshot
+from rl_envs.state import Snapshot, global_generators
 from rl_envs.utils.cache import RecentCache
 
 GRACE_STEPS = 10_000  # the most that a run may go over its budget, or else the budget again if that is more

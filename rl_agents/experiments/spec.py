@@ -17,7 +17,7 @@ from rl_agents.evaluation.sampled_score import check_range
 from rl_agents.experiments.registry import AGENTS, find_wrapper
 from rl_agents.planning.objectives import DEFAULT_GAMMA, Objective, Total, objective_of
 from rl_envs import MDP
-from rl_envs.extraction.unwrapping import single_env
+from rl_envs.extraction import single_env
 from rl_envs.rendering.text import printable
 from rl_envs.utils.arguments import check_count, check_name
 

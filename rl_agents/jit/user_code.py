@@ -17,9 +17,8 @@ import numpy as np
 
 from rl_agents.jit.decorators import jitted
 from rl_agents.jit.structs import Struct
-from rl_envs.extraction.fingerprint import is_followed
-from rl_envs.extraction.variables import OURS, Variable, cells_of, globals_of, module_of, names_in
 from rl_envs.internals.cpython import assigned_attributes, why_bytecode_is_unknown
+from rl_envs.state import OURS, Variable, cells_of, globals_of, is_followed, module_of, names_in
 
 OVERLOADED = ("rl_agents.nn.matrices", "rl_agents.jit.structs")  # their functions have `overload`s for numba
 ASSIGNS = "it assigns to the attribute {0}. Compiled code can only write into arrays, as in self.{0}[0] += 1"

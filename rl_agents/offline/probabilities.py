@@ -13,10 +13,9 @@ from rl_agents.adapters.queries import PROBABILITY_TOLERANCE
 from rl_agents.adapters.timed import TimedPolicy
 from rl_agents.offline.steps import taken
 from rl_envs.env.layers import layers_of
-from rl_envs.extraction.errors import Refusal
-from rl_envs.extraction.following import following
-from rl_envs.extraction.snapshot import Snapshot
+from rl_envs.extraction.draws import following
 from rl_envs.internals.gymnasium import GENERATOR_ATTRIBUTES
+from rl_envs.state import Refusal, Snapshot
 from rl_envs.utils.spaces import batch_size, copy_of, unbatch
 
 BATCH = 4_096  # observations
@@ -67,7 +66,7 @@ def _asked(policy: Policy, fresh: Snapshot, queries: list[tuple[Any, Any, int]])
         try:
             for row, query in zip(table, queries, strict=True):
                 with contextlib.suppress(NoAction):
-                    for probability, choice in follower.branching.ways(lambda: _choice(policy, *query)):  # noqa: B023
+                    for probability, choice in follower.branching.branches(lambda: _choice(policy, *query)):  # noqa: B023
                         answer = np.arange(len(row)) == choice if isinstance(choice, int) else np.array(choice)
                         row += probability * answer
         finally:

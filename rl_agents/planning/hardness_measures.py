@@ -23,7 +23,7 @@ from rl_agents.planning.solving import optimum, policy_values
 from rl_agents.planning.textbook.horizon import backward_induction, policy_returns
 from rl_agents.planning.tuned.modified_policy_iteration import Topology, propose_values
 from rl_envs import MDP
-from rl_envs.extraction.access import checked_model
+from rl_envs.extraction import checked_model
 from rl_envs.rendering import markup
 
 EXACT_DIAMETER_STATES, SOME_TARGETS = 500, 4

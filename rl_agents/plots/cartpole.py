@@ -10,7 +10,7 @@ from matplotlib.patches import Patch
 from rl_agents.adapters import Setting, as_policy
 from rl_agents.adapters.isolation import borrowed_agent
 from rl_agents.plots.style import PALETTE, VALUES, axes_or_new
-from rl_envs.extraction.unwrapping import single_env
+from rl_envs.extraction import single_env
 from rl_envs.problems.cartpole import cartpole_task
 from rl_envs.utils.arguments import check_name
 

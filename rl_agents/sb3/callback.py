@@ -9,7 +9,7 @@ from stable_baselines3.common.callbacks import BaseCallback, EventCallback
 from rl_agents.adapters import objective_for
 from rl_agents.evaluation import SampledScore, Scorer
 from rl_envs import NoExactModel
-from rl_envs.extraction.unwrapping import single_env
+from rl_envs.extraction import single_env
 from rl_envs.utils.arguments import check_count
 from rl_envs.utils.files import PathLike, atomic_write
 

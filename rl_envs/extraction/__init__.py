@@ -1,1 +1,32 @@
-"""From an environment to its model: by reading a table that is known to be true, or by exploring a simulator."""
+"""From any environment to its exact model. Other packages import only these names, and those of `draws`."""
+
+from rl_envs.extraction.access import checked_model, env_model, get_mdp, visit_states, warn_of_traps
+from rl_envs.extraction.checking import check_model
+from rl_envs.extraction.errors import NoExactModel
+from rl_envs.extraction.finding import DEFAULT_LIMITS, env_fingerprint, remember, remembered
+from rl_envs.extraction.known import WRITTEN_MODELS, follows_its_table, known_model
+from rl_envs.extraction.models import EnvModel, Limits
+from rl_envs.extraction.twin import tabulate
+from rl_envs.extraction.unwrapping import LOCAL_VECTOR_ENVS, single_env
+
+__all__ = [
+    "DEFAULT_LIMITS",
+    "LOCAL_VECTOR_ENVS",
+    "WRITTEN_MODELS",
+    "EnvModel",
+    "Limits",
+    "NoExactModel",
+    "check_model",
+    "checked_model",
+    "env_fingerprint",
+    "env_model",
+    "follows_its_table",
+    "get_mdp",
+    "known_model",
+    "remember",
+    "remembered",
+    "single_env",
+    "tabulate",
+    "visit_states",
+    "warn_of_traps",
+]

@@ -6,16 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from rl_envs.extraction.env_model import EnvModel
-from rl_envs.extraction.errors import Refusal
 from rl_envs.extraction.exploring import visit_explored
 from rl_envs.extraction.finding import DEFAULT_LIMITS, find_model
 from rl_envs.extraction.known import follows_its_table
-from rl_envs.extraction.search import Limits
-from rl_envs.extraction.simulator import PLAIN, Variant
+from rl_envs.extraction.models import PLAIN, EnvModel, Limits, Variant
 from rl_envs.extraction.unwrapping import single_env
 from rl_envs.model import MDP
 from rl_envs.model.checks import MAX_STATES
+from rl_envs.state.errors import Refusal
 from rl_envs.utils.arguments import check_count
 
 

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from rl_envs.extraction.access import checked_model
-from rl_envs.extraction.differences import first_difference, sampled_difference
-from rl_envs.extraction.errors import NoExactModel, Refusal
+from rl_envs.extraction.audits.differences import first_difference, sampled_difference
+from rl_envs.extraction.errors import NoExactModel
 from rl_envs.extraction.unwrapping import single_env
 from rl_envs.model import MDP, ModelError
+from rl_envs.state.errors import Refusal
 
 
 @dataclass(frozen=True)

@@ -7,19 +7,20 @@ from typing import Any
 import numpy as np
 
 from rl_envs.env.layers import time_limit
-from rl_envs.extraction import audits, leftovers
-from rl_envs.extraction.env_model import EnvModel
-from rl_envs.extraction.errors import Refusal
-from rl_envs.extraction.growth import Growing
-from rl_envs.extraction.merging import merged_states
-from rl_envs.extraction.rewinding import Position
-from rl_envs.extraction.search import Limits, Search, progress_line
-from rl_envs.extraction.simulator import ENDED, Simulator, Variant, simulate
+from rl_envs.extraction.audits import real_play as audits
+from rl_envs.extraction.models import EnvModel, Limits, Variant
+from rl_envs.extraction.search import leftovers
+from rl_envs.extraction.search.breadth_first import Search, progress_line
+from rl_envs.extraction.search.growth import Growing
+from rl_envs.extraction.search.merging import merged_states
+from rl_envs.extraction.search.simulator import ENDED, Simulator, simulate
 from rl_envs.internals.gymnasium import ELAPSED_ATTRIBUTES
 from rl_envs.model import MDP, ModelError
 from rl_envs.model.checks import MAX_STATES
 from rl_envs.model.numbering import numbered_by_observation, renumbered
 from rl_envs.model.observations import ListedObservations
+from rl_envs.state.errors import Refusal
+from rl_envs.state.rewinding import Position
 
 
 class _Bookkeeping(BaseException):
@@ -50,7 +51,7 @@ def visit_explored(env: Any, model: EnvModel, visit: Callable[[int], Any]) -> No
         for state, position, number in zip(search.states, search.positions, model.merged_into.tolist(), strict=False):
             if state[0] is not ENDED:
                 simulator.rewinder.restore(position)
-                if len(simulator.follower.branching.ways(lambda number=number: visit(number))) > 1:  # type: ignore[misc]
+                if len(simulator.follower.branching.branches(lambda number=number: visit(number))) > 1:  # type: ignore[misc]
                     raise Refusal("it also draws random numbers")
 
     assert model.variant is not None
@@ -98,11 +99,11 @@ def _merged(search: Search, start: dict[int, float], later: list[Any]) -> tuple[
     blocks = merged_states(model, 2 * observation_ids + acts)
     count = int(blocks.max()) + 1
 
-    def merged(chances: dict[int, float]) -> np.ndarray:
-        return np.bincount(blocks[list(chances)], list(chances.values()), count)
+    def merged(probabilities: dict[int, float]) -> np.ndarray:
+        return np.bincount(blocks[list(probabilities)], list(probabilities.values()), count)
 
-    for names, chances in later:
-        if not np.allclose(merged(chances), merged(start), rtol=1e-9, atol=1e-14):
+    for names, probabilities in later:
+        if not np.allclose(merged(probabilities), merged(start), rtol=1e-9, atol=1e-14):
             raise Refusal(f"its episodes depend on earlier ones, since reset does not clear {' or '.join(names)}")
     first = np.unique(blocks, return_index=True)[1]
     shown, observation_ids = np.unique(observation_ids[first], return_inverse=True)

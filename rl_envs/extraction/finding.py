@@ -9,18 +9,17 @@ from typing import Any
 import gymnasium as gym
 
 from rl_envs.env.layers import changes_nothing, layers_of, time_limit, wrappers
-from rl_envs.extraction.borrowing import borrowed, swap_sealed
-from rl_envs.extraction.differences import first_difference, sampled_difference
-from rl_envs.extraction.env_model import EnvModel
-from rl_envs.extraction.errors import NoExactModel, Refusal
+from rl_envs.extraction.audits.differences import first_difference, sampled_difference
+from rl_envs.extraction.errors import NoExactModel
 from rl_envs.extraction.exploring import explore
-from rl_envs.extraction.fingerprint import Fingerprint
 from rl_envs.extraction.known import known_model, layout_of
-from rl_envs.extraction.search import Limits
-from rl_envs.extraction.simulator import PLAIN, Variant
+from rl_envs.extraction.models import PLAIN, EnvModel, Limits, Variant
 from rl_envs.internals.gymnasium import drop_cached_spec
 from rl_envs.model import MDP, ModelError
 from rl_envs.model.observations import StateNumbers
+from rl_envs.state.borrowing import borrowed, swap_sealed
+from rl_envs.state.errors import Refusal
+from rl_envs.state.fingerprint import Fingerprint
 from rl_envs.utils.cache import RecentCache
 
 DEFAULT_LIMITS = Limits(1_000_000, is_wary=True)

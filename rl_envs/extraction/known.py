@@ -8,7 +8,7 @@ import numpy as np
 
 from rl_envs.env.layers import changes_nothing, class_name, has_stock_methods, is_one_of, time_limit, wrappers
 from rl_envs.env.tabular import TabularEnv
-from rl_envs.extraction.env_model import EnvModel
+from rl_envs.extraction.models import EnvModel
 from rl_envs.model import MDP, Grid
 from rl_envs.model.grid import DIRECTIONS
 from rl_envs.model.observations import FlatObservations

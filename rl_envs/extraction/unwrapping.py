@@ -8,7 +8,7 @@ from rl_envs.env.layers import class_name
 from rl_envs.env.vector import BaseVectorEnv
 from rl_envs.extraction.errors import NoExactModel
 from rl_envs.extraction.finding import env_fingerprint, find_model
-from rl_envs.extraction.fingerprint import Fingerprint
+from rl_envs.state.fingerprint import Fingerprint
 
 # SB3's VecNormalize is looked through since an agent's scores are taken behind its statistics.
 PASSING_VECTOR_WRAPPERS = {f"stable_baselines3.{name}" for name in ("VecMonitor", "VecTransposeImage", "VecNormalize")}

@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium import spaces
 
 from rl_envs.env.tabular import TabularEnv
-from rl_envs.extraction.known import WRITTEN_MODELS
+from rl_envs.extraction import WRITTEN_MODELS
 from rl_envs.model import MDP
 from rl_envs.rendering.pixels import card_pixels
 from rl_envs.utils.arguments import check_flag

@@ -12,7 +12,7 @@ from rl_envs.env.layers import changes_nothing, class_name, wrappers
 from rl_envs.env.tabular import TabularEnv
 from rl_envs.env.vector import BaseVectorEnv
 from rl_envs.env.views import CoordinateView
-from rl_envs.extraction.errors import NoExactModel
+from rl_envs.extraction import NoExactModel
 from rl_envs.model import MDP
 from rl_envs.problems.cartpole_model import MAX_TILT, START_NOISE, TASKS, TRACK, Task
 from rl_envs.rendering.pixels import cart_pixels

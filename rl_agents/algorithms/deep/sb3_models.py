@@ -13,7 +13,7 @@ from rl_agents.core.extras import import_extra
 from rl_agents.core.sb3_internals import read_field, write_field
 from rl_agents.core.schedules import AnySchedule, Constant, FromFunction, Linear, Sampled
 from rl_agents.training.spaces import Spaces
-from rl_envs.extraction.generators import global_generators
+from rl_envs.state import global_generators
 from rl_envs.utils.spaces import leaves
 
 NOT_SETTINGS = ("policy", "env", "device")

@@ -14,7 +14,7 @@ from rl_agents.planning.objectives import objective_of
 from rl_agents.training.agent import Agent
 from rl_agents.training.config import AgentConfig
 from rl_envs import Lattice, get_mdp
-from rl_envs.extraction.unwrapping import single_env
+from rl_envs.extraction import single_env
 from rl_envs.model.checks import MAX_STATES
 from rl_envs.model.observations import StateNumbers
 from rl_envs.problems.cartpole import cartpole_task

@@ -12,9 +12,7 @@ from rl_agents.jit.structs import Struct
 from rl_agents.planning.ranges import episode_range
 from rl_envs import MDP, NoExactModel
 from rl_envs.env.layers import time_limit
-from rl_envs.extraction.access import env_model
-from rl_envs.extraction.search import Limits
-from rl_envs.extraction.unwrapping import single_env
+from rl_envs.extraction import Limits, env_model, single_env
 from rl_envs.utils.cache import RecentCache
 
 MAX_LOOKAHEAD = 1_000  # steps, unless `horizon` asks for more

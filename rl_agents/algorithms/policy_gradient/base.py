@@ -19,7 +19,7 @@ from rl_agents.training.encoding.rows import RowEncoder
 from rl_agents.training.steps import Transition
 from rl_envs import NoExactModel
 from rl_envs.env.layers import time_limit
-from rl_envs.extraction.unwrapping import single_env
+from rl_envs.extraction import single_env
 
 StepSize = Annotated[
     Schedule,

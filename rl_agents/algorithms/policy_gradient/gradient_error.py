@@ -10,7 +10,7 @@ import numpy as np
 from rl_agents.planning.gradients import gradient_at
 from rl_envs import get_mdp
 from rl_envs.env.layers import time_limit
-from rl_envs.extraction.unwrapping import single_env
+from rl_envs.extraction import single_env
 from rl_envs.utils.arguments import check_count
 
 

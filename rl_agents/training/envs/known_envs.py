@@ -20,8 +20,7 @@ from rl_envs.env.layers import (
     wrappers,
 )
 from rl_envs.env.vector import BaseVectorEnv
-from rl_envs.extraction.known import follows_its_table, known_model
-from rl_envs.extraction.unwrapping import LOCAL_VECTOR_ENVS
+from rl_envs.extraction import LOCAL_VECTOR_ENVS, follows_its_table, known_model
 from rl_envs.internals.gymnasium import (
     Unavailable,
     elapsed_steps,

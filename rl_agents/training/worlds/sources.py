@@ -16,7 +16,7 @@ from rl_agents.training.worlds.simulated import SimulatedWorld
 from rl_agents.training.worlds.stepped import StepListener, SteppedWorld
 from rl_agents.training.worlds.world import NONE, new_records
 from rl_envs import MDP
-from rl_envs.extraction.access import warn_of_traps
+from rl_envs.extraction import warn_of_traps
 
 
 class Source:

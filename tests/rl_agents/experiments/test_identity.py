@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 import rl_agents
-from rl_envs.extraction.fingerprint import Fingerprint
+from rl_envs.state.fingerprint import Fingerprint
 from tests.helpers import quick_compare
 
 FILES = {

@@ -23,11 +23,11 @@ from rl_envs.env.layers import (
     may_read_counts,
 )
 from rl_envs.env.tabular import Cache
-from rl_envs.extraction.errors import refuse
-from rl_envs.extraction.generators import global_generators, makes_own_generator, reseed
-from rl_envs.extraction.snapshot import Place, Snapshot
-from rl_envs.extraction.variables import MISSING, Variable
 from rl_envs.internals import gymnasium as internals
+from rl_envs.state.errors import refuse
+from rl_envs.state.generators import global_generators, makes_own_generator, reseed
+from rl_envs.state.snapshot import Place, Snapshot
+from rl_envs.state.variables import MISSING, Variable
 
 
 class Sink(io.TextIOBase):

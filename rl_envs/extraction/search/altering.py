@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from rl_envs.extraction import holders
-from rl_envs.extraction.contents import Contents
-from rl_envs.extraction.holders import ARRAY, ATOMS, DEQUE, DICT, LIST, VARIABLE, Kind
-from rl_envs.extraction.rewinding import Position
-from rl_envs.extraction.search import Search
-from rl_envs.extraction.snapshot import AGE
+from rl_envs.extraction.search.breadth_first import Search
+from rl_envs.state import holders
+from rl_envs.state.contents import Contents
+from rl_envs.state.holders import ARRAY, ATOMS, DEQUE, DICT, LIST, VARIABLE, Kind
+from rl_envs.state.rewinding import Position
+from rl_envs.state.snapshot import AGE
 
 WALK = 500  # steps, in which to see how each container is used
 MAX_THRESHOLDS = 60

@@ -6,26 +6,22 @@ import sys
 import time
 from array import array
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from rl_envs.extraction.branching import Way, summed
-from rl_envs.extraction.errors import Refusal
-from rl_envs.extraction.growth import Census, too_many
-from rl_envs.extraction.rewinding import Position
-from rl_envs.extraction.simulator import ENDED, Simulator, State
+from rl_envs.extraction.draws.branching import Branch, summed
+from rl_envs.extraction.models import Limits
+from rl_envs.extraction.search.growth import Census, too_many
+from rl_envs.extraction.search.simulator import ENDED, Simulator, State
 from rl_envs.model.checks import MAX_OUTCOMES
+from rl_envs.state.errors import Refusal
+from rl_envs.state.rewinding import Position
 
 CALLS_PER_STATE = 50  # the budget of calls to `step`, for each state that is allowed
 FIRST_CENSUS = 4_096
 QUIET_SECONDS = 3.0
 Row = dict[tuple[int, float, bool, bool], float]  # (next state, reward, ends, is cut off) -> probability
-
-
-class Limits(NamedTuple):
-    max_states: int
-    is_wary: bool  # give up as soon as the state seems to grow without end
 
 
 class Search:
@@ -85,11 +81,11 @@ class Search:
             "action_mask": np.diff(offsets).reshape(len(self.states), -1) > 0,
         }
 
-    def _row(self, ways: list[Way]) -> Row:
+    def _row(self, branches: list[Branch]) -> Row:
         row: Row = {}
-        self._calls += len(ways)
+        self._calls += len(branches)
         numbers, is_ignoring = self.numbers, self.simulator.rewinder.ignored
-        for probability, (state, reward, ends, is_cut) in ways:
+        for probability, (state, reward, ends, is_cut) in branches:
             number = numbers.get(state)
             if number is None:
                 number = self._number(state)

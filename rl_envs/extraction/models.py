@@ -1,11 +1,27 @@
 """An environment's model, with what else is needed to score an agent on it."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
-from rl_envs.extraction.simulator import Variant
 from rl_envs.model import MDP
+
+
+class Limits(NamedTuple):
+    max_states: int
+    is_wary: bool  # give up as soon as the state seems to grow without end
+
+
+class Variant(NamedTuple):
+    """Which model of an env is wanted."""
+
+    ignore: tuple[str, ...] = ()
+    heeds_masks: bool = True  # otherwise the actions that the env masks are taken too
+    keeps_limit: bool = False  # the time limit ends the episode in the model
+
+
+PLAIN = Variant()
 
 
 @dataclass(frozen=True, eq=False)

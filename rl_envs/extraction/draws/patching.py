@@ -13,15 +13,15 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from rl_envs.extraction.branching import Branching
-from rl_envs.extraction.draws import BranchingGenerator, BranchingRandom, BranchingRandomState
-from rl_envs.extraction.errors import Refusal, refuse
-from rl_envs.extraction.generators import makes_own_generator, shared_generators
-from rl_envs.extraction.holders import GENERATOR
-from rl_envs.extraction.snapshot import Snapshot
-from rl_envs.extraction.variables import Variable
+from rl_envs.extraction.draws.branching import Branching
+from rl_envs.extraction.draws.stand_ins import BranchingGenerator, BranchingRandom, BranchingRandomState
 from rl_envs.internals.gymnasium import generator_attribute
 from rl_envs.internals.numba import why_generators_are_hidden
+from rl_envs.state.errors import Refusal, refuse
+from rl_envs.state.generators import makes_own_generator, shared_generators
+from rl_envs.state.holders import GENERATOR
+from rl_envs.state.snapshot import Snapshot
+from rl_envs.state.variables import Variable
 
 _one_at_a_time = threading.RLock()  # the functions of `random` and `np.random` belong to the whole process
 

@@ -7,8 +7,8 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from rl_envs.extraction.holders import ARRAY, GENERATOR
-from rl_envs.extraction.snapshot import Snapshot
+from rl_envs.state.holders import ARRAY, GENERATOR
+from rl_envs.state.snapshot import Snapshot
 
 LARGE = 200  # entries under one attribute
 BYTES_PER_ENTRY = 50  # an array's bytes are much quicker to check

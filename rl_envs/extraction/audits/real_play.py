@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 
 from rl_envs.env.layers import MaskReader, changes_nothing
-from rl_envs.extraction.borrowing import borrowed, swap_sealed
-from rl_envs.extraction.errors import Refusal
-from rl_envs.extraction.holders import ARRAY, ATOMS
-from rl_envs.extraction.rewinding import Position
-from rl_envs.extraction.search import Search
-from rl_envs.extraction.simulator import ENDED
-from rl_envs.extraction.snapshot import Snapshot
+from rl_envs.extraction.search.breadth_first import Search
+from rl_envs.extraction.search.simulator import ENDED
 from rl_envs.internals.gymnasium import ELAPSED_ATTRIBUTES
 from rl_envs.model import MDP
+from rl_envs.state.borrowing import borrowed, swap_sealed
+from rl_envs.state.errors import Refusal
+from rl_envs.state.holders import ARRAY, ATOMS
+from rl_envs.state.rewinding import Position
+from rl_envs.state.snapshot import Snapshot
 
 PLAY, EPISODE = 500, 100
 
@@ -31,10 +31,10 @@ def reacts_to_limit(search: Search, first: Position) -> bool:
         return True
 
     def reacts(state: int, action: int) -> bool:
-        ways = simulator.outcomes(search.positions[state], action)
+        branches = simulator.outcomes(search.positions[state], action)
         paid = math.fsum(probability * outcome[1] for outcome, probability in search.row(state, action).items())
-        last_paid = math.fsum(probability * outcome[1] for probability, outcome in ways)
-        return not (all(outcome[2] for _, outcome in ways) and math.isclose(paid, last_paid, abs_tol=1e-15))
+        last_paid = math.fsum(probability * outcome[1] for probability, outcome in branches)
+        return not (all(outcome[2] for _, outcome in branches) and math.isclose(paid, last_paid, abs_tol=1e-15))
 
     clock.cuts_off = True
     try:

@@ -13,12 +13,13 @@ import numpy as np
 
 from rl_envs.env.layers import MaskReader
 from rl_envs.env.tabular import Cache
-from rl_envs.extraction.borrowing import Borrowed, borrowed, new_cache, swap_sealed
-from rl_envs.extraction.branching import Way
-from rl_envs.extraction.errors import Refusal, ignore_hint
-from rl_envs.extraction.following import Following, following
-from rl_envs.extraction.rewinding import Position, Rewinder
-from rl_envs.extraction.uniform import CONTINUOUS
+from rl_envs.extraction.draws.branching import Branch
+from rl_envs.extraction.draws.continuous import CONTINUOUS
+from rl_envs.extraction.draws.patching import Following, following
+from rl_envs.extraction.models import Variant
+from rl_envs.state.borrowing import Borrowed, borrowed, new_cache, swap_sealed
+from rl_envs.state.errors import Refusal, ignore_hint
+from rl_envs.state.rewinding import Position, Rewinder
 from rl_envs.utils.spaces import copy_of, observation_key, shown
 
 MAX_OBSERVATION_BYTES = 250_000_000  # they are held twice, as arrays and as keys
@@ -29,17 +30,6 @@ Result = TypeVar("Result")
 # (the position's key, the observation's number, the available actions or None). After the end, only the observation.
 State = tuple[Hashable, int, bytes | None]
 ENDED = "ended"
-
-
-class Variant(NamedTuple):
-    """Which model of an env is wanted."""
-
-    ignore: tuple[str, ...] = ()
-    heeds_masks: bool = True  # otherwise the actions that the env masks are taken too
-    keeps_limit: bool = False  # the time limit ends the episode in the model
-
-
-PLAIN = Variant()
 
 
 class Visit(NamedTuple):
@@ -81,15 +71,15 @@ class Simulator:
         self._actions = [np.int64(self.first_action + at) for at in range(self.n_actions)]
         self._action = self._actions[0]
 
-    def starts(self, position: Position) -> list[Way]:
+    def starts(self, position: Position) -> list[Branch]:
         """(probability, state) for a `reset` from this position."""
         self._from, self.positions = position, {}
-        return self.follower.branching.ways(self._reset, "reset")
+        return self.follower.branching.branches(self._reset, "reset")
 
-    def outcomes(self, position: Position, action: int) -> list[Way]:
+    def outcomes(self, position: Position, action: int) -> list[Branch]:
         """(probability, (next state, reward, terminated, truncated))"""
         self._from, self._action, self.positions = position, self._actions[action], {}
-        return self.follower.branching.ways(self._step, "step")
+        return self.follower.branching.branches(self._step, "step")
 
     def sample_start(self, position: Position, rng: random.Random) -> Visit:
         self._from, self.positions = position, {}

@@ -7,18 +7,18 @@ import sys
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
 
-from rl_envs.extraction.errors import Refusal
+from rl_envs.state.errors import Refusal
 
 TAIL = 1e-15  # the most probability that is left unfollowed, in one call
-MAX_WAYS = 1_000_000
-MANY_WAYS = 2_000  # after this many, the number still to come is estimated
+MAX_BRANCHES = 1_000_000
+MANY_BRANCHES = 2_000  # after this many, the number still to come is estimated
 DEEP = 8  # draws in one call, from which on there may be a loop
 MAX_DEPTH = 2_000
 MAX_ROUNDS = 100_000
 
 Function = Callable[[], Any]
 Picks = tuple[int, ...]
-Way = tuple[float, Any]  # its probability, and what the function returned
+Branch = tuple[float, Any]  # its probability, and what the function returned
 
 
 class _Stop(BaseException):
@@ -31,7 +31,7 @@ class Branching:
     def __init__(self) -> None:
         self.calls = self.uniforms = 0
         self._picks: list[int] = []
-        self._chances: list[Sequence[float]] = []
+        self._probabilities: list[Sequence[float]] = []
         self._depth = 0
         self._beyond: Callable[[Sequence[float]], int] = self._first_option
         self._looping: set[Hashable] = set()
@@ -41,74 +41,74 @@ class Branching:
         """Grows with each draw of a call."""
         return self._depth + self.uniforms
 
-    def pick(self, chances: Sequence[float]) -> int:
-        """The number of one of the options, whose `chances` are all above 0."""
+    def pick(self, probabilities: Sequence[float]) -> int:
+        """The number of one of the options, whose `probabilities` are all above 0."""
         depth = self._depth
-        if len(chances) == 1:
+        if len(probabilities) == 1:
             return 0
         self._depth = depth + 1
         if depth == len(self._picks):
-            self._picks.append(self._beyond(chances))
-            self._chances.append(chances)
-        elif self._picks[depth] >= len(chances):
+            self._picks.append(self._beyond(probabilities))
+            self._probabilities.append(probabilities)
+        elif self._picks[depth] >= len(probabilities):
             raise _Stop
         return self._picks[depth]
 
-    def ways(self, function: Function, name: Hashable = None) -> list[Way]:
+    def branches(self, function: Function, name: Hashable = None) -> list[Branch]:
         """Every result of `function`, with its probability. Functions with one `name` are expected to loop alike."""
         if name not in self._looping:
             try:
-                return self._ways_in_order(function)
+                return self._branches_in_order(function)
             except _Stop:
                 _Tree(self, function).check_size()
                 self._looping.add(name)
-        return _Tree(self, function).ways()
+        return _Tree(self, function).branches()
 
     def call(self, function: Function, picks: Picks, beyond: Callable[[Sequence[float]], int]) -> tuple[Any, Picks]:
         """One call that starts with `picks` and leaves later ones to `beyond`. Returns its result and all its picks."""
-        self._picks, self._chances, self._depth, self._beyond = list(picks), [], 0, beyond
+        self._picks, self._probabilities, self._depth, self._beyond = list(picks), [], 0, beyond
         self.calls += 1
         return function(), tuple(self._picks[: self._depth])
 
     def sample(self, function: Function, rng: random.Random, picks: Picks = ()) -> tuple[Any, Picks]:
         """One call whose draws go as they really would."""
 
-        def draw(chances: Sequence[float]) -> int:
+        def draw(probabilities: Sequence[float]) -> int:
             if len(self._picks) > len(picks) + MAX_ROUNDS:
                 raise Refusal(f"one call makes more than {MAX_ROUNDS:,} random draws")
-            return rng.choices(range(len(chances)), chances)[0]
+            return rng.choices(range(len(probabilities)), probabilities)[0]
 
         return self.call(function, picks, draw)
 
-    def _first_option(self, chances: Sequence[float]) -> int:
+    def _first_option(self, probabilities: Sequence[float]) -> int:
         if len(self._picks) >= DEEP:
             raise _Stop
         return 0
 
-    def _ways_in_order(self, function: Function) -> list[Way]:
+    def _branches_in_order(self, function: Function) -> list[Branch]:
         """Count through the picks like an odometer."""
         picks: list[int] = []
-        chances: list[Sequence[float]] = []
-        self._picks, self._chances, self._beyond, found = picks, chances, self._first_option, []
+        probabilities: list[Sequence[float]] = []
+        self._picks, self._probabilities, self._beyond, found = picks, probabilities, self._first_option, []
         while True:
             self._depth = 0
             result, probability = function(), 1.0
             if self._depth < len(picks):
                 raise _unseen_state()
-            for options, pick in zip(chances, picks, strict=False):
+            for options, pick in zip(probabilities, picks, strict=False):
                 probability *= options[pick]
             found.append((probability, result))
-            while picks and picks[-1] + 1 == len(chances[-1]):
+            while picks and picks[-1] + 1 == len(probabilities[-1]):
                 picks.pop()
-                chances.pop()
+                probabilities.pop()
             if not picks:
                 self.calls += len(found)
                 return found
             picks[-1] += 1
-            if len(found) % MANY_WAYS == 0:
-                if len(found) == MANY_WAYS:
+            if len(found) % MANY_BRANCHES == 0:
+                if len(found) == MANY_BRANCHES:
                     _Tree(self, function).check_size()
-                    self._picks, self._chances, self._beyond = picks, chances, self._first_option
+                    self._picks, self._probabilities, self._beyond = picks, probabilities, self._first_option
                 _check_count(len(found))
 
 
@@ -131,7 +131,7 @@ class _Tree:
         self._accepted: set[Picks] = set()
         self._traced: set[Hashable] = set()  # the sites of loops whose rejected rounds do leave a trace
 
-    def ways(self) -> list[Way]:
+    def branches(self) -> list[Branch]:
         while True:
             results, rejections = self._grow()
             heads = sorted(rejections, key=len, reverse=True)
@@ -161,7 +161,7 @@ class _Tree:
                 _, children, head = self._visit(node)
                 if head is not None:
                     node, size = _Node(node.picks[:head], node.sites[:head], 1.0), before[head]
-                elif children and size <= MAX_WAYS:
+                elif children and size <= MAX_BRANCHES:
                     before[len(node.picks) :] = [size]
                     node, size = self._rng.choice(children), size * len(children)
                 else:
@@ -193,8 +193,8 @@ class _Tree:
         """The result if the call returns after these picks; or else the next options, or the depth that it loops to."""
         draws: list[tuple[Hashable, Sequence[float]]] = []
 
-        def stop(chances: Sequence[float]) -> int:
-            draws.append((_site(), chances))
+        def stop(probabilities: Sequence[float]) -> int:
+            draws.append((_site(), probabilities))
             raise _Stop
 
         try:
@@ -206,7 +206,7 @@ class _Tree:
             if picks != node.picks:
                 raise _unseen_state()
             return result, [], None
-        site, chances = draws[0]
+        site, probabilities = draws[0]
         if site in node.sites and site not in self._traced and node.picks not in self._accepted:
             head = len(node.sites) - 1 - node.sites[::-1].index(site)
             if self._looks_rejected(node.picks[:head], node.picks[head:]):
@@ -214,17 +214,21 @@ class _Tree:
         if len(node.picks) >= MAX_DEPTH:
             raise Refusal(f"one call can make more than {MAX_DEPTH:,} random draws; replace the loop by one draw")
         sites = (*node.sites, site)
-        return None, [_Node((*node.picks, at), sites, node.probability * each) for at, each in enumerate(chances)], None
+        return (
+            None,
+            [_Node((*node.picks, at), sites, node.probability * each) for at, each in enumerate(probabilities)],
+            None,
+        )
 
     def _looks_rejected(self, head: Picks, picks: Picks) -> bool:
         if head not in self._samples:
             self._samples[head] = [self._branching.sample(self._function, self._rng, head) for _ in range(3)]
-        return all(self._gives(head + picks + way[len(head) :], result) for result, way in self._samples[head])
+        return all(self._gives(head + picks + branch[len(head) :], result) for result, branch in self._samples[head])
 
     def _check_rounds(self, head: Picks, rejected: list[_Node], inside: list[tuple[_Node, Any]]) -> None:
         """A loop with a limit on its tries has to be followed round by round, each with all its rejected values."""
         if len(rejected) > 1 and inside:
-            rounds = math.ceil(math.log(MAX_WAYS / 10, len(rejected)))
+            rounds = math.ceil(math.log(MAX_BRANCHES / 10, len(rejected)))
             node, result = inside[0]
             if self._gives(head + rejected[0].picks[len(head) :] * rounds + node.picks[len(head) :], result):
                 raise Refusal(
@@ -232,8 +236,8 @@ class _Tree:
                 )
 
     def _is_skipped(self, rejected: _Node, head: Picks, inside: list[tuple[_Node, Any]]) -> bool:
-        ways = inside[:: max(len(inside) // DEEP, 1)]
-        return all(self._gives(rejected.picks + node.picks[len(head) :], result) for node, result in ways)
+        branches = inside[:: max(len(inside) // DEEP, 1)]
+        return all(self._gives(rejected.picks + node.picks[len(head) :], result) for node, result in branches)
 
     def _is_traceless(self, head: Picks, rejected: list[_Node], inside: list[tuple[_Node, Any]]) -> bool:
         """Each way out of the loop must give the same result after few rounds, many, and the most that can matter."""
@@ -251,7 +255,7 @@ class _Tree:
         )
 
     def _gives(self, picks: Picks, result: Any) -> bool:
-        def stop(chances: Sequence[float]) -> int:
+        def stop(probabilities: Sequence[float]) -> int:
             raise _Stop
 
         try:
@@ -260,26 +264,26 @@ class _Tree:
             return False
 
 
-def summed(ways: Iterable[Way]) -> dict[Any, float]:
+def summed(branches: Iterable[Branch]) -> dict[Any, float]:
     """The probability of each distinct result."""
     totals: dict[Any, float] = {}
-    for probability, result in ways:
+    for probability, result in branches:
         totals[result] = totals.get(result, 0.0) + probability
     return totals
 
 
 def _without_rejections(
     results: list[tuple[_Node, Any]], rejections: dict[Picks, list[_Node]], heads: list[Picks]
-) -> list[Way]:
+) -> list[Branch]:
     """Share out the probability of each loop's rejected rounds among its other ways, inner loops first."""
-    chances = {node.picks: node.probability for node, _ in results}
-    chances |= {node.picks: node.probability for nodes in rejections.values() for node in nodes}
+    probabilities = {node.picks: node.probability for node, _ in results}
+    probabilities |= {node.picks: node.probability for nodes in rejections.values() for node in nodes}
     for head in heads:
-        lost = math.fsum(chances.pop(node.picks) for node in rejections[head])
-        inside = [picks for picks in chances if picks[: len(head)] == head]
-        scale = 1 + lost / math.fsum(chances[picks] for picks in inside)
-        chances |= {picks: chances[picks] * scale for picks in inside}
-    return [(chances[node.picks], result) for node, result in results]
+        lost = math.fsum(probabilities.pop(node.picks) for node in rejections[head])
+        inside = [picks for picks in probabilities if picks[: len(head)] == head]
+        scale = 1 + lost / math.fsum(probabilities[picks] for picks in inside)
+        probabilities |= {picks: probabilities[picks] * scale for picks in inside}
+    return [(probabilities[node.picks], result) for node, result in results]
 
 
 def _site() -> Hashable:
@@ -292,10 +296,10 @@ def _site() -> Hashable:
     return hash(tuple(places))
 
 
-def _check_count(ways: float) -> None:
-    if ways > MAX_WAYS:
+def _check_count(branches: float) -> None:
+    if branches > MAX_BRANCHES:
         raise Refusal(
-            f"the random draws of one call can go more than {MAX_WAYS:,} ways. Fewer draws would help, such as one "
+            f"the random draws of one call can go more than {MAX_BRANCHES:,} ways. Fewer draws would help, such as one "
             "binomial for many coins"
         )
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import scipy  # which loads its parts on first use
 
-from rl_envs.extraction.branching import summed
+from rl_envs.extraction.draws.branching import summed
 
 ROUNDER = 2.0**9 + 1  # Veltkamp's split drops the last nine bits, in which sums in another order may differ
 
@@ -76,5 +76,10 @@ class _Behaviour:
         part = slice(self._offsets[state], self._offsets[state + 1])
         following = map(self._blocks.__getitem__, self._next_states[part].tolist())
         outcomes = zip(self._events[part].tolist(), following, strict=True)
-        chances = summed(zip(self._probabilities[part].tolist(), outcomes, strict=True))
-        return frozenset([(outcome, (big := chance * ROUNDER) - (big - chance)) for outcome, chance in chances.items()])
+        probabilities = summed(zip(self._probabilities[part].tolist(), outcomes, strict=True))
+        return frozenset(
+            [
+                (outcome, (big := probability * ROUNDER) - (big - probability))
+                for outcome, probability in probabilities.items()
+            ]
+        )

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from rl_envs.extraction.branching import MAX_WAYS, TAIL, Branching
-from rl_envs.extraction.errors import refuse
-from rl_envs.extraction.uniform import Uniform
+from rl_envs.extraction.draws.branching import MAX_BRANCHES, TAIL, Branching
+from rl_envs.extraction.draws.continuous import Uniform
+from rl_envs.state.errors import refuse
 
 MAX_SIZE = 64  # values in one draw
 Law = tuple[Sequence[Any], Sequence[float]]  # values, and their chances
@@ -49,15 +49,15 @@ class Draws:
 
     def multinomial(self, n: Any, pvals: Any, size: Any = None) -> np.ndarray:
         """Each count is binomial in what the earlier ones have left. The last takes the rest, as in NumPy."""
-        chances = np.asarray(pvals, float)
-        if chances.ndim != 1 or np.ndim(n):
+        probabilities = np.asarray(pvals, float)
+        if probabilities.ndim != 1 or np.ndim(n):
             refuse("draws from multinomial with arrays of n or of pvals; draw each in turn")
-        counts = np.zeros((*_shape(size), len(chances)), np.int64)
+        counts = np.zeros((*_shape(size), len(probabilities)), np.int64)
         _check_size("multinomial", counts[..., 0].size)
-        for row in counts.reshape(-1, len(chances)):
-            for at, chance in enumerate(chances[:-1].tolist()):
-                rest = 1 - math.fsum(chances[:at])
-                row[at] = self.binomial(int(n - row.sum()), 1.0 if chance >= rest - 1e-15 else chance / rest)
+        for row in counts.reshape(-1, len(probabilities)):
+            for at, probability in enumerate(probabilities[:-1].tolist()):
+                rest = 1 - math.fsum(probabilities[:at])
+                row[at] = self.binomial(int(n - row.sum()), 1.0 if probability >= rest - 1e-15 else probability / rest)
             row[-1] = n - row.sum()
         return counts
 
@@ -100,8 +100,10 @@ class Draws:
                 x[at] = item
 
     def _order(self, count: int, name: str) -> list[int]:
-        if count > MAX_SIZE or math.factorial(count) > MAX_WAYS:
-            refuse(f"calls {name} on {count} items, which have more than {MAX_WAYS:,} orders; draw one item at a time")
+        if count > MAX_SIZE or math.factorial(count) > MAX_BRANCHES:
+            refuse(
+                f"calls {name} on {count} items, which have more than {MAX_BRANCHES:,} orders; draw one item at a time"
+            )
         left = list(range(count))
         return [left.pop(self._below(len(left), name)) for _ in range(count)]
 
@@ -119,8 +121,8 @@ class Draws:
 
     def _from_law(self, name: str, size: Any, *parameters: Any) -> Any:
         def one(*given: Any) -> int:
-            values, chances = _law(name, *given)
-            return values[self.branching.pick(chances)]
+            values, probabilities = _law(name, *given)
+            return values[self.branching.pick(probabilities)]
 
         return _sized(name, one, size, np.int64, *parameters)
 
@@ -205,10 +207,10 @@ class BranchingRandom(StandIn, random.Random):
 
 
 def below(branching: Branching, count: int, name: str) -> int:
-    if not 0 < count <= MAX_WAYS:
+    if not 0 < count <= MAX_BRANCHES:
         if count <= 0:
             raise ValueError(f"{name} has no value to draw")
-        refuse(f"draws one of {count:,} values with {name}, which is more than {MAX_WAYS:,}")
+        refuse(f"draws one of {count:,} values with {name}, which is more than {MAX_BRANCHES:,}")
     return branching.pick(_equal_chances(count))
 
 
@@ -236,14 +238,14 @@ def _law(name: str, *given: Any) -> Law:
         first, last = int(max(lowest, mean - reach)), int(min(highest, mean + reach))
         if law.cdf(first - 1, *given) + law.sf(last, *given) < TAIL / 1e4:
             break
-        if (reach := 2 * reach) > MAX_WAYS:
-            refuse(f"draws one of more than {MAX_WAYS:,} values with {name}")
+        if (reach := 2 * reach) > MAX_BRANCHES:
+            refuse(f"draws one of more than {MAX_BRANCHES:,} values with {name}")
     values = np.arange(first, last + 1)
-    chances = law.pmf(values, *given)
-    kept = chances > 0
+    probabilities = law.pmf(values, *given)
+    kept = probabilities > 0
     if len(values) > MAX_SIZE or highest == np.inf:
-        kept &= np.minimum(chances.cumsum(), chances[::-1].cumsum()[::-1]) > TAIL / 200
-    return values[kept].tolist(), (chances[kept] / chances[kept].sum()).tolist()
+        kept &= np.minimum(probabilities.cumsum(), probabilities[::-1].cumsum()[::-1]) > TAIL / 200
+    return values[kept].tolist(), (probabilities[kept] / probabilities[kept].sum()).tolist()
 
 
 def _sized(name: str, one: Callable[..., Any], size: Any, dtype: Any, *parameters: Any) -> Any:

@@ -7,9 +7,9 @@ from typing import Any
 
 from gymnasium import spaces
 
-from rl_envs.extraction.errors import Refusal, ignore_hint
-from rl_envs.extraction.rewinding import Position
-from rl_envs.extraction.simulator import ENDED, Simulator, State
+from rl_envs.extraction.search.simulator import ENDED, Simulator, State
+from rl_envs.state.errors import Refusal, ignore_hint
+from rl_envs.state.rewinding import Position
 from rl_envs.utils.spaces import is_inside
 
 MAX_VALUES = 5_000  # of one attribute, unless it is part of what a bounded observation shows

@@ -14,9 +14,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rl_envs.env.layers import STOCK_PACKAGES
-from rl_envs.extraction import holders
-from rl_envs.extraction.holders import ATOMS, DICT, GENERATOR, VARIABLE, Kind
-from rl_envs.extraction.variables import (
+from rl_envs.internals.numba import numba_generators
+from rl_envs.state import holders
+from rl_envs.state.holders import ATOMS, DICT, GENERATOR, VARIABLE, Kind
+from rl_envs.state.variables import (
     MISSING,
     Variable,
     cells_of,
@@ -27,7 +28,6 @@ from rl_envs.extraction.variables import (
     module_of,
     public_names,
 )
-from rl_envs.internals.numba import numba_generators
 
 MAX_SAVED_BYTES = 100_000_000  # of one array. A larger one is a data set or a replay buffer, which playing leaves alone
 AGE = 1_000_000

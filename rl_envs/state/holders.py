@@ -23,11 +23,11 @@ import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
 from rl_envs.env.tabular import Cache
-from rl_envs.extraction.generators import bits_of
-from rl_envs.extraction.variables import MISSING, Variable
 from rl_envs.model import MDP, Grid
 from rl_envs.model.observations import Observations
 from rl_envs.rendering.window import Window
+from rl_envs.state.generators import bits_of
+from rl_envs.state.variables import MISSING, Variable
 
 ATOMS = {type(None), bool, int, float, complex, str, bytes, range, type(MISSING), *np.sctypeDict.values()}
 ATOMS -= {np.void, np.object_}
@@ -39,7 +39,10 @@ CONSTANTS = (
 )
 CONSTANT_PACKAGES = {"_thread", "threading", "typing", "PIL", "matplotlib", "tkinter", "tqdm", "rich", "numba"}
 CONSTANT_PACKAGES |= {"tensorboard", "tensorboardX", "wandb"}
-TOOLS = ("torch.utils.tensorboard", *(f"rl_envs.extraction.{name}" for name in ("branching", "draws", "following")))
+TOOLS = (
+    "torch.utils.tensorboard",
+    *(f"rl_envs.extraction.draws.{name}" for name in ("branching", "stand_ins", "patching")),
+)
 PYGAME_DEVICES = ("Surface", "Clock", "Font", "Sound", "Window")
 GENERATORS = (np.random.Generator, np.random.BitGenerator, np.random.RandomState, random.Random)
 HEAP_TYPE = 1 << 9

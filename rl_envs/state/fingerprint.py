@@ -20,9 +20,11 @@ import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
 from rl_envs.env.tabular import Cache
-from rl_envs.extraction import holders
-from rl_envs.extraction.generators import shared_generators
-from rl_envs.extraction.variables import (
+from rl_envs.model import MDP
+from rl_envs.model.observations import Observations
+from rl_envs.state import holders
+from rl_envs.state.generators import shared_generators
+from rl_envs.state.variables import (
     OURS,
     Variable,
     cells_of,
@@ -33,8 +35,6 @@ from rl_envs.extraction.variables import (
     module_of,
     public_names,
 )
-from rl_envs.model import MDP
-from rl_envs.model.observations import Observations
 
 
 class Fingerprint:

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from rl_envs.env.layers import may_read_counts
-from rl_envs.extraction.borrowing import borrowed
-from rl_envs.extraction.branching import summed
-from rl_envs.extraction.errors import Refusal
-from rl_envs.extraction.rewinding import Position, Rewinder
+from rl_envs.extraction.draws.branching import summed
 from rl_envs.model import MDP
 from rl_envs.model.observations import StateNumbers
+from rl_envs.state.borrowing import borrowed
+from rl_envs.state.errors import Refusal
+from rl_envs.state.rewinding import Position, Rewinder
 from rl_envs.utils.spaces import observation_key
 
 END = "the end of the episode"

@@ -7,13 +7,13 @@ import random
 from collections.abc import Collection, Hashable
 from typing import Any
 
-from rl_envs.extraction.altering import STREAK, Alterer
-from rl_envs.extraction.branching import summed
-from rl_envs.extraction.errors import Refusal
-from rl_envs.extraction.rewinding import Position
-from rl_envs.extraction.search import Search
-from rl_envs.extraction.simulator import ENDED, State
-from rl_envs.extraction.snapshot import AGE
+from rl_envs.extraction.draws.branching import summed
+from rl_envs.extraction.search.altering import STREAK, Alterer
+from rl_envs.extraction.search.breadth_first import Search
+from rl_envs.extraction.search.simulator import ENDED, State
+from rl_envs.state.errors import Refusal
+from rl_envs.state.rewinding import Position
+from rl_envs.state.snapshot import AGE
 
 RESETS_TRIED, RESETS_FOLLOWED = 300, 3  # the second is for each set of attributes
 WALK, SHORT_WALK, EPISODE = 3_000, 20, 100
@@ -90,8 +90,10 @@ class _Walker:
         """Here the next states must be the very same."""
         search = self._search
         for action in self._simulator.actions(search.states[state]):
-            ways = self._simulator.outcomes(position, action)
-            found = summed((chance, (search.numbers.get(following), *rest)) for chance, (following, *rest) in ways)
+            branches = self._simulator.outcomes(position, action)
+            found = summed(
+                (probability, (search.numbers.get(following), *rest)) for probability, (following, *rest) in branches
+            )
             if not _are_close(found, search.row(state, action)):
                 raise self._refusal(search.states[state], action)
 
@@ -116,8 +118,8 @@ class _Walker:
                 position, possible, length = *self._begin(position), 0
             state = search.states[possible[0]]
             action = self._rng.choice(simulator.actions(state))
-            ways = simulator.outcomes(position, action)
-            found = summed((chance, (_seen(following), *rest)) for chance, (following, *rest) in ways)
+            branches = simulator.outcomes(position, action)
+            found = summed((probability, (_seen(following), *rest)) for probability, (following, *rest) in branches)
             rows = [
                 row for row in (search.row(each, action) for each in possible) if _are_close(found, self._as_seen(row))
             ]
@@ -133,16 +135,18 @@ class _Walker:
                 break
 
     def _begin(self, position: Position) -> tuple[Position, list[int]]:
-        states, ways = self._search.states, self._simulator.starts(position)
-        expected = summed((chance, _seen(states[state])) for state, chance in self._start.items())
-        if not _are_close(summed((chance, _seen(state)) for chance, state in ways), expected):
+        states, branches = self._search.states, self._simulator.starts(position)
+        expected = summed((probability, _seen(states[state])) for state, probability in self._start.items())
+        if not _are_close(summed((probability, _seen(state)) for probability, state in branches), expected):
             raise Refusal(self._complaint.format(" or ".join(sorted(self._names)), "it changes how they start"))
-        chances, firsts = zip(*ways, strict=True)
-        first = self._rng.choices(firsts, chances)[0]
+        probabilities, firsts = zip(*branches, strict=True)
+        first = self._rng.choices(firsts, probabilities)[0]
         return self._simulator.positions[first], [each for each in self._start if _seen(states[each]) == _seen(first)]
 
     def _as_seen(self, row: dict[Any, float]) -> dict[Hashable, float]:
-        return summed((chance, (_seen(self._search.states[state]), *rest)) for (state, *rest), chance in row.items())
+        return summed(
+            (probability, (_seen(self._search.states[state]), *rest)) for (state, *rest), probability in row.items()
+        )
 
     def _refusal(self, state: State, action: int) -> Refusal:
         place = f"action {action + self._simulator.first_action} does at {self._simulator.describe(state)}"

@@ -9,12 +9,12 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from rl_envs.extraction import holders
-from rl_envs.extraction.errors import Refusal
-from rl_envs.extraction.holders import ARRAY, ATOMS, DEQUE, DICT, GENERATOR, LIST, SET, VARIABLE, Kind
-from rl_envs.extraction.snapshot import Place
-from rl_envs.extraction.uniform import Uniform
-from rl_envs.extraction.variables import Variable, cells_of
+from rl_envs.state import holders
+from rl_envs.state.errors import Refusal
+from rl_envs.state.holders import ARRAY, ATOMS, DEQUE, DICT, GENERATOR, LIST, SET, VARIABLE, Kind
+from rl_envs.state.snapshot import Place
+from rl_envs.state.symbolic import Symbolic
+from rl_envs.state.variables import Variable, cells_of
 
 Held = tuple[Any, Kind, Any]  # a holder, its kind and its contents
 
@@ -132,7 +132,7 @@ class Describer:
 
     def _object_key(self, value: Any) -> Any:
         makeup = holders.makeup_of(value)
-        if type(value) is Uniform:
+        if isinstance(value, Symbolic):
             raise Refusal("a continuous draw, from random or uniform")
         if makeup.is_sealed:
             if isinstance(value, FunctionType):

@@ -11,8 +11,9 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from rl_envs.extraction.branching import MAX_WAYS, Branching
-from rl_envs.extraction.errors import refuse
+from rl_envs.extraction.draws.branching import MAX_BRANCHES, Branching
+from rl_envs.state.errors import refuse
+from rl_envs.state.symbolic import Symbolic
 
 SLIVER = 1e-13  # a running sum of probabilities that ends this close to 1 is meant to be 1
 CONTINUOUS = "uses a continuous draw, from random or uniform, as a number. Only comparing or rounding one is followed"
@@ -24,7 +25,7 @@ OPERATORS |= {"add": ("__add__",) * 2, "multiply": ("__mul__",) * 2, "subtract":
 OPERATORS |= {"divide": ("__truediv__", "__rtruediv__")}
 
 
-class Uniform:
+class Uniform(Symbolic):
     """`offset + scale * u`, where all that is known of u is that it lies in `span`, which its shifted copies share."""
 
     __slots__ = ("_branching", "_offset", "_scale", "_span")
@@ -67,7 +68,7 @@ class Uniform:
 
     def __floor__(self) -> int:
         low, high = sorted(self._offset + self._scale * end for end in self._span)
-        if high - low > MAX_WAYS:
+        if high - low > MAX_BRANCHES:
             self._refuse()
         return math.floor(self._settled(range(math.floor(low) + 1, math.ceil(high))))
 

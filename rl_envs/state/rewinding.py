@@ -10,13 +10,13 @@ from collections import Counter
 from collections.abc import Callable, Collection, Hashable
 from typing import Any, NamedTuple, TypeVar
 
-from rl_envs.extraction import holders
-from rl_envs.extraction.contents import Contents, Describer, Watch, named_parts
-from rl_envs.extraction.errors import Refusal, ignore_hint
-from rl_envs.extraction.guards import Written, guarding, is_read_only, is_write_error
-from rl_envs.extraction.holders import ATOMS, GENERATOR
-from rl_envs.extraction.snapshot import Place, Saved, Snapshot
-from rl_envs.extraction.variables import MISSING
+from rl_envs.state import holders
+from rl_envs.state.contents import Contents, Describer, Watch, named_parts
+from rl_envs.state.errors import Refusal, ignore_hint
+from rl_envs.state.guards import Written, guarding, is_read_only, is_write_error
+from rl_envs.state.holders import ATOMS, GENERATOR
+from rl_envs.state.snapshot import Place, Saved, Snapshot
+from rl_envs.state.variables import MISSING
 
 Result = TypeVar("Result")
 

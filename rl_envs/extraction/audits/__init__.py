@@ -1,0 +1,1 @@
+"""Hold a model against the env that it should describe."""

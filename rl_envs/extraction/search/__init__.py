@@ -1,0 +1,1 @@
+"""Explore a simulator: find each state that it can reach, and each outcome there."""

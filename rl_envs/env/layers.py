@@ -6,13 +6,15 @@ as nobody has overridden or patched their methods.
 """
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
 from rl_envs.internals.gymnasium import max_episode_steps
+from rl_envs.model.actions import Actions
 
 # Classes are matched exactly, as "package.Name": a subclass may do anything, and SB3 need not be imported.
 CHECKING_WRAPPERS = {"gymnasium.OrderEnforcing", "gymnasium.PassiveEnvChecker"}
@@ -121,13 +123,18 @@ def mask_is_advice(env: Any) -> bool:
 
 
 class MaskReader:
-    """Reads the action mask from `action_masks()` or, if `with_info`, from `info`. Gives None if there is none."""
+    """Reads the mask over the actions' numbers from `action_masks()` or, if `with_info`, from `info`. Or gives None."""
 
     def __init__(self, env: Any, with_info: bool = True) -> None:
         self._method = env.get_wrapper_attr("action_masks") if has_mask_method(env) else None
         self._with_info = with_info and not mask_is_advice(env)
+        self._read: Callable[[Any], np.ndarray]
+        try:
+            self._read = Actions(env.action_space).read_mask
+        except ValueError:  # these actions have no numbers, so the mask stays as the env gives it
+            self._read = partial(np.array, dtype=bool)
 
     def __call__(self, info: Any) -> np.ndarray | None:
         if self._method is not None:
-            return np.array(self._method(), bool)
-        return np.array(info["action_mask"], bool) if self._with_info and info and "action_mask" in info else None
+            return self._read(self._method())
+        return self._read(info["action_mask"]) if self._with_info and info and "action_mask" in info else None

@@ -1,6 +1,7 @@
 """The `MDP` class."""
 
 import ast
+import copy
 import hashlib
 import html
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
@@ -9,8 +10,10 @@ from typing import Any
 
 import numpy as np
 import scipy  # which loads its parts on first use
+from gymnasium import spaces
 
 from rl_envs.model import arrays, explore, frames, tables
+from rl_envs.model.actions import Actions
 from rl_envs.model.checks import MAX_REWARD, ModelError, check_size, normalised, row_of, start_distribution
 from rl_envs.model.columns import COLUMNS, Outcome
 from rl_envs.model.grid import DIRECTIONS, Grid
@@ -25,10 +28,10 @@ from rl_envs.model.table_view import table_view
 from rl_envs.utils.archive import read_archive, write_archive
 from rl_envs.utils.files import PathLike
 from rl_envs.utils.signatures import show_keywords
+from rl_envs.utils.spaces import space_from_data, space_to_data
 
 ARRAYS = ("offsets", *COLUMNS, "start", "action_mask")  # what the digest covers
-DESCRIPTIONS = ("grid", "state_labels", "action_labels", "coordinate_names", "observations", "first_action")
-ARGUMENTS = (*ARRAYS, *DESCRIPTIONS, "truncated")
+ARGUMENTS = (*ARRAYS, "grid", "state_labels", "action_labels", "coordinate_names", "observations", "truncated")
 
 
 class MDP:
@@ -38,7 +41,7 @@ class MDP:
     `next_states`, `rewards` and `terminated`, where `row = state * n_actions + action`. The row of an unavailable
     action is a copy of the state's first available one, since that is how it is carried out.
 
-    `observations[state]` is what an agent sees, and action a is `first_action + a` to an env. Of the outcomes that
+    `observations[state]` is what an agent sees, and `actions[a]` is what an env calls action a. Of the outcomes that
     end an episode, `truncated` marks those that an env reports as cut off; it is None if there are none.
 
     Build one with `from_table`, `from_arrays`, `from_function` or `from_frame`, or find it with `get_mdp`.
@@ -57,6 +60,8 @@ class MDP:
         coordinate_names: If each state's label or observation is two or three coordinates, what pictures call them.
         observations: What an agent sees in each state. By default the state's number.
         first_action: The number that an env gives to action 0, as in `Discrete(n, start=1)`.
+        action_space: The env's space, in place of `first_action`: `Discrete`, `MultiDiscrete`, `MultiBinary`, or a
+            `Tuple` or `Dict` of those. Its actions are numbered as by `itertools.product`.
         truncated: For each outcome that ends the episode, whether an env reports it as cut off instead.
     """
 
@@ -76,6 +81,7 @@ class MDP:
         coordinate_names: Sequence[str] | None = None,
         observations: Observations | None = None,
         first_action: int = 0,
+        action_space: Any = None,
         truncated: Any = None,
     ) -> None:
         self.action_mask = _frozen(action_mask, bool)
@@ -90,7 +96,8 @@ class MDP:
         self.coordinate_names = None if coordinate_names is None else _checked_names(coordinate_names)
         check_size(self.n_states, len(probabilities))
         self.observations = StateNumbers(self.n_states) if observations is None else observations
-        self.first_action = int(first_action)
+        self.actions = self._numbered_actions(int(first_action), action_space)
+        self.first_action: int = 0 if self.actions.is_composite else self.actions[0]
         if len(self.observations) != self.n_states:
             raise ModelError(f"there are {self.n_states} states, but observations of {len(self.observations)}")
 
@@ -300,22 +307,25 @@ class MDP:
             return f"state {state} (seen as {seen})"
         return f"state {state}"
 
-    @property
+    @cached_property
     def action_names(self) -> Sequence[Hashable]:
-        """What to call each action: its label, or else its number in the env."""
-        return self.action_labels or range(self.first_action, self.first_action + self.n_actions)
+        """What to call each action: its label, or else the env's own action, as text if it is composite."""
+        name = self.actions.text if self.actions.is_composite else self.actions.__getitem__
+        return self.action_labels or tuple(map(name, range(self.n_actions)))
 
     def name_of_action(self, action: int) -> str:
-        """An action as messages show it: its number, and its label.
+        """An action as messages show it: the env's own, and its label.
 
         Args:
             action: An action's number, from 0 to A - 1.
         """
-        number, label = str(action + self.first_action), str(self.action_names[action])
-        return number if label == number else f"{number} ({label})"
+        own, label = self.actions.text(action), str(self.action_names[action])
+        return own if label == own else f"{own} ({label})"
 
     def replace(self, **changes: Any) -> "MDP":
         """A checked copy with some constructor arguments changed, such as `start=3` or `rewards=2 * mdp.rewards`."""
+        if "first_action" in changes or "action_space" in changes:  # either stands in place of the other
+            changes = {"first_action": 0, "action_space": None} | changes
         return MDP(**{**self._arguments(), **changes})
 
     def seen_as(self, observations: Observations) -> "MDP":
@@ -361,7 +371,10 @@ class MDP:
         labels = {name: getattr(self, name) for name in ("state_labels", "action_labels")}
         header: dict[str, Any] = {name: each and list(map(_literal_text, each)) for name, each in labels.items()}
         header["grid"] = self.grid and self.grid.to_json()
-        header["first_action"] = self.first_action
+        naming = self._action_arguments()
+        header["first_action"] = naming.get("first_action", 0)
+        if "action_space" in naming:
+            header["action_space"] = space_to_data(self.actions.space)
         header["coordinate_names"] = self.coordinate_names
         header["observations"], stored = observations_to_data(self.observations)
         stored |= {} if self.truncated is None else {"truncated": self.truncated}
@@ -382,6 +395,8 @@ class MDP:
             if header["version"] > 1:
                 arguments["observations"] = observations_from_data(header["observations"], stored)
                 arguments |= {"first_action": header["first_action"], "truncated": stored.get("truncated")}
+            if "action_space" in header:
+                arguments["action_space"] = space_from_data(header["action_space"])
             return cls(**arguments, grid=grid, coordinate_names=header.get("coordinate_names"))
         except (KeyError, ModelError) as error:
             raise ModelError(f"{path} is damaged: {error}") from None
@@ -403,7 +418,30 @@ class MDP:
         return f"<p><b>{self!r}</b></p><pre style='font-family: monospace'>{html.escape(rows)}</pre>"
 
     def _arguments(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ARGUMENTS}
+        return {name: getattr(self, name) for name in ARGUMENTS} | self._action_arguments()
+
+    def _action_arguments(self) -> dict[str, Any]:
+        """`first_action` where that says it all, so that `replace` can change the number of actions."""
+        is_plain = self.actions.space == spaces.Discrete(self.n_actions, start=self.first_action)
+        return {"first_action": self.first_action} if is_plain else {"action_space": self.actions.space}
+
+    def _numbered_actions(self, first_action: int, space: Any) -> Actions:
+        if space is None:
+            return Actions(spaces.Discrete(self.n_actions, start=first_action))
+        if first_action:
+            raise ModelError("give first_action or action_space, not both")
+        actions = Actions(copy.deepcopy(space))
+        if len(actions) != self.n_actions:
+            raise ModelError(f"there are {self.n_actions} actions, but {space} has {len(actions)}")
+        if self.has_masks and actions.is_composite:
+            is_lost = actions.allowed_by(actions.joined_mask(self.action_mask)) != self.action_mask
+            if is_lost.any():
+                state, action = np.argwhere(is_lost)[0]
+                raise ModelError(
+                    f"{self.name_of(state)}: action {actions.text(action)} is unavailable though its components are "
+                    f"available, which no mask for {space} can say; use action_labels in place of action_space"
+                )
+        return actions
 
     def _matrix(self, weights: np.ndarray) -> "scipy.sparse.csr_array":
         parts = (weights, self.next_states, self.offsets.astype(np.int32))
@@ -418,7 +456,8 @@ class MDP:
         state, action = divmod(int(row), self.n_actions)
         if not self.action_mask[state, action]:
             action = int(self.action_mask[state].argmax())
-        return f"{self.name_of(state)}, action {self.action_labels[action] if self.action_labels else action!r}"
+        name = self.actions.text(action) if self.actions.is_composite else action
+        return f"{self.name_of(state)}, action {repr(self.action_labels[action]) if self.action_labels else name}"
 
     def _acting_rows(self) -> np.ndarray:
         """For each row, the one that is carried out: itself, or that of the state's first available action."""
@@ -452,7 +491,7 @@ class MDP:
             raise ModelError(f"{place}: reward {rewards[at]} is not a finite number below {MAX_REWARD:g}")
 
 
-show_keywords(MDP.replace, MDP, ARGUMENTS, default=...)
+show_keywords(MDP.replace, MDP, (*ARGUMENTS, "first_action", "action_space"), default=...)
 
 
 def _checked_names(names: Any) -> tuple[str, ...]:

@@ -91,7 +91,7 @@ class Fingerprint:
                 self._note(global_variable(vars(value), name) for name in public_names(vars(value)))
             return _release(value.__name__)
         if isinstance(value, MDP):
-            layout = [value.grid, value.state_labels, value.action_labels, value.first_action, value.truncated]
+            layout = [value.grid, value.state_labels, value.action_labels, repr(value.actions.space), value.truncated]
             return value.digest, self._describe((*layout, value.coordinate_names, value.observations))
         if isinstance(value, Observations | EnvSpec):
             cached = {

@@ -87,8 +87,10 @@ def _explored(env: Any, variant: Variant, limits: Limits, show: Callable[[int, i
         raise Refusal(str(error)) from None
     limit = None if variant.keeps_limit else time_limit(env)
     moving = frozenset(place.top for place in search.simulator.rewinder.places if not place.is_outside)
-    audits.check_play(env, mdp, variant.keeps_limit, moving)
-    return EnvModel(mdp, limit, moving, "", variant, numbers, reacts)
+    model = EnvModel(mdp, limit, moving, "", variant, numbers, reacts)
+    if not reacts:
+        audits.check_play(env, model, numpy_actions=True)
+    return model
 
 
 def _merged(search: Search, start: dict[int, float], later: list[Any]) -> tuple[dict[str, Any], np.ndarray]:

@@ -34,6 +34,7 @@ class EnvModel:
     variant: Variant | None = None
     merged_into: np.ndarray = field(default_factory=lambda: np.empty(0, int))  # for each state as it was found
     reacts_to_limit: bool = False  # so `episode_return` needs the variant that keeps the limit
+    has_reward_noise: bool = False  # noise in a reward is held as two equally likely outcomes, mean - sd and mean + sd
 
     @property
     def replaces_actions(self) -> bool:

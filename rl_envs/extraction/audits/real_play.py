@@ -1,25 +1,57 @@
-"""What a search takes for granted about the time limit and the real generators, put to the test."""
+"""Hold a model against random play of the env itself, with its real generators and time limits.
+
+Before each `reset` and `step`, the model gives the probability of each event that the player could see (`forecasts`).
+An event that it lacks refutes it at once. The others are counted, and the counts are tested at the end (`evidence`).
+An error may be too small to see in any one state, so events are also pooled over all states: by their probability,
+their rank, their reward and their ending. The mean reward is tested too, which is all that can be done with noise.
+
+A true model is refused less than once in a million checks. The test of the counts takes 1e-7 of that. Models lack
+outcomes below 1e-15 a draw, which a check of even 1e8 draws meets with a probability of 1e-7.
+"""
 
 import contextlib
 import math
+import os
 import random
-from collections.abc import Collection
+import traceback
+from collections import Counter, defaultdict
+from collections.abc import Collection, Hashable
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from rl_envs.env.layers import MaskReader, changes_nothing
+from rl_envs.extraction.audits.evidence import Evidence
+from rl_envs.extraction.audits.forecasts import (
+    GOES_ON,
+    TERMINATED,
+    TRUNCATED,
+    Belief,
+    Event,
+    Forecast,
+    Signal,
+    forecast_reset,
+    forecast_step,
+    mask_bytes,
+    reward_moments,
+)
+from rl_envs.extraction.errors import Mismatch
+from rl_envs.extraction.models import EnvModel
 from rl_envs.extraction.search.breadth_first import Search
 from rl_envs.extraction.search.simulator import ENDED
 from rl_envs.internals.gymnasium import ELAPSED_ATTRIBUTES
-from rl_envs.model import MDP
+from rl_envs.model.actions import Actions
 from rl_envs.state.borrowing import borrowed, swap_sealed
-from rl_envs.state.errors import Refusal
-from rl_envs.state.holders import ARRAY, ATOMS
+from rl_envs.state.holders import ARRAY, ATOMS, GENERATOR
 from rl_envs.state.rewinding import Position
 from rl_envs.state.snapshot import Snapshot
+from rl_envs.utils.spaces import shown
 
-PLAY, EPISODE = 500, 100
+STEPS = 2_000  # and one more for every `OUTCOMES_PER_STEP` of the model
+OUTCOMES_PER_STEP = 50
+READS_PER_STEP = 10  # play stops early once it has read this many outcomes for each step that it may take
+SHORT_EPISODE = 10
 
 
 def reacts_to_limit(search: Search, first: Position) -> bool:
@@ -44,42 +76,200 @@ def reacts_to_limit(search: Search, first: Position) -> bool:
         clock.cuts_off = False
 
 
-def check_play(env: Any, mdp: MDP, keeps_limit: bool, moving: Collection[str]) -> None:
-    """Play with the real generators. Whatever happens must be possible in the model."""
-    with borrowed(env, counts=True) as (loan, snapshot):
+def check_play(env: Any, model: EnvModel, *, numpy_actions: bool = False, steps: int | None = None) -> None:
+    """Raise `Mismatch` if random play does not fit the model, or raises an error. The env is left as it was.
+
+    Args:
+        env: A Gymnasium env.
+        model: What it should follow.
+        numpy_actions: Give `Discrete` actions as NumPy's ints, as SB3 and `sample` do, and not as Python's.
+        steps: How many calls of `reset` and `step` to make. By default more for a larger model.
+    """
+    steps = steps or STEPS + len(model.mdp.rewards) // OUTCOMES_PER_STEP
+    # Our streams must be independent of the env's, so none has a seed that a user would choose.
+    rng = random.Random(f"real play {numpy_actions}")
+    with borrowed(env, rng.getrandbits(31), counts=True) as (loan, snapshot):
+        for holder, kind, contents, _ in snapshot.saved:
+            if kind is GENERATOR:  # the loan has reseeded it, which would hide that two give the same numbers
+                kind.write(holder, contents)
         with contextlib.suppress(ValueError):  # what cannot be copied has been ignored
             swap_sealed(snapshot, snapshot.sealed, loan.layers)
-        loan.limit_time(keeps_limit)
-        before_play = loan.snapshot()
-        rng, observation_ids, steps = random.Random(0), mdp.observations.observation_ids, 0
-        masks, starts = MaskReader(env), np.flatnonzero(mdp.start)
-        while steps < PLAY:
-            observation, info = env.reset(seed=(seed := 1_000 + steps))
-            possible = starts[observation_ids[starts] == mdp.observations.id_of(observation)].tolist()
-            event, steps = f"reset gave {observation!r}", steps + 1
-            for _ in range(EPISODE if possible else 0):
-                is_open = masks(info) if mdp.has_masks else None
-                is_open = np.ones(mdp.n_actions, bool) if is_open is None else is_open
-                action = rng.choice(np.flatnonzero(is_open).tolist())
-                before, (observation, reward, *ends, info) = observation, env.step(np.int64(action + mdp.first_action))
-                seen, steps = (mdp.observations.id_of(observation), float(reward), any(ends)), steps + 1
-                outcomes = (outcome for state in possible for outcome in mdp.outcomes(state, action))
-                possible = list(
-                    {state for _, state, paid, ending in outcomes if (observation_ids[state], paid, ending) == seen}
-                )
-                if not possible:
-                    event = f"action {action + mdp.first_action} at {before!r} gave {observation!r} and reward {reward}"
-                if any(ends) or not possible:
-                    break
-            if not possible:
-                raise Refusal(
-                    f"in real play, {' '.join(event.split())[:300]}, which exploring never met. It depends on "
-                    "something that cannot be followed, such as the time, a file or the seed itself"
-                )
-        if name := _unexplored_change(before_play, loan.layers, moving, seed):
-            raise Refusal(
+        before_play, play = loan.snapshot(), _Play(env, model, numpy_actions, rng)
+        play.run(steps)
+        play.check_counts()
+        if model.variant and (name := _unexplored_change(before_play, loan.layers, model.moving, play.seed)):
+            raise Mismatch(
                 f"real play changes {name}, which exploring never did. Does reset draw it only if given a seed?"
             )
+
+
+@dataclass(slots=True)
+class _Record:
+    """What has followed one action in one belief or, without an action, `reset`."""
+
+    forecast: Forecast
+    belief: Belief = ()
+    action: int | None = None
+    events: list[Event] = field(default_factory=list)
+    rewards: list[float] = field(default_factory=list)
+
+
+class _Play:
+    def __init__(self, env: Any, model: EnvModel, numpy_actions: bool, rng: random.Random) -> None:
+        self._env, self._model, self._mdp, self._rng = env, model, model.mdp, rng
+        self._actions, self._numpy_actions = Actions(env.action_space), numpy_actions
+        self._masks = MaskReader(env) if model.variant is None or model.variant.heeds_masks else lambda info: None
+        self._resets = _Record(forecast_reset(model.mdp))
+        self._records: dict[tuple[Belief, int, bool], _Record] = {}
+        self._steps = self._reads = 0
+        self.seed = 0  # the last one that `reset` was given
+
+    def run(self, steps: int) -> None:
+        """Whole episodes come first, to get far and to meet the time limit. Short ones then test the start."""
+        while self._steps < steps and self._reads < READS_PER_STEP * steps:
+            event, elapsed = self._reset(), 0
+            stop = min(max(steps * 3 // 4, self._steps + SHORT_EPISODE), steps)
+            while event.signal.ending == GOES_ON and self._steps < stop and self._reads < READS_PER_STEP * steps:
+                elapsed += 1
+                event = self._step(event, elapsed)
+
+    def check_counts(self) -> None:
+        evidence = Evidence()
+        for record in (self._resets, *self._records.values()):
+            if len(record.forecast.events) > 1:
+                self._count_events(record, evidence)
+            if record.action is not None:
+                self._count_rewards(record, record.action, evidence)
+        if found := evidence.strongest():
+            (place, what, *details), tally = found
+            source = self._source(*place)
+            if what == "mean":
+                seen, expected = tally.total / tally.tries, tally.expected / tally.tries
+                raise Mismatch(
+                    f"in real play, {source} paid {seen:.4g} on average in {tally.tries:,} tries, where the model "
+                    f"expects {expected:.4g}"
+                )
+            event = self._event_text(*details) if what == "event" else what.format(*details)
+            raise Mismatch(
+                f"in real play, {source} gave {event} in {tally.total:,.0f} of {tally.tries:,} tries, where the model "
+                f"expects {tally.expected:,.1f}"
+            )
+
+    def _reset(self) -> Event:
+        """Every other one is seeded, since users do both."""
+        seed = None if len(self._resets.events) % 2 else self._rng.getrandbits(31)
+        self.seed = self.seed if seed is None else seed
+        try:
+            observation, info = self._env.reset(seed=seed)
+            signal = self._signal(observation, GOES_ON, info)
+        except Exception as error:
+            raise _failure("reset", error) from error
+        return self._note(self._resets, observation, signal, 0.0, 0)
+
+    def _step(self, last: Event, elapsed: int) -> Event:
+        mask, is_last = last.signal.mask, elapsed == self._model.time_limit
+        number = self._rng.choice([at for at, is_open in enumerate(mask) if is_open] or range(self._mdp.n_actions))
+        record = self._records.get(key := (last.belief, number, is_last))
+        if record is None:
+            has_noise = self._model.has_reward_noise
+            forecast = forecast_step(self._mdp, last.belief, number, is_last=is_last, has_noise=has_noise)
+            record = self._records[key] = _Record(forecast, last.belief, number)
+            self._reads += forecast.size
+        action = _with_numpy_ints(self._actions[number]) if self._numpy_actions else self._actions[number]
+        try:
+            observation, reward, terminated, truncated, info = self._env.step(action)
+            ending = TERMINATED if terminated else TRUNCATED if truncated else GOES_ON
+            signal, reward = self._signal(observation, ending, info), float(reward)
+        except Exception as error:
+            raise _failure(self._source(*self._place(record)), error) from error
+        return self._note(record, observation, signal, reward, elapsed)
+
+    def _signal(self, observation: Any, ending: str, info: Any) -> Signal:
+        mask = self._masks(info) if ending == GOES_ON else None
+        return Signal(self._mdp.observations.id_of(observation), ending, mask_bytes(mask))
+
+    def _note(self, record: _Record, observation: Any, signal: Signal, reward: float, elapsed: int) -> Event:
+        event = record.forecast.match(signal, reward)
+        if event is None:
+            when = f" in step {elapsed:,} of an episode" if elapsed else ""
+            seen = _seen_text(observation, signal, reward if elapsed else None)
+            raise Mismatch(
+                f"in real play, {self._source(*self._place(record))} gave {seen}{when}, which the model rules out. It "
+                "may depend on something that cannot be followed, such as the time, a file or the seed itself"
+            )
+        self._steps += 1
+        record.events.append(event)
+        record.rewards.append(reward)
+        return event
+
+    def _count_events(self, record: _Record, evidence: Evidence) -> None:
+        """A tally is named (place, what, *details), where `what` and the details make a phrase for the message."""
+        events, counts, here = record.forecast.events, Counter(record.events), self._place(record)
+        anywhere = here if record.action is None else ("step",)
+        probabilities: defaultdict[Hashable, float] = defaultdict(float)
+        hits: Counter[Hashable] = Counter()
+        for rank, event in enumerate(events, 1):
+            reward = event.low if record.action is not None and not self._model.has_reward_noise else None
+            names = [
+                (anywhere, "an outcome of probability {}", round(event.probability, 2)),
+                (here[:2], "outcome {} of {}, in the order of their observations,", rank, len(events)),
+                (anywhere, "an episode that had {}", event.signal.ending),
+                (anywhere, "reward {}", reward),
+                (here, "event", event.signal, reward),
+            ]
+            for name in names:
+                probabilities[name] += event.probability
+                hits[name] += counts.get(event, 0)
+        for name, probability in probabilities.items():
+            if probability < 1 - 1e-9:  # otherwise it tells no events apart
+                evidence[name].add_hits(hits[name], len(record.events), probability)
+
+    def _count_rewards(self, record: _Record, action: int, evidence: Evidence) -> None:
+        """Noisy rewards hint at the state, but the belief ignores them. So allow for the mean of any of its states."""
+        rounding, events = record.forecast.rounding, record.forecast.events
+        if max(event.high for event in events) - min(event.low for event in events) > 2 * rounding:
+            low, high, sd = reward_moments(self._mdp, (state for state, _ in record.belief), action)
+            for place in (("step",), self._place(record)):
+                evidence[place, "mean"].add_values(record.rewards, low - rounding, high + rounding, sd)
+
+    def _place(self, record: _Record) -> tuple[Any, ...]:
+        if record.action is None:
+            return ("reset",)
+        return "step", record.action, int(self._mdp.observations.observation_ids[record.belief[0][0]])
+
+    def _source(self, method: str, action: int | None = None, observation_id: int | None = None) -> str:
+        if action is None:
+            return method
+        at = "" if observation_id is None else f" at {shown(self._observation(observation_id))}"
+        return f"action {self._actions[action]}{at}"
+
+    def _event_text(self, signal: Signal, reward: float | None) -> str:
+        return _seen_text(self._observation(signal.observation_id), signal, reward)
+
+    def _observation(self, observation_id: int | None) -> Any:
+        observations = self._mdp.observations
+        return observations[int(np.argmax(observations.observation_ids == observation_id))]
+
+
+def _seen_text(observation: Any, signal: Signal, reward: float | None) -> str:
+    parts = [] if reward is None else [f"reward {reward:.10g}"]
+    parts += [f"mask {list(signal.mask)}"] if signal.mask else []
+    parts += [] if signal.ending == GOES_ON else [signal.ending]
+    return shown(observation) + (f" ({', '.join(parts)})" if parts else "")
+
+
+def _failure(source: str, error: Exception) -> Mismatch:
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    place = f"{frame.name} ({os.path.basename(frame.filename)}, line {frame.lineno})"
+    return Mismatch(f"in real play, {source} raised {type(error).__name__} in {place}: {error}")
+
+
+def _with_numpy_ints(action: Any) -> Any:
+    if isinstance(action, dict):
+        return {name: _with_numpy_ints(part) for name, part in action.items()}
+    if isinstance(action, tuple):
+        return tuple(map(_with_numpy_ints, action))
+    return np.int64(action) if isinstance(action, int) else action
 
 
 def _unexplored_change(snapshot: Snapshot, layers: list[Any], moving: Collection[str], seed: int) -> str | None:

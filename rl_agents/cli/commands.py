@@ -63,6 +63,9 @@ def compare(
     horizon: Annotated[int | None, typer.Option(help="Score the return of this many steps.")] = None,
     criterion: Criterion = None,
     checkpoints: Annotated[int | None, typer.Option(help="Scores per run, after the start.  [default: 20]")] = None,
+    real_steps: Annotated[
+        bool, typer.Option("--real-steps", help="Train on a simulator itself, not on its faster twin.")
+    ] = False,
     tune: Annotated[int | None, typer.Option(metavar="TRIALS", help="First tune each agent on each env.")] = None,
     out: Annotated[Path, typer.Option(help="Where runs and outputs are kept.")] = Path("results"),
     workers: Annotated[int | None, typer.Option(help="Local processes.  [default: one per core]")] = None,
@@ -98,7 +101,7 @@ def compare(
         "checkpoints": checkpoints,
         "tune": tune,
     }
-    given |= {"horizon": horizon, "criterion": criterion}
+    given |= {"horizon": horizon, "criterion": criterion, "real_steps": real_steps or None}
     data |= {key: value for key, value in given.items() if value is not None}
     command = shlex.join(["exact-rl", *sys.argv[1:]]) + (f"\n\n# {file}\n{text}" if file else "")
     try:

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import os
+import sys
 import tempfile
 from collections.abc import Mapping
 from concurrent.futures import Executor
@@ -21,9 +22,11 @@ from rl_agents.experiments.results import Results
 from rl_agents.experiments.single_run import Failure
 from rl_agents.experiments.spec import DEFAULTS
 from rl_agents.experiments.store import Store
+from rl_agents.experiments.tables import twin_notes
 from rl_agents.experiments.toml_files import read_file
 from rl_agents.experiments.tuning import tuned_plan
 from rl_agents.planning import Objective
+from rl_envs.rendering.text import printable
 from rl_envs.utils.arguments import check_count
 from rl_envs.utils.files import PathLike
 from rl_envs.utils.signatures import show_keywords
@@ -31,7 +34,7 @@ from rl_envs.utils.signatures import show_keywords
 SHOWN_FAILURES = 10
 EXECUTION_OPTIONS = ("out", "workers", "executor", "scheduler", "progress_bar")
 RUN_OPTIONS: tuple[str, ...] = ("total_timesteps", "gamma", "horizon", "criterion", "checkpoints", "episodes")
-RUN_OPTIONS += ("deterministic", "wrappers")
+RUN_OPTIONS += ("deterministic", "wrappers", "real_steps")
 
 
 class RunsFailed(RuntimeError):
@@ -63,6 +66,7 @@ def compare(
     episodes: int = DEFAULTS["episodes"],
     deterministic: bool = DEFAULTS["deterministic"],
     wrappers: Any = DEFAULTS["wrappers"],
+    real_steps: bool = DEFAULTS["real_steps"],
     tune: int = 0,
     out: PathLike | None = None,
     workers: int | None = None,
@@ -89,6 +93,8 @@ def compare(
         deterministic: Score the greedy policy or, if False, the one that `predict` samples from.
         wrappers: For each env that has none of its own, from the inside out: classes, functions of an env, names of
             Gymnasium's, `module:Class`, or dicts with one of those as `name` and its `options`.
+        real_steps: Step a simulator itself in every run. By default our agents train on its twin (see `tabulate`),
+            which draws the same steps with the same probabilities, much faster.
         tune: First try this many settings for each agent on each env, on other seeds, and keep the best.
         out: A folder for the runs and the outputs. Runs that it has already are not done again.
         workers: How many local processes train at once. By default one per core.
@@ -99,7 +105,7 @@ def compare(
     data = {"envs": envs, "agents": agents, "seeds": seeds, "total_timesteps": total_timesteps, "gamma": gamma}
     data |= {"checkpoints": checkpoints, "episodes": episodes, "deterministic": deterministic}
     data |= {"horizon": horizon, "criterion": criterion}
-    data |= {"wrappers": wrappers or None, "tune": tune or None}
+    data |= {"wrappers": wrappers or None, "real_steps": real_steps or None, "tune": tune or None}
     data = {name: value for name, value in data.items() if value is not None}
     command = f"compare({', '.join(f'{name}={_as_source(value)}' for name, value in data.items())})"
     return run(
@@ -190,6 +196,8 @@ def run(
         agents = data["agents"] if "agents" in data else spec.default_agents(data.get("seeds"))
         experiment = spec.Experiment.checked(data | {"agents": agents})
         plan = prepare(experiment, command)
+    for line in twin_notes(plan.manifest) if progress_bar else ():
+        print(printable(line), file=sys.stderr)
     if experiment.tune:
         import_extra("optuna", "tuning")
     scratch = tempfile.TemporaryDirectory(prefix="exact-rl-") if out is None else None

@@ -23,13 +23,14 @@ from rl_agents.experiments.registry import find_agent, find_env
 from rl_agents.experiments.scores import score_ranges
 from rl_agents.experiments.setups import Setup
 from rl_agents.experiments.spec import AgentChoice, EnvChoice, Experiment, shown
+from rl_agents.experiments.twins import can_train_on, twin_of
 from rl_agents.jit.user_code import is_ours
 from rl_agents.planning import PlanningError, optimum, policy_values
 from rl_agents.planning.policies import uniform_policy
 from rl_agents.training.agent import Agent
 from rl_envs import MDP, TabularEnv
 from rl_envs.env.layers import changes_nothing, time_limit, wrappers
-from rl_envs.extraction import follows_its_table, known_model, remembered, warn_of_traps
+from rl_envs.extraction import env_model, follows_its_table, known_model, remembered, warn_of_traps
 from rl_envs.model.observations import StateNumbers
 from rl_envs.problems.maps import MAX_MAP_BYTES
 from rl_envs.rendering.text import printable
@@ -99,6 +100,7 @@ def _add_env(
     with error_prefix(choice.key):
         env, scorer = _env_and_scorer(maker, experiment, choice)
         maker, model = _without_files(maker, env), scorer.model
+        twin = None if experiment.real_steps else twin_of(scorer)
         env_id = choice.id if isinstance(choice.id, str) else getattr(env.unwrapped.spec, "id", None)
         entry = plan.manifest["envs"][choice.label] = {
             "id": env_id or type(env.unwrapped).__name__,
@@ -110,7 +112,8 @@ def _add_env(
             "agents": {},
             "ranges": score_ranges(scorer),
             "reason": scorer.reason,
-            **_reference_scores(scorer, plan),
+            "has_reward_noise": getattr(model, "has_reward_noise", False),
+            **_reference_scores(scorer, twin, plan),
         }
         explored = remembered(env)
     if model is not None:
@@ -118,7 +121,7 @@ def _add_env(
     dry_runs = []
     for agent in experiment.agents:
         with error_prefix(place := f"{agent.key} ({agent.label}) on {choice.label}"):
-            setup = _setup(experiment, choice, maker, scorer, agent, kinds[agent.label], env_id)
+            setup = _setup(experiment, choice, maker, scorer, twin, agent, kinds[agent.label], env_id)
             setup = dataclasses.replace(setup, keeps_agent=plan.keeps_agents)
             folder, fingerprint = identify(setup, env, entry["id"].removeprefix("rl_envs/"))
             plan.payloads[folder] = pack(setup, fingerprint, explored), setup.batch_size
@@ -128,6 +131,7 @@ def _add_env(
             "settings": settings,
             "folder": folder,
             "seeds": agent.seeds,
+            "on_twin": setup.on_twin,
         }
         dry_runs.append((place, agent, setup))
     return dry_runs
@@ -177,6 +181,7 @@ def _setup(
     env: EnvChoice,
     maker: EnvMaker,
     scorer: Scorer,
+    twin: Any,
     agent: AgentChoice,
     kind: Any,
     env_id: str | None,
@@ -194,6 +199,7 @@ def _setup(
     settings = preset_for(agent, kind, env_id, given := agent.settings_on(env.label)) | given
     steps = sorted({at * env.total_timesteps // experiment.checkpoints for at in range(experiment.checkpoints + 1)})
     expected = (model.mdp.digest, model.time_limit) if model else None
+    on_twin = can_train_on(twin, kind)
     return Setup(
         maker,
         expected,
@@ -205,7 +211,8 @@ def _setup(
         experiment.episodes,
         experiment.deterministic,
         env.ranges,
-        _batch_size(kind, scorer, env.total_timesteps),
+        _batch_size(kind, twin if on_twin else scorer.scored_env.env, env.total_timesteps),
+        on_twin,
     )
 
 
@@ -221,11 +228,11 @@ def replaces_epsilon(names: Iterable[str]) -> bool:
     return any(name.startswith(("exploration_", "temperature")) for name in names)
 
 
-def _batch_size(kind: Any, scorer: Scorer, steps: int) -> int:
+def _batch_size(kind: Any, env: Any, steps: int) -> int:
     """How many runs to send and store together. Only our compiled agents are quick enough for more than one."""
-    model = scorer.model
+    model = known_model(env)
     is_compiled = is_ours(kind) and getattr(kind, "can_compile", False)
-    if not is_compiled or model is None or not follows_its_table(scorer.scored_env.env.unwrapped) or model.variant:
+    if not is_compiled or model is None or not follows_its_table(env.unwrapped):
         return 1
     cost = NETWORK_STEP_COST if issubclass(kind, NetworkAgent) else 1
     return min(max(BATCH_STEPS // (cost * steps + 20 * model.mdp.action_mask.size), 1), MAX_BATCH)
@@ -250,7 +257,7 @@ def _for_the_report(mdp: MDP) -> MDP:
     return stored.replace(state_labels=[f"seen as {seen.short_text(at) or '...'}" for at in range(mdp.n_states)])
 
 
-def _reference_scores(scorer: Scorer, plan: Plan) -> dict[str, Any]:
+def _reference_scores(scorer: Scorer, twin: Any, plan: Plan) -> dict[str, Any]:
     """The scores of the optimal and the uniform policy, between which others are normalised."""
     if scorer.model is None:
         return {"model": None, "optimal_value": np.nan, "optimal_episode_return": np.nan, "uniform_value": np.nan}
@@ -263,7 +270,9 @@ def _reference_scores(scorer: Scorer, plan: Plan) -> dict[str, Any]:
     largest_gap = np.inf
     with contextlib.suppress(PlanningError):
         if (model := scorer.model_of_any_play) is not None:
-            largest_gap = float(np.nanmax(gaps_by_steps_left(model.mdp, model.time_limit, plan.manifest["gamma"])))
+            played = [model] if twin is None else [model, env_model(twin)]
+            gaps = (gaps_by_steps_left(each.mdp, each.time_limit, plan.manifest["gamma"]) for each in played)
+            largest_gap = float(max(map(np.nanmax, gaps)))
     stored = _for_the_report(mdp)
     name = Fingerprint().of(stored)
     plan.models[name] = stored

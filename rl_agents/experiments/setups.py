@@ -32,6 +32,7 @@ class Setup:
     deterministic: bool
     ranges: dict[str, Any]
     batch_size: int  # how many of its runs are quick enough to be done, and stored, together
+    on_twin: bool  # it trains on the env's twin, and is scored on the env
     keeps_agent: bool = True
 
     @property

@@ -35,15 +35,16 @@ from rl_agents.experiments.setups import Setup
 from rl_agents.planning import PlanningError
 from rl_agents.training.episodes import MeanReturn
 from rl_agents.training.observers import ReadOnlyPause
-from rl_envs import NoExactModel
+from rl_envs import NoExactModel, tabulate
 from rl_envs.env.layers import INERT_WRAPPERS, has_stock_methods, is_one_of, may_read_counts, wrappers
+from rl_envs.extraction import env_model
 from rl_envs.state import Snapshot, global_generators
 from rl_envs.utils.cache import RecentCache
 
 GRACE_STEPS = 10_000  # the most that a run may go over its budget, or else the budget again if that is more
 PACKAGES = ("gymnasium", "numpy", "scipy", "numba", "stable_baselines3", "sb3_contrib", "torch", "sklearn")
-# The runs of a batch share their env, which a seeded reset restores fully, and their scorer, which caches scores.
-_shared_scorers: RecentCache[bytes, list[Scorer]] = RecentCache(8)
+# Quick runs share their env or twin, which a seeded reset restores fully, and their scorer, which caches scores.
+_shared_envs: RecentCache[bytes, list[tuple[Any, Scorer]]] = RecentCache(8)
 _one_at_a_time = threading.Lock()  # SB3 draws on global generators, which threads would share
 
 
@@ -82,7 +83,7 @@ class _Training:
     def __init__(self, setup: Setup, seed: int, key: bytes) -> None:
         self.setup, self.seed, self.budget, self._key = setup, seed, setup.checkpoints[-1], key
         self._training_return, self._totals = MeanReturn(), np.zeros(2)  # episodes, and the sum of their returns
-        self.scorers: list[Scorer] = []
+        self._envs: list[tuple[Any, Scorer]] = []  # those that it trains on, each with its scorer
         self._recorders: list[RecordRegret] = []
         self.rows: list[dict[str, Any]] = []
         self.reason = self.ending = ""
@@ -126,33 +127,39 @@ class _Training:
             agent.learn(self.budget, pause_at=pauses, on_pause=ReadOnlyPause(on_pause))
 
     def _make_env(self) -> Any:
-        """The agent is scored on the first env that it trains on, so that the two cannot differ."""
+        """The agent is scored on the first env that it trains on, or whose twin that is, so the two cannot differ."""
         setup, began = self.setup, time.perf_counter()
-        if len(self.scorers) < len(shared := _shared_scorers.get(self._key) or []):
-            self.scorers.append(scorer := shared[len(self.scorers)])
-            return self._with_regret(scorer.scored_env.env, scorer)
-        env = setup.env.make(self.seed * MAX_ENVS + len(self.scorers))
-        options: dict[str, Any] = {"deterministic": setup.deterministic, "seed": self.seed, **setup.ranges}
-        options["episodes" if setup.model is None else "fallback_episodes"] = setup.episodes
-        self.scorers.append(scorer := Scorer(env, setup.objective, **options))
-        if setup.model is not None and setup.model != (
-            scorer.model and (scorer.model.mdp.digest, scorer.model.time_limit)
-        ):
-            raise RuntimeError("the env that was made for this run is another problem than the experiment's")
-        if setup.batch_size > 1 and all(is_one_of(each, INERT_WRAPPERS) for each in wrappers(env)):
-            _shared_scorers.keep(self._key, list(self.scorers))
+        shared = _shared_envs.get(self._key) or []
+        env, scorer = shared[len(self._envs)] if len(self._envs) < len(shared) else self._new_env_and_scorer()
+        self._envs.append((env, scorer))
+        scorer.seed = self.seed
+        is_plain = setup.batch_size > 1 and all(is_one_of(each, INERT_WRAPPERS) for each in wrappers(env))
+        if (is_plain or setup.on_twin) and len(self._envs) > len(shared):
+            _shared_envs.keep(self._key, list(self._envs))
         hides_episode_info = setup.is_ours and may_read_counts(env)
-        env = self._with_regret(env, scorer)
+        if (model := env_model(env) if setup.on_twin else scorer.model_of_any_play) is not None:
+            with contextlib.suppress(NoExactModel, PlanningError):
+                self._recorders.append(env := RecordRegret(env, setup.gamma, model=model))
         self.scoring_seconds += time.perf_counter() - began
         if hides_episode_info:
             env = _WithoutEpisodeInfo(env)
         return env if setup.is_ours else _StepCounter(env, self._before_step, self._totals)  # ours count for themselves
 
-    def _with_regret(self, env: Any, scorer: Scorer) -> Any:
-        if (model := scorer.model_of_any_play) is not None:
-            with contextlib.suppress(NoExactModel, PlanningError):
-                self._recorders.append(env := RecordRegret(env, self.setup.gamma, model=model))
-        return env
+    def _new_env_and_scorer(self) -> tuple[Any, Scorer]:
+        setup = self.setup
+        env = setup.env.make(self.seed * MAX_ENVS + len(self._envs))
+        options: dict[str, Any] = {"deterministic": setup.deterministic, **setup.ranges}
+        options["episodes" if setup.model is None else "fallback_episodes"] = setup.episodes
+        scorer = Scorer(env, setup.objective, **options)
+        if setup.model is not None and setup.model != (
+            scorer.model and (scorer.model.mdp.digest, scorer.model.time_limit)
+        ):
+            raise RuntimeError("the env that was made for this run is another problem than the experiment's")
+        return tabulate(env) if setup.on_twin else env, scorer
+
+    @property
+    def _scorer(self) -> Scorer:
+        return self._envs[0][1]
 
     def _before_step(self) -> bool:
         """A checkpoint is scored just before the next step, when the agent has learnt all it will from those so far.
@@ -180,7 +187,7 @@ class _Training:
 
     def _score(self, steps: int) -> None:
         paused = time.perf_counter()
-        self.score = self.scorers[0](self.agent)
+        self.score = self._scorer(self.agent)
         if not self.rows:
             self.first_score = self.score
         if isinstance(self.score, SampledScore) and self.setup.model is not None:
@@ -197,7 +204,7 @@ class _Training:
         self.rows.append({**row, "scoring": "exact" if self.score.exact else "sampled", **times})
 
     def _tables(self) -> dict[str, np.ndarray]:
-        scorer = self.scorers[0]
+        scorer = self._scorer
         if not isinstance(self.score, Score) or scorer.model is None or self.score.values.mdp is not scorer.model.mdp:
             return {}
         q = read_q(scorer.policy(self.agent), scorer.model.mdp)

@@ -146,6 +146,7 @@ class Experiment(Settings, validate_default=True):
     checkpoints: Count = Field(20, le=MAX_CHECKPOINTS)
     episodes: Whole = Field(100, ge=2, le=10**6)
     deterministic: bool = True
+    real_steps: bool = False
     tune: Whole = Field(0, ge=0, le=MAX_TRIALS)
     wrappers: Annotated[list[WrapperChoice], Listed] = ()  # type: ignore[assignment]
 

@@ -100,6 +100,7 @@ def notes(results: Scores, statistic: str = "mean") -> list[str]:
         for env, entry in results.manifest["envs"].items()
     ):
         lines.append("SE: the standard error of the mean. For an interval, give the env a return_range.")
+    lines += twin_notes(results.manifest)
     lines += [f"{agent} is sampled on {env}, since {reason}." for (env, agent), reason in results.reasons.items()]
     lines += [f"{agent} could not be saved: {error}" for agent, error in results.save_errors.items()]
     lines += [ENDINGS[ending] for ending in ENDINGS if "ending" in final and (final["ending"] == ending).any()]
@@ -112,6 +113,18 @@ def notes(results: Scores, statistic: str = "mean") -> list[str]:
     if "unfinished" in final and final["unfinished"].any():
         lines.append("Some sampled episodes never ended; their returns are cut short. See the column `unfinished`.")
     return list(map(printable, lines))
+
+
+def twin_notes(manifest: dict[str, Any]) -> list[str]:
+    lines = []
+    for env, entry in manifest["envs"].items():
+        if agents := [agent for agent, each in entry["agents"].items() if each.get("on_twin")]:
+            noise = " The twin's reward noise has only two values, with the true mean and variance."
+            lines.append(
+                f"Training on the twin of {env}, which draws its steps from the model: {', '.join(agents)}."
+                f"{noise * entry['has_reward_noise']} To step the env itself, set real_steps (--real-steps)."
+            )
+    return lines
 
 
 def show(results: Scores, console: Console, statistic: str = "mean") -> None:

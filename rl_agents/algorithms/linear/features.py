@@ -14,7 +14,7 @@ from rl_agents.training.encoding.encoder import Slots
 from rl_agents.training.encoding.features import Features, FeatureSlots, check_not_nan
 from rl_agents.training.envs.known_envs import CannotSimulate
 from rl_agents.training.limits import MAX_TABLE_ENTRIES
-from rl_envs.model.observations import Observations
+from rl_envs import MDP
 
 
 def feature_map(features: Any, space: Any) -> tuple[int, Callable[[int, int], FeatureSlots]]:
@@ -45,7 +45,7 @@ class FunctionSlots(FeatureSlots):
             raise ValueError(f"the features of {observation} must be {self.values.shape[1]} finite numbers")
         self.values[slot] = vector
 
-    def put_states(self, observations: Observations) -> None:
+    def put_states(self, mdp: MDP) -> None:
         raise CannotSimulate("the feature function must see every step")
 
 

@@ -1,5 +1,6 @@
 """What every encoder does."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -46,6 +47,22 @@ class Slots(Struct):
 def _encode_all(slots: Slots) -> None:
     for slot in range(len(slots.vectors)):
         slots.encode(slot)
+
+
+def encode_states(mdp: MDP, encode: Callable[[int, Any], Any]) -> None:
+    """Call `encode(state, observation)` for each state.
+
+    Nothing is learnt from the observation with which an episode terminates, so that one need not be in the space.
+    """
+    is_used = mdp.reachable.copy()
+    if mdp.truncated is not None:
+        is_used[mdp.next_states[mdp.truncated]] = True
+    for state, observation in enumerate(mdp.observations):
+        try:
+            encode(state, observation)
+        except ValueError:
+            if is_used[state]:
+                raise
 
 
 class Encoder:

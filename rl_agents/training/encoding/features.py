@@ -10,10 +10,9 @@ from gymnasium import spaces
 
 from rl_agents.core.numbering import observation_digest
 from rl_agents.jit.structs import protected
-from rl_agents.training.encoding.encoder import Encoder, Slots
+from rl_agents.training.encoding.encoder import Encoder, Slots, encode_states
 from rl_agents.training.envs.known_envs import CannotSimulate
 from rl_envs import MDP, TabularEnv
-from rl_envs.model.observations import Observations
 from rl_envs.utils.spaces import batch_size, unbatch
 
 MAX_FEATURES = 20_000_000  # of all the states of a model together
@@ -42,9 +41,8 @@ class FeatureSlots(Slots):
     def put(self, slot: int, observation: Any) -> None:
         self.values[slot] = self._read(observation)
 
-    def put_states(self, observations: Observations) -> None:
-        for state, observation in enumerate(observations):
-            self.put(state, observation)
+    def put_states(self, mdp: MDP) -> None:
+        encode_states(mdp, self.put)
 
     def at(self, slot: int) -> Features:
         return Features(protected(self.indices[slot]), protected(self.values[slot]), protected(self.available[slot]))
@@ -89,7 +87,7 @@ class FeatureEncoder(Encoder):
         if mdp.n_states * self.new_slots(1).values.size > MAX_FEATURES:
             raise CannotSimulate("the features of all its states would take too much memory")
         slots = self.new_slots(mdp.n_states)
-        slots.put_states(mdp.observations)
+        slots.put_states(mdp)
         slots.available[:] = mdp.action_mask
         return slots
 

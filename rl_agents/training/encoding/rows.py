@@ -1,13 +1,15 @@
 """Observations as the rows of a table."""
 
 import contextlib
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from rl_agents.core.features import Discretiser
 from rl_agents.core.numbering import IS_CONTINUOUS, ByFirstVisit, Numbering, by_digits, has_box
-from rl_agents.training.encoding.encoder import Encoder
+from rl_agents.training.encoding.encoder import Encoder, encode_states
 from rl_agents.training.encoding.growth import grow_state
 from rl_agents.training.encoding.row_slots import ByCell, CellSlots, RowSlots
 from rl_agents.training.envs.known_envs import CannotSimulate, known_mdp
@@ -54,14 +56,11 @@ class RowEncoder(Encoder):
         return self.numbering.rows(as_batch(self.space, observations)[0])
 
     def rows_of_model(self, mdp: MDP) -> Any:
-        """The row of each state, or None if some observation is outside the space."""
+        """The row of each state, or None if an observation that is learnt from is outside the space."""
         if self._model_rows[0] is not mdp.observations:
             rows = None
             with contextlib.suppress(ValueError):
-                if isinstance(self.numbering, ByFirstVisit):
-                    rows = np.array([self.numbering.row(each, is_finite=True) for each in mdp.observations])
-                else:
-                    rows = self.numbering.rows(mdp.observations(np.arange(mdp.n_states)))
+                rows = self._find_rows(mdp)
             self._model_rows = mdp.observations, rows
         return self._model_rows[1]
 
@@ -76,7 +75,11 @@ class RowEncoder(Encoder):
 
     def put(self, slots: RowSlots, slot: int, observation: Any, mask: Any, agent: Any, is_last: bool = False) -> None:
         if self._discretiser is None:
-            slots.rows[slot] = self.numbering.row(observation)
+            try:
+                slots.rows[slot] = self.numbering.row(observation)
+            except ValueError:
+                slots.rows[slot] = 0  # as in `rows_of_model`, if the episode terminates here
+                raise
         else:
             slots.put(slot, observation)
         if mask is None:
@@ -84,6 +87,8 @@ class RowEncoder(Encoder):
                 self._unmask(slots.encode(slot), agent)
             return
         row, mask = slots.encode(slot), np.asarray(mask, bool)
+        if is_last and self._mask_is_known[row]:  # nobody acts on this mask, and a twin's allows every action
+            return
         if mask.tobytes() != self.available[row].tobytes():
             if self._mask_is_known[row] or not mask.any():
                 raise ValueError(f"the {shown(observation)} has the mask {mask}, which is empty or differs from before")
@@ -138,6 +143,17 @@ class RowEncoder(Encoder):
         if isinstance(self.numbering, ByFirstVisit):
             data["digests"] = np.array(list(self.numbering.row_by_digest), "V16")
         return data
+
+    def _find_rows(self, mdp: MDP) -> np.ndarray:
+        row_of: Callable[[Any], int] = self.numbering.row
+        if isinstance(self.numbering, ByFirstVisit):
+            row_of = partial(self.numbering.row, is_finite=True)
+        else:
+            with contextlib.suppress(ValueError):  # else some episodes end outside the space
+                return self.numbering.rows(mdp.observations(np.arange(mdp.n_states)))
+        rows = np.zeros(mdp.n_states, np.int64)
+        encode_states(mdp, lambda state, observation: rows.put(state, row_of(observation)))
+        return rows
 
     def _restore(self, saved: dict[str, Any]) -> None:
         if (shape := saved["available"].shape) != self.available.shape:

@@ -41,7 +41,7 @@ def sticky_shop():
 def test_a_class_a_factory_an_instance_and_a_file_give_the_same_runs(tmp_path):
     (tmp_path / "shop.toml").write_text(FILE)
     expected = compare_file(tmp_path / "shop.toml", workers=1)
-    by_hand = evaluate(QLearning(sticky_shop(), seed=1).learn(500), sticky_shop())
+    by_hand = evaluate(QLearning(tabulate(sticky_shop()), seed=1).learn(500), sticky_shop())
     assert expected.final["regret"][1] == by_hand.regret
     assert "states look like another" in repr(expected)
     wrappers = [partial(TimeLimit, max_episode_steps=20), lambda env: StickyAction(env, 0.25)]

@@ -29,7 +29,7 @@ class PredictPolicy(Policy):
 
     def predict(self, observation: Any, masks: Any, memory: Any, starts: Any, deterministic: bool) -> tuple[Any, Any]:
         offered = {"deterministic": deterministic, "state": memory, "episode_start": starts}
-        offered |= {} if masks is None else {"action_masks": masks}
+        offered |= self._mask_option(masks)
         while True:  # each round drops a keyword
             given = {name: value for name, value in offered.items() if name not in self._refused}
             try:
@@ -45,6 +45,12 @@ class PredictPolicy(Policy):
         if not isinstance(answer, tuple | list) or not answer:
             raise WrongAnswer(f"predict must return (action, None), as in SB3, not {answer!r}")
         return answer[0], answer[1] if len(answer) > 1 and "state" not in self._refused else None
+
+    def _mask_option(self, masks: Any) -> dict[str, Any]:
+        """The masks as the env's `action_masks()` gives them, if the agent takes any."""
+        if masks is None or "action_masks" in self._refused:
+            return {}
+        return {"action_masks": self.setting.actions.joined_mask(masks) if self.is_discrete else masks}
 
     def normalised(self, observations: Any) -> Any:
         """A batch as the agent's `VecNormalize` would show it."""

@@ -10,9 +10,9 @@ import numpy as np
 from rl_agents.adapters.agents import OwnAgentPolicy, PredictPolicy
 from rl_agents.adapters.greedy import Greedy, GreedyFunction, GreedyTable, is_module
 from rl_agents.adapters.networks import SB3Policy
-from rl_agents.adapters.policy import Policy, Setting
+from rl_agents.adapters.policy import Policy, Setting, detached
 from rl_agents.adapters.timed import TimedFunction, TimedTable, is_timed_table
-from rl_agents.adapters.written import DictPolicy, FunctionPolicy, TablePolicy
+from rl_agents.adapters.written import DictPolicy, FunctionPolicy, TablePolicy, with_action_numbers
 from rl_agents.planning import Objective, Solution
 from rl_agents.planning.objectives import objective_of
 from rl_agents.planning.policies import takes_time_argument
@@ -25,8 +25,7 @@ OWN_METHODS = ("predict", "action_probabilities", "_masked_probabilities", "acti
 def as_policy(agent: Any, setting: Setting) -> Policy:
     check_is_agent(agent)
     if isinstance(agent, Greedy):
-        if not isinstance(setting.action_space, gym.spaces.Discrete):
-            raise ValueError(f"Greedy needs Discrete actions, and this env has {setting.action_space}")
+        setting.check_is_discrete("Greedy")
         is_table = not callable(agent.q) and not isinstance(agent.q, Mapping)
         return (GreedyTable if is_table else GreedyFunction)(agent, setting)
     if hasattr(agent, "predict"):
@@ -44,6 +43,8 @@ def as_policy(agent: Any, setting: Setting) -> Policy:
         return DictPolicy(agent if isinstance(agent, Mapping) else agent.to_dict(), setting)
     if callable(agent):
         return (TimedFunction if takes_time_argument(agent) else FunctionPolicy)(agent, setting)
+    setting.check_is_discrete("a table")
+    agent = with_action_numbers(detached(agent), setting)
     return (TimedTable if is_timed_table(agent, setting) else TablePolicy)(agent, setting)
 
 

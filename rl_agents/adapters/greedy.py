@@ -11,7 +11,7 @@ import numpy as np
 
 from rl_agents.adapters.policy import Policy, Setting, WrongAnswer, detached
 from rl_agents.adapters.table_shapes import indexed_rows
-from rl_agents.adapters.written import KeyLookup, by_action
+from rl_agents.adapters.written import KeyLookup, action_keys, by_action
 from rl_envs import MDP
 from rl_envs.utils.spaces import shown, unbatch
 
@@ -68,7 +68,7 @@ class GreedyFunction(Policy):
 
     def answer(self, observation: Any, mask: Any, memory: Any, is_first: bool) -> tuple[Any, Any]:
         row = greedy_rows(self._row(observation)[None], None if mask is None else np.asarray(mask, bool))[0]
-        return int(row.argmax() + self.setting.action_space.start) if row.any() else None, None
+        return self.setting.actions[row.argmax()] if row.any() else None, None
 
     def q_values(self, observations: Any) -> np.ndarray:
         return np.array(
@@ -127,15 +127,13 @@ def _dict_reader(q: Mapping[Any, Any], entries: KeyLookup, setting: Setting) -> 
     if by_pair and not all(isinstance(key, tuple) and len(key) == 2 for key in q):
         raise ValueError("Greedy takes a dict of rows by observation, or of numbers by (observation, action)")
     states = KeyLookup(dict.fromkeys(key[0] for key in q), setting) if by_pair else entries
-    space = setting.action_space
+    actions = action_keys(setting)
 
     def row_of(observation: Any) -> Any:
         keys = states.keys(observation)
         if not by_pair:
             return entries.get(keys)
-        found = {
-            action: entries.get([(key, action) for key in keys]) for action in range(space.start, space.start + space.n)
-        }
+        found = {action: entries.get([(key, action) for key in keys]) for action in actions}
         return {action: value for action, value in found.items() if value is not None}
 
     return row_of
@@ -162,14 +160,14 @@ def _module_reader(module: Any, setting: Setting) -> Callable[[Any], Any]:
             try:
                 with inference(module):
                     rows = module(encoding(observation)[None])
-                if rows.numel() == setting.action_space.n:
+                if rows.numel() == len(setting.actions):
                     encodings[:] = [encoding]
                     return rows
                 failures.append(f"it gave shape {tuple(rows.shape)}")
             except (RuntimeError, TypeError, IndexError, ValueError, AttributeError) as error:
                 failures.append(str(error).partition("\n")[0])
         raise WrongAnswer(
-            f"{type(module).__name__} gave no {setting.action_space.n} Q-values for a batch from {space} "
+            f"{type(module).__name__} gave no {len(setting.actions)} Q-values for a batch from {space} "
             f"({'; '.join(failures)}). Pass Greedy a function that prepares its input"
         )
 

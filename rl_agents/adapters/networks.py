@@ -1,6 +1,8 @@
 """Stable-Baselines3's models and policies, read in batches and without disturbing their training."""
 
 import copy
+import math
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,7 +15,7 @@ from rl_agents.adapters.policy import Setting, stacked
 from rl_agents.core.sb3_internals import last_observations
 from rl_envs.env.layers import STOCK_PACKAGES, has_stock_methods
 from rl_envs.state import Snapshot, global_generators, shared_generators
-from rl_envs.utils.spaces import batch_of, is_inside, unbatch
+from rl_envs.utils.spaces import batch_of, batch_size, is_inside
 
 LOST_NORMALISER = (
     "this model was trained on observations from VecNormalize, which its file does not hold; load it with "
@@ -37,18 +39,18 @@ class SB3Policy(PredictPolicy):
     def probabilities(self, observations: Any, masks: np.ndarray | None) -> Any:
         seen = self.normalised(observations)
         actions, memory = self.predict(seen, masks, None, None, True)
-        if memory is not None or np.size(actions) != len(unbatch(observations) if isinstance(seen, dict) else seen):
+        count, shape = batch_size(seen), self.setting.action_space.shape
+        if memory is not None or np.size(actions) != count * math.prod(shape):
             return None
         if not self.setting.deterministic and hasattr(self._policy, "get_distribution"):
-            options = {} if masks is None or "action_masks" in self._refused else {"action_masks": masks}
             with inference(self._policy):
-                probabilities = self._policy.get_distribution(
-                    self._policy.obs_to_tensor(seen)[0], **options
-                ).distribution.probs
-            probabilities = probabilities.double().cpu().numpy()
+                tensor, _ = self._policy.obs_to_tensor(seen)
+                joined = _component_probabilities(self._policy.get_distribution(tensor, **self._mask_option(masks)))
+            probabilities = self.setting.actions.product(joined)
             return probabilities / probabilities.sum(axis=1, keepdims=True)
         epsilon = 0.0 if self.setting.deterministic else getattr(self.agent, "exploration_rate", 0.0)
-        return (1 - epsilon) * (np.reshape(actions, (-1, 1)) == np.arange(self.n_actions)) + epsilon / self.n_actions
+        numbers = self.setting.actions.numbers_of(np.reshape(actions, (count, *shape)), count)
+        return (1 - epsilon) * (numbers[:, None] == np.arange(self.n_actions)) + epsilon / self.n_actions
 
     def q_values(self, observations: Any) -> np.ndarray | None:
         """Of DQN or QR-DQN."""
@@ -115,6 +117,15 @@ class SB3Policy(PredictPolicy):
             changes = [each for each in snapshot.changes() if not each.place.name.startswith("action_dist")]
             self.takes_batches = not changes and not snapshot.stopped
         self.is_pure = self.takes_batches and memory is None
+
+
+def _component_probabilities(distribution: Any) -> np.ndarray:
+    """For each of a batch, the probability of each value of each component. SB3 draws the components independently."""
+    parts = getattr(distribution, "distributions", None) or distribution.distribution  # sb3-contrib's name, and SB3's
+    joined = np.hstack([each.probs.double().cpu().numpy() for each in (parts if isinstance(parts, list) else [parts])])
+    if isinstance(parts, sys.modules["torch"].distributions.Bernoulli):  # it has only the probabilities of a 1
+        return np.stack([1 - joined, joined], axis=2).reshape(len(joined), -1)
+    return joined
 
 
 def _could_be_raw(last: np.ndarray, original: np.ndarray, raw: np.ndarray) -> bool:

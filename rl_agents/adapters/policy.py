@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
 
 from rl_agents.planning.policies import draw_actions, probability_table
 from rl_envs import MDP, NoExactModel
 from rl_envs.env.layers import has_mask_method
+from rl_envs.model.actions import Actions, actions_of
 from rl_envs.model.observations import StateNumbers
 from rl_envs.utils.spaces import batch_of, shown
 
@@ -41,6 +42,22 @@ class Setting:
     horizon: int | None = None
     steps: int = 0  # a policy f(observation, time) is asked for each time below this
 
+    @cached_property
+    def is_discrete(self) -> bool:
+        """Whether the actions have numbers."""
+        return actions_of(self.action_space) is not None
+
+    @cached_property
+    def actions(self) -> Actions:
+        """Raises a `ValueError`, which says why, unless `is_discrete`."""
+        return Actions(self.action_space)
+
+    def check_is_discrete(self, user: str) -> None:
+        try:
+            Actions(self.action_space)
+        except ValueError as error:
+            raise ValueError(f"{user} needs Discrete or composite actions: {error}") from None
+
 
 class Policy:
     """Wraps an agent. `answer` is what it really does; `probabilities` is what it reports, for a whole batch."""
@@ -54,11 +71,11 @@ class Policy:
     def __init__(self, agent: Any, setting: Setting) -> None:
         self.agent, self.setting = agent, setting
         self.lookups: list[Any] = []
-        self.is_discrete = isinstance(setting.action_space, gym.spaces.Discrete)
+        self.is_discrete = setting.is_discrete
 
     @property
     def n_actions(self) -> int:
-        return int(self.setting.action_space.n)
+        return len(self.setting.actions)
 
     def gets_masks(self, env: Any, mdp: MDP) -> bool:
         return has_mask_method(env) or (mdp.has_masks and self.reads_info)
@@ -119,7 +136,7 @@ class Policy:
             probabilities = self.probabilities(batch_of(self.setting.observation_space, observations), stacked(masks))
             for at in np.flatnonzero(~probabilities.any(axis=1)).tolist():
                 raise NoAction(self.place(observations[at]))
-            return list(draw_actions(probabilities, rng) + self.setting.action_space.start)
+            return list(self.setting.actions.stacked(draw_actions(probabilities, rng)))
         actions = []
         for at, (observation, mask) in enumerate(zip(observations, masks, strict=True)):
             answer, memories[at] = self.answer(observation, mask, memories[at], is_first)
@@ -128,20 +145,22 @@ class Policy:
 
     def choice(self, answer: Any, observation: Any) -> int | np.ndarray:
         """An answer as the number of an action, counted from 0, or as probabilities. Raises `NoAction`."""
-        first, count = int(self.setting.action_space.start), self.n_actions
-        if type(answer) is int and first <= answer < first + count:
-            return answer - first
-        array = np.asarray(detached(answer))
+        actions, count = self.setting.actions, self.n_actions
+        if (number := number_in(answer, actions)) is not None:
+            return number
+        try:
+            array = np.asarray(detached(answer))
+        except ValueError:  # its parts differ in length
+            array = np.array(None)
         is_numeric = array.dtype.kind in "biuf"
-        if is_numeric and array.size == 1 and array.item() in range(first, first + count):
-            return int(array.item()) - first
         if answer is None or (is_numeric and array.size == 1 and (array.item() == -1 or np.isnan(array.item()))):
             raise NoAction(self.place(observation))
         if not (is_numeric and array.size == count and (count > 1 or array.shape == (1,))):
             hint = ". Actions go by number" if isinstance(answer, str) else ""
+            wanted = f"of {actions.space}" if actions.is_composite else f"from {actions[0]} to {actions[-1]}"
             raise WrongAnswer(
                 f"the policy {self.place(observation)} gave {answer!r}, "
-                f"not an action from {first} to {first + count - 1} or {count} probabilities{hint}"
+                f"not an action {wanted} or {count} probabilities{hint}"
             )
         try:
             row = probability_table(array.reshape(1, count), 1, count)[0]
@@ -150,6 +169,14 @@ class Policy:
         if not row.any():
             raise NoAction(self.place(observation))
         return row
+
+    def check_available(self, action: Any, observation: Any, mask: Any) -> None:
+        """Refuse a written policy that takes a masked action."""
+        if self.is_written and mask is not None and self.is_discrete:
+            actions = self.setting.actions
+            if not mask[number := actions.number_of(action)]:
+                taken = f"{actions.text(number)} {self.place(observation)}"
+                raise ValueError(f"the policy takes action {taken}, where it is not available")
 
     def place(self, observation: Any) -> str:
         """Where the agent is, for messages."""
@@ -161,12 +188,31 @@ class Policy:
 
     def sample_action(self, choice: int | np.ndarray, rng: np.random.Generator) -> Any:
         """An action as SB3 would hand it to an env."""
-        action = choice if isinstance(choice, int) else int(draw_actions(choice[None], rng)[0])
-        return np.int64(action + self.setting.action_space.start)
+        action = self.setting.actions[choice if isinstance(choice, int) else int(draw_actions(choice[None], rng)[0])]
+        return np.int64(action) if type(action) is int else action
 
 
 class WrongAnswer(ValueError):
     """An answer that is neither an action nor probabilities."""
+
+
+def number_in(answer: Any, actions: Actions) -> int | None:
+    """The number of the action that an answer is, or None. A row of floats for all actions is never an action."""
+    try:
+        if not isinstance(answer, int | np.integer):
+            answer = detached(answer)
+            if not actions.is_composite:  # such as 2.0 or [2]
+                array = np.asarray(answer)
+                answer = int(array.item()) if array.dtype.kind in "biuf" and array.item() % 1 == 0 else None
+            elif is_float_rows(answer, len(actions)):
+                return None
+        return actions.number_of(answer)
+    except ValueError:
+        return None
+
+
+def is_float_rows(value: Any, length: int) -> bool:
+    return isinstance(value, np.ndarray) and value.dtype.kind == "f" and value.shape[-1:] == (length,)
 
 
 def detached(value: Any) -> Any:

@@ -48,7 +48,7 @@ def disagreement(policy: Policy, env: Any, model: EnvModel, table: np.ndarray, s
                 if is_action and len(states) == 1:
                     counts[states[0]][choice] += 1
                 action = policy.sample_action(choice, rng)
-                if not model.replaces_actions and not mdp.action_mask[states, action - mdp.first_action].all():
+                if not model.replaces_actions and not mdp.action_mask[states, mdp.actions.number_of(action)].all():
                     break  # this model does not say what a masked action does
                 observation, _, terminated, truncated, info = env.step(action)
                 if terminated or truncated:

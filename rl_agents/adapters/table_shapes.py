@@ -26,8 +26,6 @@ class RowIndex:
     def __init__(self, count: int, setting: Setting, owner: MDP | None = None) -> None:
         space, mdp = setting.observation_space, setting.mdp
         self.observations: Observations
-        if not isinstance(setting.action_space, spaces.Discrete):
-            raise ValueError(f"a table needs Discrete actions, and this env has {setting.action_space}")
         if owner is not None and owner.observations.space == space:
             self.mdp, self.observations = owner, owner.observations
         elif isinstance(space, spaces.Discrete) and (count == space.n or mdp is None or count != mdp.n_states):

@@ -114,7 +114,7 @@ def read_agent_table(policy: Policy, table: Any, mdp: MDP) -> Any:
 
 def read_written(source: Any, mdp: MDP, entry: tuple[int, ...], what: str) -> np.ndarray:
     """(S, *entry) from an array, a dict, a function or a module, with NaN for gaps. V is read as one action's Q."""
-    actions = gym.spaces.Discrete(math.prod(entry), start=mdp.first_action)
+    actions = mdp.actions.space if math.prod(entry) == mdp.n_actions else gym.spaces.Discrete(math.prod(entry))
     setting = Setting(mdp.observations.space, actions, mdp=mdp)
     if not (is_dict(source) or callable(source)):
         rows, index = indexed_rows(source, entry, setting, what)

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
 
 from rl_agents.adapters.policy import Policy, Setting, detached
@@ -73,9 +72,7 @@ def is_timed_table(agent: Any, setting: Setting) -> bool:
     """Whether a solution or an array has a row for each step."""
     if isinstance(agent, Solution):
         return agent.horizon is not None
-    if not isinstance(setting.action_space, gym.spaces.Discrete):
-        return False
-    given, n_actions = detached(agent), int(setting.action_space.n)
+    given, n_actions = detached(agent), len(setting.actions)
     counts = plain_lengths(setting)
     check_is_unambiguous(given, n_actions, setting.horizon)
     is_plain = len(given) in counts and all(np.shape(each) in ((), (n_actions,)) for each in given[:1])

@@ -8,7 +8,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from rl_agents.adapters.policy import NoAction, Policy, Setting, detached
+from rl_agents.adapters.policy import NoAction, Policy, Setting, detached, is_float_rows, number_in
 from rl_agents.adapters.table_shapes import RowIndex, indexed_rows
 from rl_agents.planning import Solution
 from rl_agents.planning.policies import probability_table
@@ -93,7 +93,8 @@ class DictPolicy(Policy):
 
     def answer(self, observation: Any, mask: Any, memory: Any, is_first: bool) -> tuple[Any, Any]:
         found = self._lookup.get(self._lookup.keys(observation))
-        return by_action(found, self.setting, 0.0) if isinstance(found, Mapping) else found, None
+        is_by_action = isinstance(found, Mapping) and self.is_discrete and found not in self.setting.actions
+        return by_action(found, self.setting, 0.0) if is_by_action else found, None
 
 
 class FunctionPolicy(Policy):
@@ -117,7 +118,7 @@ def plain_lengths(setting: Setting) -> set[int]:
 
 def shaped_policy(given: Any, setting: Setting) -> tuple[np.ndarray, RowIndex] | None:
     """The actions or probabilities by row, if they are written in the shape of the grid or the observation."""
-    for entry in [(), (int(setting.action_space.n),)] if isinstance(setting.action_space, gym.spaces.Discrete) else []:
+    for entry in (), (len(setting.actions),):
         with contextlib.suppress(ValueError):
             rows, index = indexed_rows(given, entry, setting, "a policy")
             return rows.reshape(-1, *entry), index
@@ -125,19 +126,40 @@ def shaped_policy(given: Any, setting: Setting) -> tuple[np.ndarray, RowIndex] |
 
 
 def check_actions_start_at_0(setting: Setting) -> None:
-    if first := setting.action_space.start:
+    if not setting.actions.is_composite and (first := setting.actions[0]):
         raise ValueError(
             f"this env's actions start at {first}, so an array of them could be counted from there or from 0. "
             "Pass a dict or a function, rows of probabilities, or the result of solve itself"
         )
 
 
+def with_action_numbers(table: Any, setting: Setting) -> Any:
+    """A table of the env's own composite actions as one of their numbers. Any other stays as it is."""
+    actions = setting.actions
+    if not actions.is_composite or not isinstance(table, list | tuple | np.ndarray):
+        return table
+    if isinstance(table, np.ndarray) and table.dtype != object:
+        if table.ndim < 2 or is_float_rows(table, len(actions)):
+            return table
+        if table.shape == (setting.horizon,) * 2 and setting.horizon in plain_lengths(setting) and table[0] in actions:
+            raise ValueError("these rows could be actions by state or numbers by time; pass a dict or a Solution")
+    if any(number_in(each, actions) is not None for each in table):
+        return [-1 if each is None else actions.number_of(detached(each)) for each in table]
+    return [with_action_numbers(each, setting) for each in table]
+
+
+def action_keys(setting: Setting) -> list[Any]:
+    """The env's own actions as keys of a dict. An array, or the values of a dict, become a tuple."""
+    return [_as_key(setting.actions[number]) for number in range(len(setting.actions))]
+
+
 def by_action(entries: Mapping[Any, Any], setting: Setting, missing: float) -> np.ndarray:
     """{action: number} as a row."""
-    actions = range(setting.action_space.start, setting.action_space.start + setting.action_space.n)
+    actions = dict.fromkeys(keys := action_keys(setting))
     for action in entries:
         if action not in actions:
-            raise ValueError(f"{action!r} is not an action; they go by number, from {actions[0]} to {actions[-1]}")
+            form = "as tuples" if setting.actions.is_composite else "by number"
+            raise ValueError(f"{action!r} is not an action; they go {form}, from {keys[0]} to {keys[-1]}")
     factory = getattr(entries, "default_factory", lambda: missing)
     return np.array([entries[action] if action in entries else factory() for action in actions], float)
 

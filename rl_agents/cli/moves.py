@@ -51,6 +51,8 @@ class Moves:
     def _words(self, line: str) -> list[str]:
         if (line := line.strip()) in self.actions.labels:  # a name may hold a comma
             return [line]
+        if self.actions.is_composite:  # a line is one move
+            return [line] if line else []
         for code, arrow in TERMINAL_KEYS.items():
             line = line.replace(code, arrow)
         return self.actions.split(re.sub(f"([{ARROWS}])", r" \1 ", re.sub(r"[,;\[\]\"']", " ", line)))
@@ -64,7 +66,7 @@ class Keys(Moves):
     def read(self) -> Iterator[list[str]]:
         words = [*map(str, self.actions.numbers), *map(str.casefold, self.actions.labels)]
         begin_words = {each for word in words if word[1:] for each in word[0] + word[0].upper()}
-        has_long_numbers = any(word[1:] and word.isdecimal() for word in words)
+        has_long_numbers = self.actions.is_composite or any(word[1:] and word.isdecimal() for word in words)
         at_once = {*ARROWS, *"qQ", *("" if has_long_numbers else "0123456789")} - begin_words
         typed = ""
         while pressed := _next_keys(typed):

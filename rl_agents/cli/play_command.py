@@ -64,7 +64,7 @@ class Game:
 
     def step(self, action: int) -> None:
         cost = float(self.costs[self.state, action])
-        _, reward, self.has_terminated, self.is_truncated, _ = self.twin.step(action + self.mdp.first_action)
+        _, reward, self.has_terminated, self.is_truncated, _ = self.twin.step(self.mdp.actions[action])
         self.moves.append(PlayedMove(reward + 0.0, cost))  # some models pay -0.0
 
 
@@ -115,7 +115,8 @@ def _introduction(name: str, game: Game, is_live: bool) -> list[str]:
     lines.append(f"Actions: {game.actions.listed(range(game.mdp.n_actions))}")
     if is_live:
         arrows = "Press an arrow key, or type" if any(map(game.actions.knows, ARROWS)) else "Type"
-        lines.append(f"{arrows} an action's number or name; a word ends with Enter. q quits.")
+        what = "components" if game.actions.is_composite else "number or name"
+        lines.append(f"{arrows} an action's {what}; a word ends with Enter. q quits.")
     return [*lines, ""]
 
 

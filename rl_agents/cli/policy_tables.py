@@ -24,7 +24,7 @@ TableEntry = tuple[str, list[int], list[str]]  # a place, the states that it is 
 class TableReader:
     def __init__(self, states: StateWords, actions: ActionWords, holds_q: bool) -> None:
         self.states, self.actions, self.holds_q = states, actions, holds_q
-        self.grid, self.n_states, self.n_actions = states.mdp.grid, len(states.numbers), len(actions.numbers)
+        self.grid, self.n_states, self.n_actions = states.mdp.grid, len(states.numbers), len(actions.labels)
         # A list may leave out the state behind a grid's exit.
         self.lengths = {self.n_states, self.grid.size if self.grid else self.n_states}
         self.missing = np.nan if holds_q else 0.0
@@ -182,6 +182,12 @@ class TableReader:
             yield "an action for each state", lambda: self._from_choices(self._keyed(flat, [], [], [0]))
         if not self.holds_q and width == 2 and not has_probabilities:
             yield "a state and its action", lambda: self._from_choices(self._keyed(rows, [], [0], [1]))
+        if not self.holds_q and (k := self.actions.n_components) > 1 and not has_probabilities:
+            if width == k and len(rows) in self.lengths:
+                yield "an action's components", lambda: self._from_choices(self._keyed(rows, [], [], range(k)))
+            if width == k + 1:
+                parts = range(1, k + 1)
+                yield "a state and components", lambda: self._from_choices(self._keyed(rows, [], [0], parts))
         if has_numbers and width == n and len(rows) in self.lengths:
             yield "a number for each action", lambda: self._from_numbers(self._keyed(rows, [], [], range(n)))
         if has_numbers and width == n + 1 and len(rows) > (self.n_states > 1):
@@ -224,14 +230,15 @@ class TableReader:
         if self.holds_q:
             raise ValueError("this table gives actions, not Q-values; leave out --q-values")
         probabilities: dict[str, np.ndarray] = {}
-        for place, _, (cell,) in entries:
+        choices = [" ".join(cells) for _, _, cells in entries]  # a composite action may have a cell for each component
+        for (place, *_), cell in zip(entries, choices, strict=True):
             if cell not in probabilities:
                 is_plain = self.actions.knows(cell) or not self._is_choice(cell)
                 words = [cell] if is_plain else list(cell) if self._is_tie(cell) else []
                 with error_prefix(place):
                     chosen = np.array([self.actions.one(word) for word in words], int)
                 probabilities[cell] = np.bincount(chosen, minlength=self.n_actions) / max(len(chosen), 1)
-        return self._table(entries, np.array([probabilities[cell] for _, _, (cell,) in entries]))
+        return self._table(entries, np.array([probabilities[cell] for cell in choices]))
 
     def _from_numbers(self, entries: list[TableEntry]) -> np.ndarray:
         import pandas

@@ -65,8 +65,11 @@ class Words:
     def knows(self, word: str) -> bool:
         return any(self._meanings(word))
 
+    def _spelling(self, word: Any) -> str:
+        return spelling(word)
+
     def _meanings(self, word: str) -> tuple[list[int], list[int]]:
-        text = spelling(word)
+        text = self._spelling(word)
         is_number = re.fullmatch(r"-?\d{1,15}", text) and int(text) in self.numbers and not self._numbers_are_names
         named = self._named.get(text, [])
         is_number = is_number and not (named and word.strip().startswith("+"))
@@ -80,7 +83,7 @@ class Words:
 
     @cached_property
     def _named(self) -> dict[str, list[int]]:
-        return _grouped((spelling(name), index) for name, index in self.names())
+        return _grouped((self._spelling(name), index) for name, index in self.names())
 
     @cached_property
     def _as_written(self) -> dict[str, list[int]]:
@@ -88,13 +91,18 @@ class Words:
 
 
 class ActionWords(Words):
-    """An action goes by its name, its number, a first letter that no other has and, if it is a direction, an arrow."""
+    """An action goes by its name, its number, a first letter that no other has and, if it is a direction, an arrow.
+
+    A composite one has no number. It goes as it is shown, or by its components alone, whatever the punctuation.
+    """
 
     kind = "action"
 
     def __init__(self, mdp: MDP, by_number: bool | None) -> None:
-        super().__init__(range(mdp.first_action, mdp.first_action + mdp.n_actions), by_number)
+        self._actions, self.is_composite = mdp.actions, mdp.actions.is_composite
+        super().__init__(range(0) if self.is_composite else range(mdp.actions[0], mdp.actions[-1] + 1), by_number)
         self.labels = [str(label) for label in mdp.action_names]
+        self.n_components = len(mdp.actions.components(0))
 
     def names(self) -> Iterable[tuple[Any, int]]:
         taken = {label.casefold() for label in self.labels}
@@ -104,6 +112,13 @@ class ActionWords(Words):
             others += [initial] if (initial := label[:1].casefold()).isalpha() and initials[initial] == 1 else []
             others += re.findall(r" ([-+]\d+)$", label)  # so that +2 is not taken for action number 2
             yield from ((name, action) for name in (label, *(set(others) - taken - {"q"})))  # q quits a game
+            if self.is_composite:
+                yield from ((name, action) for name in (self._actions.text(action), self._actions.components(action)))
+
+    def _spelling(self, word: Any) -> str:
+        if not self.is_composite:
+            return spelling(word)
+        return " ".join(map(spelling, re.findall(r"[^\s,;:()\[\]{}'\"]+", str(word))))
 
     def one(self, word: str) -> int:
         if len(found := self.find(word)) > 1:
@@ -122,6 +137,8 @@ class ActionWords(Words):
 
     def split(self, text: str) -> list[str]:
         """Split at spaces, except for those inside a name such as "move +1"."""
+        if self.is_composite and self.knows(text):
+            return [text]
         parts, words, at = text.split(), [], 0
         while at < len(parts):
             fits = (n for n in range(LONGEST_NAME, 1, -1) if " ".join(parts[at : at + n]).casefold() in self._phrases)
@@ -135,7 +152,7 @@ class ActionWords(Words):
         return {label.casefold() for label in self.labels if " " in label}
 
     def _with_number(self, action: int) -> str:
-        number, label = str(self.numbers[action]), self.labels[action]
+        number, label = self._actions.text(action), self.labels[action]
         return label if label == number else f"{number} {label}" if label.isalpha() else f"{number} ({label})"
 
 

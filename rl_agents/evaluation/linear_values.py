@@ -159,7 +159,7 @@ def _policy_by_state(env: Any, mdp: MDP, policy: Any, rows: np.ndarray, count: i
     if isinstance(policy, str) and policy == "uniform":
         return uniform_policy(mdp.action_mask)
     if isinstance(policy, int | np.integer):
-        return policy_table(mdp, np.full(mdp.n_states, policy - mdp.first_action))
+        return policy_table(mdp, np.full(mdp.n_states, mdp.actions.number_of(policy)))
     if isinstance(policy, list | tuple | np.ndarray) and len(policy) == count:
         return policy_table(mdp, np.asarray(policy)[rows])
     return policy_table(mdp, policy_of(policy, env))

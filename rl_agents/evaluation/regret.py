@@ -7,6 +7,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from rl_agents.adapters.policy import number_in
 from rl_agents.planning import PlanningError, optimum
 from rl_agents.planning.objectives import DEFAULT_GAMMA
 from rl_agents.planning.textbook.horizon import backward_induction, rounding_per_step
@@ -76,11 +77,14 @@ class RecordRegret(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorA
         """Step the env, and add what the action loses to `cumulative_regret`.
 
         Args:
-            action: A whole number in `action_space`.
+            action: An element of `action_space`.
         """
         belief = {getattr(self.unwrapped, "s", 0): 1.0} if self._shows_state else self._belief
+        mdp, taken = self._mdp, number_in(action, self._mdp.actions)  # first, since an env may write into its action
         result = self.env.step(action)
-        mdp, taken = self._mdp, int(action) - self._mdp.first_action
+        if taken is None:  # the env has taken an action from outside its space
+            self.total[0] = math.nan
+            return result
         gaps = self.gaps[min(max((self._time_limit or 1) - self.elapsed_steps, 1), len(self.gaps)) - 1]
         lost = weight = 0.0
         for state, share in belief.items():

@@ -17,6 +17,7 @@ from rl_agents.adapters import Policy
 from rl_agents.adapters.isolation import borrowed_agent, borrowed_env
 from rl_agents.planning import Objective
 from rl_envs.env.layers import MaskReader, may_react_to_limit, may_read_counts, time_limit
+from rl_envs.model.actions import actions_of
 from rl_envs.state import Borrowed, Position, Refusal, Rewinder, Saved, Snapshot, is_write_error
 from rl_envs.utils.spaces import copy_of
 
@@ -58,12 +59,15 @@ def some_observations(env: Any, count: int = 1_000) -> list[Any]:
     """Observations that a random policy meets."""
     with borrowed_env(env, 0):
         seen, masks, has_ended = list[Any](), MaskReader(env), True
+        actions = actions_of(env.action_space)
         while len(seen) < count:
             if has_ended:
                 (observation, info), has_ended = env.reset(seed=len(seen)), False
             else:
-                mask = masks(info)
-                action = env.action_space.sample(*([] if mask is None else [mask.astype(np.int8)]))
+                if actions is None or (mask := masks(info)) is None:
+                    action = env.action_space.sample()
+                else:
+                    action = env.action_space.sample(actions.nested_mask(actions.joined_mask(mask)))
                 observation, _, terminated, truncated, info = env.step(action)
                 has_ended = terminated or truncated
             seen.append(copy_of(observation))
@@ -158,14 +162,7 @@ class _Player:
         return [policy.sample_action(self._choices[key], rng)]
 
     def _step(self, episode: Episode, action: Any, step: int, rewinder: Rewinder | None) -> None:
-        if (
-            self._policy.is_written
-            and episode.mask is not None
-            and not episode.mask[action - self._env.action_space.start]
-        ):
-            raise ValueError(
-                f"the policy takes action {action} {self._policy.place(episode.observation)}, where it is not available"
-            )
+        self._policy.check_available(action, episode.observation, episode.mask)
         if rewinder is not None and episode.position is not None:
             rewinder.restore(episode.position)
         episode.observation, reward, terminated, truncated, info = self._env.step(action)

@@ -73,10 +73,11 @@ def collect(
 def _from_play(policy: Policy, env: Any, budget: Budget, seed: int) -> Dataset:
     log = played(policy, env, budget, seed)
     policy.check_was_consulted()
-    fields, probabilities, first = log.fields, log.probabilities, int(env.action_space.start)
-    masks, rows, chosen = fields.get("action_masks"), np.arange(len(fields["actions"])), fields["actions"] - first
+    fields, probabilities, actions = log.fields, log.probabilities, policy.setting.actions
+    masks, rows = fields.get("action_masks"), np.arange(len(fields["actions"]))
+    chosen = actions.numbers_of(fields["actions"], len(rows))
     if masks is not None and log.replaces_actions:
-        fields["actions"] = first + np.where(masks[rows, chosen], chosen, masks.argmax(axis=1))
+        fields["actions"] = actions.stacked(np.where(masks[rows, chosen], chosen, masks.argmax(axis=1)))
     elif masks is not None and not masks[rows, chosen].all():
         _warn_of_masks(stacklevel=4)
         fields["action_masks"] = fields["next_action_masks"] = None

@@ -8,6 +8,7 @@ import numpy as np
 from rl_agents.offline.estimators import ImportanceWeights
 from rl_agents.offline.steps import Steps, taken
 from rl_agents.planning import Objective
+from rl_envs.model.actions import Actions
 from rl_envs.utils.spaces import shown, unbatch
 
 MIN_SAMPLE_SIZE = 30  # an effective sample size below this is too small to trust even the standard error
@@ -18,20 +19,20 @@ MAX_Z_SCORE = 5  # how many standard errors the mean importance ratio may lie be
 
 def never_taken(data: Steps, tables: np.ndarray, weights: ImportanceWeights) -> str:
     """Evidence that the policy takes an action to which the behaviour gives no probability, or nothing."""
-    actions, first, is_reached = data.action_indices, int(data.action_space.start), weights.before > 0
+    actions, own, is_reached = data.action_indices, Actions(data.action_space), weights.before > 0
     is_met = np.zeros(tables.shape[:2], bool)
     is_met[weights.places[0][is_reached], weights.places[1][is_reached]] = True
     is_wanted = ((tables > NEGLIGIBLE) & is_met[:, :, None]).any(axis=0)
     is_absent = np.bincount(actions, minlength=tables.shape[2]) == 0
     for action in np.flatnonzero(is_absent & is_wanted.any(axis=0))[:1]:
-        return f"the policy takes action {action + first}, which the behaviour never takes"
+        return f"the policy takes action {own[action]}, which the behaviour never takes"
     # Where the actions logged at an observation have all of the probability between them, no other has any.
     known = np.zeros(tables.shape[1:])
     known[data.distinct.before, actions] = data.probabilities
     is_ruled_out = (known == 0) & (abs(known.sum(axis=1, keepdims=True) - 1) < ROUNDING)
     for state, action in np.argwhere(is_wanted & is_ruled_out)[:1]:
         if np.allclose(known[data.distinct.before, actions], data.probabilities):  # else the behaviour varies
-            return f"the policy takes action {action + first} {place(data, state)}, and the behaviour never does"
+            return f"the policy takes action {own[action]} {place(data, state)}, and the behaviour never does"
     # Otherwise it shows in the ratios, whose mean is the policy's probability of doing what the behaviour might.
     ratios = weights.ratios[is_reached]
     if len(ratios) >= MIN_SAMPLE_SIZE and 1 - ratios.mean() > ROUNDING + MAX_Z_SCORE * max(ratios.std(), 1) / math.sqrt(
@@ -51,7 +52,7 @@ def missing_pairs(data: Steps, missing: np.ndarray) -> str:
     state, action = np.unravel_index(missing.argmax(), missing.shape)
     return (
         f"with a discounted chance of {missing.sum():.2g}, the policy comes to a choice that the data lacks, such as "
-        f"action {action + data.action_space.start} {place(data, state)}"
+        f"action {Actions(data.action_space)[action]} {place(data, state)}"
     )
 
 

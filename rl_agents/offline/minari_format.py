@@ -7,6 +7,7 @@ import numpy as np
 
 from rl_agents.core.extras import import_extra
 from rl_agents.offline.steps import MAX_STEPS, Steps, assembled, check_spaces, parts_of
+from rl_envs.model.actions import Actions
 
 # Minari has no place for these, so they go in the infos. Entry t + 1 is about step t, as if `step` had returned it.
 PROBABILITY, MASK, UNFINISHED = "behaviour_probability", "action_mask", "unfinished"
@@ -64,7 +65,7 @@ def fields_of(dataset: Any) -> dict[str, Any]:
         if masks and all(each is not None for each in masks):
             fields[f"{prefix}action_masks"] = np.concatenate([each[rows] for each in masks])
     if "action_masks" in fields:
-        chosen = fields["actions"][:, None] - dataset.action_space.start
+        chosen = Actions(dataset.action_space).numbers_of(fields["actions"], len(fields["actions"]))[:, None]
         if not np.take_along_axis(fields["action_masks"], chosen, axis=1).all():
             warnings.warn(f"{dataset.id} has actions that its masks forbid, so the data keeps no masks", stacklevel=3)
             del fields["action_masks"], fields["next_action_masks"]

@@ -69,7 +69,7 @@ def sampled(policy_table: PolicyTable, budget: Budget, seed: int) -> dict[str, A
     seen, places, space = mdp.observations(np.flatnonzero(is_met)), is_met.cumsum() - 1, mdp.observations.space
     fields = {
         "observations": taken(space, seen, places[states]),
-        "actions": actions + mdp.first_action,
+        "actions": mdp.actions.stacked(actions),
         "rewards": mdp.rewards[outcomes],
         "next_observations": taken(space, seen, places[next_states]),
         "terminated": terminated,
@@ -123,7 +123,7 @@ def played(policy: Policy, env: Any, budget: Budget, seed: int) -> PlayedLog:
     """Log steps on the env itself. As in scoring, each episode starts with the agent as it was given."""
     env_seeds, rng = np.random.default_rng(seed).spawn(2)
     steps, episodes, time, replaces_actions = list[tuple[Any, ...]](), 0, 0, False
-    shows_masks, first = policy.reads_info or has_mask_method(env), int(env.action_space.start)
+    shows_masks = policy.reads_info or has_mask_method(env)
     with borrowed_agent(policy, seed) as fresh, borrowed_env(env, seed):
         read_mask, forget, actor = MaskReader(env), agent_resetter(fresh), _Actor(policy, rng)
         while not budget.is_spent(len(steps), episodes, time):
@@ -131,8 +131,7 @@ def played(policy: Policy, env: Any, budget: Budget, seed: int) -> PlayedLog:
                 observation, info = env.reset(seed=int(env_seeds.integers(2**31)))
                 seen, mask = copy_of(observation), read_mask(info)
             action, probabilities = actor.act(observation, copy_of(mask) if shows_masks else None, time == 0)
-            if policy.is_written and mask is not None and not mask[action - first]:
-                raise ValueError(f"the policy takes action {action} {policy.place(seen)}, where it is not available")
+            policy.check_available(action, seen, mask)
             observation, reward, terminated, truncated, info = env.step(action)
             next_seen, next_mask = copy_of(observation), None if terminated else read_mask(info)
             steps.append(

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import spaces
 
+from rl_envs.model.actions import Actions
 from rl_envs.model.checks import MAX_REWARD
 from rl_envs.utils.spaces import leaves
 
@@ -119,7 +120,7 @@ class Steps:
     @cached_property
     def action_indices(self) -> np.ndarray:
         """The actions, counted from 0."""
-        return self.actions.astype(np.int64) - int(self.action_space.start)
+        return Actions(self.action_space).numbers_of(self.actions, len(self.actions))
 
     @cached_property
     def distinct(self) -> DistinctObservations:
@@ -177,7 +178,7 @@ class Steps:
 
     def _check_masks(self) -> None:
         for name in ("action_masks", "next_action_masks"):
-            vars(self)[name] = self._frozen(name, getattr(self, name), bool, (int(self.action_space.n),))
+            vars(self)[name] = self._frozen(name, getattr(self, name), bool, (len(Actions(self.action_space)),))
         masks, next_masks = self.action_masks, self.next_action_masks
         is_available = masks[np.arange(len(self)), self.action_indices]
         _refuse(~is_available, lambda at: f"the action {self.actions[at]} is masked as not available")

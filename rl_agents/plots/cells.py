@@ -9,6 +9,7 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.collections import PolyCollection
 from matplotlib.colors import ListedColormap, Normalize, to_rgba, to_rgba_array
 from matplotlib.patches import Patch
+from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from rl_agents.plots.cell_text import CellText, number_text
 from rl_agents.plots.colours import NO_VALUE, add_colour_bar, face_colours, text_colours_on
@@ -16,6 +17,7 @@ from rl_agents.plots.grid import EDGE, EDGE_ROOM, MAX_SIDE_WITH_ARROWS, MAX_SIDE
 from rl_agents.plots.layout import Layout
 from rl_agents.plots.sources import best_actions
 from rl_agents.plots.style import PALETTE, VALUES, plain
+from rl_envs import MDP
 from rl_envs.model.grid import STEPS, UP
 from rl_envs.rendering.text import printable
 from rl_envs.utils.arguments import check_flag
@@ -130,7 +132,7 @@ class ActionCells(CellPainter):
     def __init__(self, ax: Axes, layout: Layout, numbers: bool | None, has_legend: bool = True) -> None:
         names = [str(name) for name in layout.mdp.action_names]
         self._marks = [printable(name.rpartition(" ")[2]) for name in names]  # "+3" for "move +3"
-        if len(set(self._marks)) < len(names):
+        if len(set(self._marks)) < len(names) or layout.mdp.actions.is_composite:
             self._marks = [printable(name) for name in names]
         super().__init__(ax, layout, numbers, MAX_SIDE_WITH_MARKS * (max(map(len, self._marks)) <= 4))
         count = len(names)
@@ -142,8 +144,8 @@ class ActionCells(CellPainter):
             place: dict[str, Any] = {"loc": "center left", "bbox_to_anchor": (1.0, 0.5), "frameon": False}
             ax.legend(patches, labels, title="action", fontsize=8, **place)
         elif has_legend:
-            first = layout.mdp.first_action - 0.5
-            add_colour_bar(ax, ScalarMappable(Normalize(first, first + count), ListedColormap(self._palette)), "action")
+            colours = ScalarMappable(Normalize(-0.5, count - 0.5), ListedColormap(self._palette))
+            add_colour_bar(ax, colours, "action", ticks=MaxNLocator(integer=True), format=action_formatter(layout.mdp))
 
     def show(self, weights: np.ndarray) -> None:
         shown = self._gathered(weights)
@@ -156,6 +158,11 @@ class ActionCells(CellPainter):
         self._image.set_data(image.reshape(self.layout.shape[0], -1, 4))
         for text, row, ink in zip(self._texts, shown, text_colours_on(faces[:, 0]), strict=False):
             text.set(text=self._marks[row.argmax()] if np.count_nonzero(row) == 1 else "", color=ink)
+
+
+def action_formatter(mdp: MDP) -> FuncFormatter:
+    """Labels an axis of the actions' numbers with the env's own actions."""
+    return FuncFormatter(lambda at, _: plain(mdp.actions.text(round(at)), 24) if 0 <= round(at) < mdp.n_actions else "")
 
 
 def shows_numbers(

@@ -1,5 +1,7 @@
 """Colour scales, and their bars."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
@@ -53,6 +55,6 @@ def text_colours_on(faces: np.ndarray) -> np.ndarray:
     return np.where(faces[..., :3] @ (0.3, 0.59, 0.11) > 0.5, INK, "white")
 
 
-def add_colour_bar(ax: Axes, colours: ScalarMappable, label: str) -> None:
-    bar = ax.figure.colorbar(colours, cax=ax.inset_axes((1.04, 0.0, 0.05, 1.0)), label=label)
+def add_colour_bar(ax: Axes, colours: ScalarMappable, label: str, **options: Any) -> None:
+    bar = ax.figure.colorbar(colours, cax=ax.inset_axes((1.04, 0.0, 0.05, 1.0)), label=label, **options)
     bar.ax.tick_params(labelsize=8)

@@ -103,8 +103,8 @@ def _play(policy: Policy, env: Any, mdp: MDP | None, seed: int, steps: int) -> l
 
 
 def _name_of(action: Any, mdp: MDP | None) -> str:
-    if mdp is not None and mdp.action_labels:
-        return printable(mdp.action_labels[int(action) - mdp.first_action])[:40]
+    if mdp is not None and (mdp.action_labels or mdp.actions.is_composite):
+        return printable(mdp.action_names[mdp.actions.number_of(action)])[:40]
     return "action " + np.array2string(np.asarray(action), precision=2, threshold=4, edgeitems=2)
 
 

@@ -7,7 +7,7 @@ from matplotlib.colors import LogNorm
 from matplotlib.ticker import MaxNLocator
 
 from rl_agents.plots.cell_text import CellText
-from rl_agents.plots.cells import shows_numbers, write_numbers
+from rl_agents.plots.cells import action_formatter, shows_numbers, write_numbers
 from rl_agents.plots.colours import face_colours
 from rl_agents.plots.style import PALETTE, plain
 from rl_envs import MDP
@@ -74,6 +74,6 @@ def _label_states(ax: Axes) -> None:
 def _label_actions(ax: Axes, mdp: MDP) -> None:
     ax.set_ylabel("action")
     ax.yaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    ax.yaxis.set_major_formatter(lambda at, _: str(round(at) + mdp.first_action))
+    ax.yaxis.set_major_formatter(action_formatter(mdp))
     if mdp.action_labels and mdp.n_actions <= MAX_NAMED_ACTIONS:
         ax.set_yticks(range(mdp.n_actions), [plain(label, 16) for label in mdp.action_labels])

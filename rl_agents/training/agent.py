@@ -28,12 +28,14 @@ from rl_agents.training.spaces import Spaces, check_fits, spaces_of
 from rl_agents.training.steps import Diverged, Transition
 from rl_agents.training.storage import agent_file
 from rl_agents.training.train import Watching, train
+from rl_envs.model.actions import Actions
 from rl_envs.utils.arguments import check_count
 from rl_envs.utils.files import PathLike
 from rl_envs.utils.spaces import as_batch
 
 # All else is built on these, so they cannot be assigned.
-FIXED = ("observation_space", "action_space", "n_actions", "observation_encoder", "training_progress", "schedules")
+FIXED: tuple[str, ...] = ("observation_space", "action_space", "action_numbering", "n_actions")
+FIXED += ("observation_encoder", "training_progress", "schedules")
 RENAMED_METHODS = {"_choose": "act", "_learn_from": "update", "rule": "update", "described": "make_step"}
 
 
@@ -61,6 +63,7 @@ class Agent(Struct):
 
     gamma: float
     env: Any
+    action_numbering: Actions  # from the numbers that `act` gives to the env's own actions
     rng: np.random.Generator
     predict_rng: np.random.Generator
     schedules: Schedules
@@ -89,13 +92,16 @@ class Agent(Struct):
         env = env_or_policy if env is None else env
         env = gym.make(env) if isinstance(env, str) else env
         spaces = spaces_of(env)
-        if not isinstance(spaces.action_space, gym.spaces.Discrete):
-            raise ValueError(f"{name} needs Discrete actions, not {spaces.action_space}")
+        try:
+            actions = Actions(spaces.action_space)
+        except ValueError as error:
+            raise ValueError(f"{name} needs Discrete or composite actions: {error}") from None
         vars(self).update(
             env=None if isinstance(env, Spaces | Dataset) else env,
             observation_space=spaces.observation_space,
             action_space=spaces.action_space,
-            n_actions=int(spaces.action_space.n),
+            action_numbering=actions,
+            n_actions=len(actions),
             training_progress=Progress(),
         )
         configure(self, {each: value for each, value in settings.items() if each not in unused} | spaces.saved_settings)
@@ -309,16 +315,18 @@ class Agent(Struct):
             state: The second result of the last call. Only a policy that depends on the time uses it.
             episode_start: True, or a flag for each of a batch, where an episode has just begun, so that the time is 0.
             deterministic: Take the greedy action. If False, explore as in training.
-            action_masks: (A,) or (n, A), true for the actions that may be chosen.
+            action_masks: (A,) or (n, A), true for the actions that may be chosen. For composite actions, what the
+                env's `action_masks()` gives, or a batch of those.
         """
         self.training_progress.finish_round()
         if deterministic and action_masks is None and (action := self._quick_greedy_action(observation)) is not None:
             return action, None
         batch, is_single = as_batch(self.observation_space, observation)
-        masks = None if action_masks is None else np.reshape(action_masks, (-1, self.n_actions)) != 0
+        numbering = self.action_numbering
+        masks = None if action_masks is None else numbering.read_mask(action_masks).reshape(-1, self.n_actions)
         probabilities, state = self._predicted_probabilities(batch, state, episode_start, deterministic, masks)
         probabilities = probabilities if masks is None else redirect_masked(probabilities, masks)
-        actions = draw_actions(probabilities, self.predict_rng) + int(self.action_space.start)
+        actions = numbering.stacked(draw_actions(probabilities, self.predict_rng))
         return actions[0] if is_single else actions, state
 
     def action_probabilities(self, observations: Any, deterministic: bool = False) -> np.ndarray:

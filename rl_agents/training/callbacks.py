@@ -19,6 +19,7 @@ from rl_agents.training.limits import NEVER
 from rl_agents.training.observers import Stop, earliest
 from rl_agents.training.worlds.stepped import SteppedWorld
 from rl_envs.env.layers import class_name, has_stock_methods
+from rl_envs.model.actions import Actions
 from rl_envs.utils.spaces import batch_of, copy_of
 
 AFTER_EVALUATION = {f"stable_baselines3.StopTrainingOn{name}" for name in ("RewardThreshold", "NoModelImprovement")}
@@ -117,6 +118,7 @@ class EveryStepCallback:
         self._callback, self._progress, self._refresh_caches = callback, agent.training_progress, agent.refresh_caches
         self._began, self._is_pending, self.asks_to_stop = time.time(), False, False
         self._batch = _batch_maker(agent.observation_space)
+        self._actions = _actions_maker(agent.action_numbering)
 
     def __call__(self, world: SteppedWorld) -> None:
         progress = self._progress
@@ -164,7 +166,7 @@ class EveryStepCallback:
             infos.append(info)
         self._progress.pending_steps = steps
         return {
-            "actions": _shared(tuple(world.actions), int),
+            "actions": self._actions(tuple(world.actions)),
             "new_obs": self._batch(observations),
             "rewards": self._rewards,
             "dones": _shared(tuple(dones), bool),
@@ -185,6 +187,11 @@ def _read_only(values: Any, dtype: Any = None) -> np.ndarray:
 
 # The same few actions, flags and states come again and again, and a read-only array can be shared.
 _shared = lru_cache(maxsize=1_024)(_read_only)
+
+
+def _actions_maker(numbering: Actions) -> Callable[[tuple[int, ...]], np.ndarray]:
+    """A function from the numbers of the envs' actions to `actions`."""
+    return lru_cache(maxsize=1_024)(lambda numbers: _read_only(numbering.stacked(np.array(numbers))))
 
 
 def _batch_maker(space: Any) -> Callable[[list[Any]], Any]:

@@ -1,12 +1,12 @@
 """What all our single environments share: checking actions, and the three render modes."""
 
-import operator
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
 from rl_envs.env.display import env_html
+from rl_envs.model.actions import Actions, unseeded_copy
 from rl_envs.rendering.window import Window
 from rl_envs.utils.arguments import check_name
 
@@ -15,12 +15,13 @@ class BaseEnv(gym.Env[Any, Any]):
     metadata = {"render_modes": ["ansi", "rgb_array", "human"], "render_fps": 4}
     _action_names: tuple[str, ...]
 
-    def __init__(self, n_actions: int, render_mode: str | None, first_action: int = 0) -> None:
+    def __init__(self, actions: Actions | int, render_mode: str | None) -> None:
         if render_mode is not None:
             check_name("render_mode", render_mode, self.metadata["render_modes"])
         self.render_mode = render_mode
-        self.n_actions, self.first_action = n_actions, first_action
-        self.action_space = gym.spaces.Discrete(n_actions, start=first_action)
+        actions = Actions(gym.spaces.Discrete(actions)) if isinstance(actions, int) else actions
+        self.action_numbering, self.n_actions = actions, len(actions)
+        self.action_space = unseeded_copy(actions.space)
         self._window = Window(self.metadata["render_fps"])
 
     def text(self, state: Any) -> str:
@@ -53,7 +54,7 @@ class BaseEnv(gym.Env[Any, Any]):
         Args:
             action: An action's number, from 0 to A - 1.
         """
-        return f"{action + self.first_action} ({self._action_names[action]})"
+        return f"{self.action_numbering.text(action)} ({self._action_names[action]})"
 
     def render(self) -> Any:
         if self.render_mode is None:
@@ -74,14 +75,8 @@ class BaseEnv(gym.Env[Any, Any]):
         return env_html(self)
 
     def _checked(self, action: Any) -> int:
-        """`action`, counted from 0. NumPy integers and the 0-d arrays that `predict` returns are fine."""
-        try:
-            index = operator.index(action) - self.first_action
-        except TypeError:
-            index = -1
-        if not 0 <= index < self.n_actions:
-            first, last = self.first_action, self.first_action + self.n_actions - 1
-            raise ValueError(f"action {action!r} is out of range: the actions are the integers {first} to {last}")
+        """The action's number. NumPy integers and the 0-d arrays that `predict` returns are fine."""
+        number = self.action_numbering.number_of(action)
         if self.current_state() is None:
             raise gym.error.ResetNeeded("call reset() before step()")
-        return index
+        return number

@@ -6,15 +6,14 @@ as nobody has overridden or patched their methods.
 """
 
 import itertools
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Iterator
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
 from rl_envs.internals.gymnasium import max_episode_steps
-from rl_envs.model.actions import Actions
+from rl_envs.model.actions import actions_of
 
 # Classes are matched exactly, as "package.Name": a subclass may do anything, and SB3 need not be imported.
 CHECKING_WRAPPERS = {"gymnasium.OrderEnforcing", "gymnasium.PassiveEnvChecker"}
@@ -128,13 +127,13 @@ class MaskReader:
     def __init__(self, env: Any, with_info: bool = True) -> None:
         self._method = env.get_wrapper_attr("action_masks") if has_mask_method(env) else None
         self._with_info = with_info and not mask_is_advice(env)
-        self._read: Callable[[Any], np.ndarray]
-        try:
-            self._read = Actions(env.action_space).read_mask
-        except ValueError:  # these actions have no numbers, so the mask stays as the env gives it
-            self._read = partial(np.array, dtype=bool)
+        self._actions = actions_of(env.action_space)
 
     def __call__(self, info: Any) -> np.ndarray | None:
         if self._method is not None:
             return self._read(self._method())
         return self._read(info["action_mask"]) if self._with_info and info and "action_mask" in info else None
+
+    def _read(self, mask: Any) -> np.ndarray:
+        """Where the actions have no numbers, the mask stays as the env gives it."""
+        return np.array(mask, bool) if self._actions is None else self._actions.read_mask(mask)

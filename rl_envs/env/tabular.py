@@ -84,7 +84,7 @@ class TabularEnv(BaseEnv):
         if observation is not None:
             check_name("observation", observation, VIEWS)
         self._mdp = self.build(*args, **options)
-        super().__init__(self._mdp.n_actions, render_mode, self._mdp.first_action)
+        super().__init__(self._mdp.actions, render_mode)
         self.view = self._mdp.observations if observation is None else VIEWS[observation](self._mdp)
         self.observation_space = copy.deepcopy(self.view.space)  # its generator is this env's own
         self.s: int | None = None
@@ -119,7 +119,7 @@ class TabularEnv(BaseEnv):
         self.s, self.lastaction = state, None
         info: dict[str, Any] = {"prob": 1.0}
         if self._mdp.has_masks:
-            info["action_mask"] = self.action_masks().astype(np.int8)
+            info["action_mask"] = self.action_numbering.nested_mask(self.action_masks())
         if self.render_mode == "human":
             self.render()
         return state if self.shows_state else self.view[state], info
@@ -128,11 +128,13 @@ class TabularEnv(BaseEnv):
         """Act, and return (observation, reward, terminated, truncated, info).
 
         Args:
-            action: A whole number in `action_space`. An unavailable one is carried out as the first available one.
+            action: An element of `action_space`. An unavailable one is carried out as the first available one.
         """
         state: Any = self.s
-        if type(action) is not int or not 0 <= action < self.n_actions or state is None or self.first_action:
-            action = self._checked(action)  # the usual case skips this call, for speed
+        if state is None:
+            self._checked(action)  # which raises
+        if type(action) is not int or not 0 <= action < self.n_actions or not self.action_numbering.are_numbers:
+            action = self.action_numbering.number_of(action)  # the usual case skips this call, for speed
         thresholds, outcomes = self._rows.get(state * self.n_actions + action) or self._cache_row(state, action)
         outcome = outcomes[bisect_right(thresholds, self.np_random.random())]
         probability, next_state, reward, terminated, truncated = outcome
@@ -140,14 +142,14 @@ class TabularEnv(BaseEnv):
         info: dict[str, Any] = {"prob": probability}
         if self._mdp.has_masks:
             info["action_replaced"] = not self._mdp.action_mask[state, action]
-            info["action_mask"] = self.action_masks().astype(np.int8)
+            info["action_mask"] = self.action_numbering.nested_mask(self.action_masks())
         if self.render_mode == "human":
             self.render()
         return next_state if self.shows_state else self.view[next_state], reward, terminated, truncated, info
 
     def action_masks(self) -> np.ndarray:
         """Which actions are available now, as sb3-contrib's MaskablePPO asks for it."""
-        return self._mdp.action_mask[self._starts[0] if self.s is None else self.s].copy()
+        return self.action_numbering.joined_mask(self._mdp.action_mask[self._starts[0] if self.s is None else self.s])
 
     def current_state(self) -> int | None:
         return self.s

@@ -136,16 +136,17 @@ class BaseVectorEnv(gym.vector.VectorEnv[Any, Any, Any]):
     def _checked(self, actions: Any) -> np.ndarray:
         if self.states is None:
             raise gym.error.ResetNeeded("call reset() before step()")
-        actions = np.asarray(actions)
+        numbering = self.single.action_numbering
+        if not numbering.are_numbers:
+            return numbering.numbers_of(actions, self.num_envs)
+        actions = np.asarray(actions)  # the usual case has checks of its own, for speed
         if actions.shape != (self.num_envs,) or actions.dtype.kind not in "iu":
             raise ValueError(f"actions must be {self.num_envs} integers, not {actions.dtype} of shape {actions.shape}")
-        first = self.single.first_action
-        actions = actions.astype(np.int64) - first if first else actions.astype(np.int64, copy=False)
+        actions = actions.astype(np.int64, copy=False)
         unsigned = actions.view(np.uint64)  # so that one comparison finds negative actions too
         env = unsigned.argmax()
         if unsigned[env] >= self.single.n_actions:
-            last = first + self.single.n_actions - 1
-            raise ValueError(f"env {env}: action {actions[env] + first} is out of range {first} to {last}")
+            raise ValueError(f"env {env}: action {actions[env]} is out of range 0 to {self.single.n_actions - 1}")
         return actions
 
 
@@ -174,7 +175,7 @@ class TabularVectorEnv(BaseVectorEnv):
             self._starts = usual
 
     def action_masks(self) -> np.ndarray:
-        return self.mdp.action_mask[self.states]
+        return self.mdp.actions.joined_mask(self.mdp.action_mask[self.states])
 
     def _first_states(self, count: int) -> np.ndarray:
         if len(self._starts) == 1:

@@ -5,15 +5,17 @@ one, and those of its parts in turn for a `Tuple` or `Dict`. The components are 
 last changes fastest, as in `itertools.product`.
 """
 
+import contextlib
 import itertools
 import math
 import operator
 from collections.abc import Iterator, Mapping
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
+
+from rl_envs.utils.spaces import leaves
 
 MAX_COMPOSITE_ACTIONS = 10_000
 
@@ -27,10 +29,12 @@ class Actions:
 
     def __init__(self, space: spaces.Space[Any]) -> None:
         self.space, self.is_composite = space, not isinstance(space, spaces.Discrete)
-        self._ranges = _ranges(space)
-        self._count = math.prod(map(len, self._ranges))
+        self._ranges = tuple(_ranges(space))
+        self._sizes = tuple(map(len, self._ranges))
+        self._count = math.prod(self._sizes)
         if self.is_composite and self._count > MAX_COMPOSITE_ACTIONS:
             raise ValueError(f"{space} has {self._count:,} actions, and the limit is {MAX_COMPOSITE_ACTIONS:,}")
+        self.are_numbers = not self.is_composite and self[0] == 0  # then a loop that must be fast need not convert
 
     def __len__(self) -> int:
         return self._count
@@ -39,67 +43,127 @@ class Actions:
         """A new object each time, since an env may write into its action. A `Discrete` one is a Python int."""
         if not self.is_composite:
             return self._ranges[0][number]
-        return _assembled(self.space, iter(self._components[number]))
+        return _assembled(self.space, iter(self.components(number)))
+
+    def __contains__(self, action: Any) -> bool:
+        try:
+            self.number_of(action)
+        except ValueError:
+            return False
+        return True
 
     def number_of(self, action: Any) -> int:
         """The number of one of the env's own actions. Anything else is a `ValueError`."""
         try:
             if not self.is_composite:
                 return self._ranges[0].index(operator.index(action))
-            return self._numbers[tuple(_flattened(self.space, action))]
+            number = 0
+            for values, component in zip(self._ranges, _flattened(self.space, action), strict=True):
+                number = number * len(values) + values.index(component)
+            return number
         except (TypeError, ValueError, KeyError):
-            raise ValueError(f"action {action!r} is not in {self.space}") from None
+            raise ValueError(f"action {action!r} is out of range: the actions are {self}") from None
+
+    def components(self, number: int) -> list[int]:
+        """An action as a flat row."""
+        rest, components = range(self._count)[number], []
+        for values in reversed(self._ranges):
+            rest, digit = divmod(rest, len(values))
+            components.append(values[digit])
+        return components[::-1]
 
     def text(self, number: int) -> str:
         """An action as messages show it, such as 2, [1, 0] or {'order': 3, 'price': 1}."""
         return str(_plain(self[number]))
 
-    def read_mask(self, mask: Any) -> np.ndarray:
-        """Which numbers an env's mask allows.
+    def __str__(self) -> str:
+        return f"those of {self.space}" if self.is_composite else f"the integers {self[0]} to {self[-1]}"
 
-        A composite space has a mask for each component. They are joined end to end, as in sb3-contrib, or nested as
-        for Gymnasium's `space.sample(mask)`.
-        """
+    def stacked(self, numbers: np.ndarray) -> np.ndarray:
+        """The env's own actions, one for each number, as SB3 has them. Tuples and dicts come in an array of objects."""
+        if not self.is_composite:
+            return numbers if self.are_numbers else numbers + self[0]
+        own = [self[number] for number in numbers.tolist()]
+        return np.fromiter(own, object) if self.space.shape is None else np.array(own)
+
+    def numbers_of(self, batch: Any, count: int) -> np.ndarray:
+        """`number_of` for the actions of `count` envs, as `stacked` gives them or as Gymnasium's vector envs do."""
+        if isinstance(batch, np.ndarray) and batch.dtype == object and batch.shape == (count,):
+            return np.array([self.number_of(action) for action in batch])
+        try:
+            columns, parts = [], list(leaves(self.space, batch))
+        except (TypeError, LookupError):
+            raise ValueError(f"{batch!r} is not a batch of actions from {self.space}") from None
+        for leaf, part in parts:
+            if np.shape(part) != (count, *leaf.shape):
+                raise ValueError(f"{count} actions of {leaf} have shape {(count, *leaf.shape)}, not {np.shape(part)}")
+            columns += list(np.reshape(part, (count, -1)).T)
+        numbers = np.zeros(count, np.int64)
+        for values, column in zip(self._ranges, columns, strict=True):
+            for at in np.flatnonzero((column < values.start) | (column >= values.stop) | (column % 1 != 0))[:1]:
+                raise ValueError(f"env {at}: {column[at]} is out of range: the actions are {self}")
+            numbers = numbers * len(values) + column.astype(np.int64) - values.start
+        return numbers
+
+    # An env masks each component by itself. sb3-contrib joins those masks end to end, and Gymnasium nests them.
+
+    def read_mask(self, mask: Any) -> np.ndarray:
+        """Which numbers a mask of either form allows. Joined masks may come in a batch."""
         if not self.is_composite:
             return np.array(mask, bool)
+        with contextlib.suppress(TypeError, ValueError):  # a nested mask may be ragged
+            if (joined := np.array(mask, bool)).shape[-1:] == (sum(self._sizes),):
+                return self.product(joined)
         try:
-            is_nested = isinstance(mask, Mapping) or not np.isscalar(mask[0]) or len(mask) != len(self._choices)
-            joined = np.concatenate(_component_masks(self.space, mask)) if is_nested else np.array(mask, bool)
+            return self.product(np.concatenate(_component_masks(self.space, mask)))
         except (TypeError, ValueError, LookupError):
             raise ValueError(
-                f"the action mask {mask!r} does not fit {self.space}: give {len(self._choices)} flags, one for each "
+                f"the action mask {mask!r} does not fit {self.space}: give {sum(self._sizes)} flags, one for each "
                 "value of each component as in sb3-contrib, or what action_space.sample(mask) takes"
             ) from None
-        return self.allowed_by(joined)
+
+    def product(self, joined: np.ndarray) -> np.ndarray:
+        """From a flag or a probability for each value of each component, on the last axis, to one for each action."""
+        first, *others = self._split(joined)
+        for other in others:
+            first = (first[..., None] * other[..., None, :]).reshape(*joined.shape[:-1], -1)
+        return first
 
     def joined_mask(self, allowed: np.ndarray) -> np.ndarray:
-        """Masks over the numbers, on the last axis, as sb3-contrib has them: which values each component can take."""
-        return allowed @ self._choices.T if self.is_composite else allowed.copy()
-
-    def nested_mask(self, allowed: np.ndarray) -> Any:
-        """A mask over the numbers as Gymnasium's `space.sample(mask)` takes it."""
+        """sb3-contrib's form of masks over the numbers, which are on the last axis."""
         if not self.is_composite:
-            return allowed.astype(np.int8)
-        ends = list(itertools.accumulate(map(len, self._ranges)))
-        return _nested(self.space, iter(np.split(self.joined_mask(allowed).astype(np.int8), ends[:-1])))
+            return allowed.copy()
+        shapes = [(math.prod(self._sizes[:at]), size, -1) for at, size in enumerate(self._sizes)]
+        return np.concatenate([allowed.reshape(allowed.shape[:-1] + each).any(axis=(-3, -1)) for each in shapes], -1)
 
-    def allowed_by(self, joined: np.ndarray) -> np.ndarray:
-        """The inverse of `joined_mask`: an action is allowed unless it has a value that is not."""
-        return ~(~joined @ self._choices) if self.is_composite else joined
+    def nested_mask(self, joined: np.ndarray) -> Any:
+        """Gymnasium's form of a joined mask, as `space.sample(mask)` takes it."""
+        flags = joined.astype(np.int8)
+        return _nested(self.space, iter(self._split(flags))) if self.is_composite else flags
 
-    @cached_property
-    def _components(self) -> list[tuple[int, ...]]:
-        return list(itertools.product(*self._ranges))
+    def _split(self, joined: np.ndarray) -> list[np.ndarray]:
+        bounds = itertools.accumulate(self._sizes, initial=0)
+        return [joined[..., start:end] for start, end in itertools.pairwise(bounds)]
 
-    @cached_property
-    def _numbers(self) -> dict[tuple[int, ...], int]:
-        return {components: number for number, components in enumerate(self._components)}
 
-    @cached_property
-    def _choices(self) -> np.ndarray:
-        """A row for each value of each component, true at the numbers of the actions that have it."""
-        columns = zip(np.transpose(self._components), self._ranges, strict=True)
-        return np.concatenate([np.equal.outer(values, column) for column, values in columns])
+def actions_of(space: Any) -> Actions | None:
+    """None if the space is not finite, or too large to number."""
+    try:
+        return Actions(space)
+    except ValueError:
+        return None
+
+
+def unseeded_copy(space: Any) -> Any:
+    """An equal space. A deep copy would also have the generator's state, and sample the same actions."""
+    if isinstance(space, spaces.Discrete):
+        return spaces.Discrete(space.n, start=space.start, dtype=space.dtype)
+    if isinstance(space, spaces.MultiDiscrete):
+        return spaces.MultiDiscrete(space.nvec, start=space.start, dtype=space.dtype)
+    if isinstance(space, spaces.MultiBinary):
+        return spaces.MultiBinary(space.n)
+    parts = [(key, unseeded_copy(part)) for key, part in _parts(space)]
+    return spaces.Dict(parts) if isinstance(space, spaces.Dict) else spaces.Tuple(part for _, part in parts)
 
 
 def _parts(space: Any) -> list[tuple[Any, Any]]:

@@ -1,7 +1,6 @@
 """The `MDP` class."""
 
 import ast
-import copy
 import hashlib
 import html
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
@@ -13,7 +12,7 @@ import scipy  # which loads its parts on first use
 from gymnasium import spaces
 
 from rl_envs.model import arrays, explore, frames, tables
-from rl_envs.model.actions import Actions
+from rl_envs.model.actions import Actions, unseeded_copy
 from rl_envs.model.checks import MAX_REWARD, ModelError, check_size, normalised, row_of, start_distribution
 from rl_envs.model.columns import COLUMNS, Outcome
 from rl_envs.model.grid import DIRECTIONS, Grid
@@ -430,11 +429,11 @@ class MDP:
             return Actions(spaces.Discrete(self.n_actions, start=first_action))
         if first_action:
             raise ModelError("give first_action or action_space, not both")
-        actions = Actions(copy.deepcopy(space))
-        if len(actions) != self.n_actions:
-            raise ModelError(f"there are {self.n_actions} actions, but {space} has {len(actions)}")
+        if (count := len(Actions(space))) != self.n_actions:
+            raise ModelError(f"there are {self.n_actions} actions, but {space} has {count}")
+        actions = Actions(unseeded_copy(space))
         if self.has_masks and actions.is_composite:
-            is_lost = actions.allowed_by(actions.joined_mask(self.action_mask)) != self.action_mask
+            is_lost = actions.product(actions.joined_mask(self.action_mask)) != self.action_mask
             if is_lost.any():
                 state, action = np.argwhere(is_lost)[0]
                 raise ModelError(

@@ -103,6 +103,8 @@ def space_to_data(space: Any) -> dict[str, Any]:
     if isinstance(space, spaces.Tuple):
         return {"kind": "Tuple", "parts": [space_to_data(each) for each in space]}
     if isinstance(space, spaces.Dict):
+        if not all(isinstance(name, str) for name in space):
+            raise ValueError(f"{space} cannot be saved: the keys in a file are strings")
         return {"kind": "Dict", "parts": {name: space_to_data(each) for name, each in space.items()}}
     fields = {
         "Discrete": ("n", "start"),

@@ -38,6 +38,8 @@ class NetworkAgent(Agent):
         if isinstance(env, str) and isinstance(count, int) and 1 < count <= MAX_ENVS:
             env = vector_of([functools.partial(gym.make, env)] * count)
         super().__init__(env, **settings)
+        if self.action_numbering.is_composite:  # SB3's DQN has none, and its PPO has an output for each component
+            raise ValueError(f"{type(self).__name__} needs Discrete actions, not {self.action_space}")
         if count not in (None, self.n_envs):
             raise ValueError(f"n_envs={count} needs an env's id in the constructor, or a vector env of {count}")
 

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from rl_agents.adapters import Setting, as_policy
 from rl_agents.adapters.isolation import borrowed_agent
+from rl_agents.adapters.written import with_action_numbers
 from rl_agents.algorithms.configs import RowsConfig
 from rl_agents.core.action_selection import sample
 from rl_agents.core.numbering import ByDigits, ByFirstVisit
@@ -45,12 +46,13 @@ def add_rows_to_ask_about(agent: Any, encoder: RowEncoder) -> None:
 def as_table(policy: Any, agent: Any) -> np.ndarray:
     """From any form that the settings take, to the probabilities of the actions that are carried out."""
     encoder = agent.observation_encoder
+    policy = with_action_numbers(policy, Setting(agent.observation_space, agent.action_space))
     if isinstance(policy, str):
         if policy != "uniform":
             raise ValueError(f'the only policy with a name is "uniform", not {policy!r}')
         policy = uniform_policy(encoder.available)
     elif isinstance(policy, int | np.integer):
-        policy = np.full(encoder.size, policy - agent.action_space.start)
+        policy = np.full(encoder.size, agent.action_numbering.number_of(policy))
     elif _is_by_row(policy) and isinstance(encoder.numbering, ByFirstVisit) and np.ndim(policy) == 2:
         policy = np.pad(policy, ((0, max(encoder.size - len(policy), 0)), (0, 0)), "edge")  # the table has grown
     elif not _is_by_row(policy) or (agent.env is not None and encoder.has_masks):

@@ -149,7 +149,9 @@ class TabularAgent(Agent):
         row = numbering.row(observation)
         best = self.q[row].argmax()
         is_usable = math.isfinite(self.q[row, best]) and self.observation_encoder.available[row, best]
-        return best + self.action_space.start if is_usable else None
+        if not is_usable:
+            return None
+        return best if self.action_numbering.are_numbers else self.action_numbering.stacked(best[None])[0]
 
     def _state_visits(self, batch: Any) -> np.ndarray:
         return self.visits[self.observation_encoder.rows(batch)].sum(axis=1)

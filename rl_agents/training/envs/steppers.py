@@ -8,11 +8,14 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
+from rl_agents.training.spaces import spaces_of
 from rl_envs import TabularEnv
 from rl_envs.env.layers import MaskReader, has_mask_method, mask_is_advice
-from rl_envs.utils.spaces import copy_of, unbatch
+from rl_envs.model.actions import Actions
+from rl_envs.utils.spaces import batch_of, copy_of, unbatch
 
 _from_info = operator.methodcaller("get", "action_mask")
+InfoReader = Callable[[dict[str, Any]], Any]
 MAX_REPLAYED = 100_000  # steps of one episode that are kept so that it can be resumed
 # These are plain tuples, since naming their fields would cost a tenth of a step.
 MaskedObservation = tuple[Any, Any]  # an observation, and the available actions or None for all
@@ -22,10 +25,13 @@ StepResult = tuple[MaskedObservation | None, float, bool, bool, dict[str, Any], 
 
 
 class Stepper:
+    """It takes the actions' numbers, and gives masks over those."""
+
     def __init__(self, env: Any) -> None:
-        self.env = env
+        self.env, self._numbering = env, Actions(spaces_of(env).action_space)
         self.count: int = 1 if isinstance(env, gym.Env) else env.num_envs
-        self._masks = _mask_readers(env, self.count)
+        self._info_mask = self._composite_mask if self._numbering.is_composite else _from_info
+        self._masks = _mask_readers(env, self.count, self._info_mask)
 
     def reset(self, seed: int | None) -> list[MaskedObservation]:
         raise NotImplementedError
@@ -35,6 +41,9 @@ class Stepper:
 
     def _with_mask(self, at: int, observation: Any, info: dict[str, Any]) -> MaskedObservation:
         return observation, self._masks[at](info)
+
+    def _composite_mask(self, info: dict[str, Any]) -> np.ndarray | None:
+        return None if (mask := _from_info(info)) is None else self._numbering.read_mask(mask)
 
 
 def stepper_for(env: Any) -> Stepper:
@@ -58,7 +67,8 @@ class SingleEnv(Stepper):
         return [(observation, self._mask(info))]
 
     def step(self, actions: list[int]) -> list[StepResult]:
-        observation, reward, terminated, truncated, info = self.env.step(actions[0])
+        action = actions[0] if self._numbering.are_numbers else self._numbering[actions[0]]
+        observation, reward, terminated, truncated, info = self.env.step(action)
         if not (terminated or truncated):
             self.actions += actions
             if len(self.actions) > MAX_REPLAYED:
@@ -81,7 +91,10 @@ class GymnasiumVector(Stepper):
         return [self._with_mask(at, each, _entry(info, at)) for at, each in enumerate(unbatch(observations))]
 
     def step(self, actions: list[int]) -> list[StepResult]:
-        observations, rewards, terminated, truncated, infos = self.env.step(np.array(actions))
+        batch = self._numbering.stacked(np.array(actions))
+        if batch.dtype == object:  # Gymnasium takes a tuple or a dict of arrays
+            batch = batch_of(self._numbering.space, list(batch))
+        observations, rewards, terminated, truncated, infos = self.env.step(batch)
         done, shown, results = terminated | truncated, unbatch(observations), list[StepResult]()
         firsts, first_infos = shown, infos
         if self._mode is AutoresetMode.DISABLED and done.any():
@@ -96,7 +109,7 @@ class GymnasiumVector(Stepper):
                 restart = self._with_mask(at, firsts[at], _entry(first_infos, at))
             if done[at] and self._mode is AutoresetMode.SAME_STEP:
                 observation, info = info["final_obs"], info | info.get("final_info", {})
-            mask = None if terminated[at] else info.get("action_mask") if restart else self._masks[at](info)
+            mask = None if terminated[at] else self._info_mask(info) if restart else self._masks[at](info)
             following = observation, mask if restart is None or restart[1] is not None else None
             results.append((following, float(rewards[at]), bool(terminated[at]), bool(truncated[at]), info, restart))
         self.waiting = done & (self._mode is AutoresetMode.NEXT_STEP)
@@ -115,7 +128,7 @@ class SB3Vector(Stepper):
         return [self._with_mask(at, each, self._inner.reset_infos[at]) for at, each in enumerate(shown)]
 
     def step(self, actions: list[int]) -> list[StepResult]:
-        observations, rewards, dones, infos = self.env.step(np.array(actions))
+        observations, rewards, dones, infos = self.env.step(self._numbering.stacked(np.array(actions)))
         results: list[StepResult] = []
         for at, (shown, reward, info) in enumerate(zip(unbatch(observations), rewards.tolist(), infos, strict=True)):
             if not dones[at]:
@@ -125,7 +138,7 @@ class SB3Vector(Stepper):
                 bool(info.get("TimeLimit.truncated")),
                 self._with_mask(at, shown, self._inner.reset_infos[at]),
             )
-            mask = info.get("action_mask") if truncated and restart[1] is not None else None
+            mask = self._info_mask(info) if truncated and restart[1] is not None else None
             results.append(((info["terminal_observation"], mask), reward, not truncated, truncated, info, restart))
         return results
 
@@ -145,18 +158,18 @@ def _entry(info: dict[str, Any], at: int, is_nested: bool = False) -> dict[str, 
     }
 
 
-def _mask_readers(env: Any, count: int) -> list[Callable[[dict[str, Any]], Any]]:
+def _mask_readers(env: Any, count: int, from_info: InfoReader) -> list[InfoReader]:
     """For each env, a function from a step's info to the available actions."""
     parts = [env] if isinstance(env, gym.Env) else getattr(env.unwrapped, "envs", None)
     if parts is None:
         specs = env.unwrapped.get_attr("spec") if hasattr(env.unwrapped, "get_attr") else [None]
         is_taxi = "TaxiEnv" in str(getattr(specs[0], "entry_point", ""))  # its mask is only advice
-        return [(lambda info: None) if is_taxi else _from_info] * count
-    return [_reader_for(each) for each in parts]
+        return [(lambda info: None) if is_taxi else from_info] * count
+    return [_reader_for(each, from_info) for each in parts]
 
 
-def _reader_for(env: Any) -> Callable[[dict[str, Any]], Any]:
+def _reader_for(env: Any, from_info: InfoReader) -> InfoReader:
     """Our own envs' masks are in `info` too, if there are any, which is the quicker way."""
     owner = getattr(env.get_wrapper_attr("action_masks"), "__self__", env) if has_mask_method(env) else None
     is_ours = isinstance(owner, TabularEnv) and type(owner).action_masks is TabularEnv.action_masks
-    return _from_info if is_ours or (owner is None and not mask_is_advice(env)) else MaskReader(env)
+    return from_info if is_ours or (owner is None and not mask_is_advice(env)) else MaskReader(env)

@@ -34,6 +34,8 @@ def migrate(kind: Any, header: dict[str, Any], arrays: dict[str, np.ndarray]) ->
     """Changes the header and the arrays in place."""
     families = {each.__name__ for each in kind.__mro__ if is_ours(each)}
     state, progress = header["state"], header["progress"]
+    if (bookmark := progress["bookmark"]) and "actions" in bookmark:  # they were the env's own, and are now numbers
+        bookmark["actions"] = [action - header["spaces"][1]["start"] for action in bookmark["actions"]]
     if families & {"TabularAgent", "PolicyGradientAgent", "LinearPredictor"}:
         header["encoder"] = {}
         arrays |= {f"encoder.{name}": arrays[state.pop(name)["array"]] for name in ("available", "mask_is_known")}

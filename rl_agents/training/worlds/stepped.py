@@ -18,7 +18,7 @@ StepListener = Callable[["SteppedWorld"], None]
 
 
 class SteppedWorld(World):
-    """`observations`, `actions`, `results` and `rewards` are the latest of each env.
+    """`observations`, `actions` (by number), `results` and `rewards` are the latest of each env.
 
     `listener`, if any, is called after each step, and may change the `rewards`.
     """
@@ -36,7 +36,7 @@ class SteppedWorld(World):
         self.python_step, self.python_listener = PythonCall(self._step), PythonCall(partial(listener or id, self))
         self.has_listener, self.is_pending = listener is not None, np.zeros(1, bool)
         self._agent, self._stepper = agent, stepper
-        self._put, self._first_action = agent.observation_encoder.put, int(agent.action_space.start)
+        self._put = agent.observation_encoder.put
         self._bytes, self._offsets = envs.view(np.uint8).data, list(range(RESULT_OFFSET, envs.nbytes, ENV.itemsize))
         self._states, self._chosen, self.rewards = envs["state"].data, envs["action"], envs["reward"]
         self._next_slots = [free_slot(slot, 1) for slot in range(SLOTS * len(envs))]  # a call would take longer
@@ -66,7 +66,7 @@ class SteppedWorld(World):
 
     def _step(self) -> None:
         agent, slots, states = self._agent, self.slots, self._states
-        self.actions = (self._chosen + self._first_action if self._first_action else self._chosen).tolist()
+        self.actions = self._chosen.tolist()
         self.results = self._stepper.step(self.actions)
         for index, (following, reward, terminated, truncated, info, restart) in enumerate(self.results):
             next_slot, restart_slot, raw_reward = NONE, NONE, reward

@@ -40,7 +40,7 @@ def test_a_mask_allows_what_gymnasium_samples_under_it(space):
     for pair in ([0, 1], [1, -1]):
         allowed = np.zeros(len(actions), bool)
         allowed[pair] = True
-        nested = actions.nested_mask(allowed)
+        nested = actions.nested_mask(actions.joined_mask(allowed))
         sampled = {actions.number_of(space.sample(nested)) for _ in range(200)}
         assert sampled >= set(np.flatnonzero(allowed))
         for mask in (nested, actions.joined_mask(allowed), actions.joined_mask(allowed).tolist()):
@@ -50,7 +50,7 @@ def test_a_mask_allows_what_gymnasium_samples_under_it(space):
 @pytest.mark.parametrize("action", [1, [1], [1, 2], [0.5, 1], [[1, 1]], None, "ab", {0: 1, 1: 1}], ids=str)
 def test_what_is_not_an_action_has_no_number(action):
     for space in (MultiBinary(2), Tuple([Discrete(2), Discrete(2)]), Dict(a=Discrete(2), b=Discrete(2))):
-        with pytest.raises(ValueError, match="is not in"):
+        with pytest.raises(ValueError, match="is out of range"):
             Actions(space).number_of(action)
 
 

@@ -56,7 +56,7 @@ class Setting:
         try:
             Actions(self.action_space)
         except ValueError as error:
-            raise ValueError(f"{user} needs Discrete or composite actions: {error}") from None
+            raise ValueError(f"{user} needs Discrete actions, or composite ones: {error}") from None
 
 
 class Policy:

@@ -52,7 +52,7 @@ def missing_pairs(data: Steps, missing: np.ndarray) -> str:
     state, action = np.unravel_index(missing.argmax(), missing.shape)
     return (
         f"with a discounted chance of {missing.sum():.2g}, the policy comes to a choice that the data lacks, such as "
-        f"action {Actions(data.action_space)[action]} {place(data, state)}"
+        f"action {Actions(data.action_space)[int(action)]} {place(data, state)}"
     )
 
 

@@ -95,7 +95,7 @@ class Agent(Struct):
         try:
             actions = Actions(spaces.action_space)
         except ValueError as error:
-            raise ValueError(f"{name} needs Discrete or composite actions: {error}") from None
+            raise ValueError(f"{name} needs Discrete actions, or composite ones: {error}") from None
         vars(self).update(
             env=None if isinstance(env, Spaces | Dataset) else env,
             observation_space=spaces.observation_space,

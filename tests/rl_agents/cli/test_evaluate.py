@@ -13,6 +13,7 @@ import pytest
 
 import rl_agents
 from rl_agents.experiments.registry import find_agent
+from rl_envs import MDP
 from tests.helpers import command
 from tests.simulators import shop_by_hand
 
@@ -230,3 +231,22 @@ def test_small_jobs_load_no_large_library(tmp_path, arguments):
     line = [sys.executable, "-X", "importtime", *command(arguments[0], "LectureMaze-v0", *arguments[1:])]
     imports = subprocess.run(line, cwd=tmp_path, input="", capture_output=True, text=True, check=True).stderr
     assert not re.search(r"\| +(pandas|matplotlib|torch)\n", imports)
+
+
+COMPOSITE = {
+    "list.json": "[[1, 0], [0, 2]]",
+    "dict.json": '{"1": [0, 2], "0": [1, 0]}',
+    "pairs.csv": 'state,action\n0,(1, 0)\n1,"[0, 2]"',
+    "columns.csv": "state,first,second\n0,1,0\n1,0,2",
+    "printed.txt": str(np.array([[1, 0], [0, 2]])),
+    "probabilities.csv": "0,0,0,1,0,0\n0,0,1,0,0,0",
+}
+
+
+@pytest.mark.parametrize("name", COMPOSITE)
+def test_a_table_of_composite_actions(run, name):
+    steps = [[[(1.0, 1, scale * action, scale > 1)] for action in range(6)] for scale in (1, 100)]
+    MDP.from_table(steps).replace(action_space=gym.spaces.MultiDiscrete([2, 3])).save("model")
+    Path(name).write_text(COMPOSITE[name])
+    status, output = run(f"evaluate Tabular-v0 {name} --option mdp=model --gamma 1 --diagnose")
+    assert status == 0 and re.search(r"value\s+203\b", output) and "takes [0, 2], not [1, 2]" in output

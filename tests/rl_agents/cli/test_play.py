@@ -7,10 +7,11 @@ import time
 
 import gymnasium as gym
 import pytest
+from gymnasium.spaces import MultiDiscrete
 
 from rl_agents.cli.moves import Keys
 from rl_agents.cli.words import ActionWords
-from rl_envs import get_mdp
+from rl_envs import MDP, get_mdp
 from tests.helpers import command
 
 MAZE = "play LectureMaze-v0 --gamma 0.9 --option is_slippery=false"
@@ -59,6 +60,15 @@ def test_the_ways_to_write_moves(play, moves):
     status, output = play(MAZE, moves)
     assert "Move 1: left. Reward 0, cost 0. Best: left or up." in output
     assert (status, figures("cost", output), figures("Discounted: return", output)) == (0, [0] * 7, [0.531441])
+
+
+def test_a_composite_move_is_a_line_of_components(play):
+    mdp = MDP.from_table([[[(1.0, 0, reward, False)] for reward in range(6)]])
+    mdp.replace(action_space=MultiDiscrete([2, 3], start=[1, 0])).save("model")
+    status, output = play("play Tabular-v0 --option mdp=model", "1 2\n\n[2, 0]\n(2,1)\n4")
+    assert figures("Reward", output) == [2, 3, 4]
+    assert "Move 1: [1, 2]. Reward 2, cost 3. Best: [2, 2]." in output
+    assert "unknown action '4'. Choose from: [1, 0], [1, 1]" in status
 
 
 def test_bad_moves_are_errors_after_the_totals(play):

@@ -14,6 +14,8 @@ from rl_envs.model.actions import Actions, actions_of
 from rl_envs.model.observations import StateNumbers
 from rl_envs.utils.spaces import batch_of, shown
 
+INTEGERS = (int, np.int64)
+
 
 class NotATable(NoExactModel):
     """What the agent does is not a function of the state. The message says why."""
@@ -145,9 +147,9 @@ class Policy:
 
     def choice(self, answer: Any, observation: Any) -> int | np.ndarray:
         """An answer as the number of an action, counted from 0, or as probabilities. Raises `NoAction`."""
-        actions, count = self.setting.actions, self.n_actions
-        if (number := number_in(answer, actions)) is not None:
+        if (number := number_in(answer, actions := self.setting.actions)) is not None:
             return number
+        count = len(actions)
         try:
             array = np.asarray(detached(answer))
         except ValueError:  # its parts differ in length
@@ -199,7 +201,7 @@ class WrongAnswer(ValueError):
 def number_in(answer: Any, actions: Actions) -> int | None:
     """The number of the action that an answer is, or None. A row of floats for all actions is never an action."""
     try:
-        if not isinstance(answer, int | np.integer):
+        if type(answer) not in INTEGERS:
             answer = detached(answer)
             if not actions.is_composite:  # such as 2.0 or [2]
                 array = np.asarray(answer)

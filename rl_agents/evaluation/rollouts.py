@@ -162,7 +162,8 @@ class _Player:
         return [policy.sample_action(self._choices[key], rng)]
 
     def _step(self, episode: Episode, action: Any, step: int, rewinder: Rewinder | None) -> None:
-        self._policy.check_available(action, episode.observation, episode.mask)
+        if episode.mask is not None:
+            self._policy.check_available(action, episode.observation, episode.mask)
         if rewinder is not None and episode.position is not None:
             rewinder.restore(episode.position)
         episode.observation, reward, terminated, truncated, info = self._env.step(action)

@@ -141,7 +141,7 @@ class TabularEnv(BaseEnv):
         self.s, self.lastaction = next_state, action
         info: dict[str, Any] = {"prob": probability}
         if self._mdp.has_masks:
-            info["action_replaced"] = not self._mdp.action_mask[state, action]
+            info["action_replaced"] = not self._mdp.action_mask.item(state, action)
             info["action_mask"] = self.action_numbering.nested_mask(self.action_masks())
         if self.render_mode == "human":
             self.render()

@@ -34,7 +34,8 @@ class Actions:
         self._count = math.prod(self._sizes)
         if self.is_composite and self._count > MAX_COMPOSITE_ACTIONS:
             raise ValueError(f"{space} has {self._count:,} actions, and the limit is {MAX_COMPOSITE_ACTIONS:,}")
-        self.are_numbers = not self.is_composite and self[0] == 0  # then a loop that must be fast need not convert
+        self._first = 0 if self.is_composite else self[0]
+        self.are_numbers = not self.is_composite and not self._first  # then a loop that must be fast need not convert
 
     def __len__(self) -> int:
         return self._count
@@ -55,14 +56,18 @@ class Actions:
     def number_of(self, action: Any) -> int:
         """The number of one of the env's own actions. Anything else is a `ValueError`."""
         try:
-            if not self.is_composite:
-                return self._ranges[0].index(operator.index(action))
-            number = 0
-            for values, component in zip(self._ranges, _flattened(self.space, action), strict=True):
-                number = number * len(values) + values.index(component)
-            return number
+            number = self._composite_number(action) if self.is_composite else operator.index(action) - self._first
         except (TypeError, ValueError, KeyError):
-            raise ValueError(f"action {action!r} is out of range: the actions are {self}") from None
+            number = -1
+        if not 0 <= number < self._count:
+            raise ValueError(f"action {action!r} is out of range: the actions are {self}")
+        return number
+
+    def _composite_number(self, action: Any) -> int:
+        number = 0
+        for values, component in zip(self._ranges, _flattened(self.space, action), strict=True):
+            number = number * len(values) + values.index(component)
+        return number
 
     def components(self, number: int) -> list[int]:
         """An action as a flat row."""
@@ -82,7 +87,7 @@ class Actions:
     def stacked(self, numbers: np.ndarray) -> np.ndarray:
         """The env's own actions, one for each number, as SB3 has them. Tuples and dicts come in an array of objects."""
         if not self.is_composite:
-            return numbers if self.are_numbers else numbers + self[0]
+            return numbers if self.are_numbers else numbers + self._first
         own = [self[number] for number in numbers.tolist()]
         return np.fromiter(own, object) if self.space.shape is None else np.array(own)
 

@@ -99,6 +99,7 @@ def test_an_agent_learns_what_it_does_with_numbers(space, own, make):
 
     def learnt(space, log):
         agent = QLearning(make(space), seed=0).learn(100)
+        assert agent.driver == "compiled" or make is not twin
         return agent.learn(20, lambda names, _: log.extend(names["actions"]) is None, reset_num_timesteps=False).q
 
     assert (learnt(space, actions) == learnt(None, numbers)).all()

@@ -19,7 +19,7 @@ from gymnasium import spaces
 from rl_agents import solve
 from rl_agents.evaluation.scorer import SCORING_LIMITS
 from rl_envs import NoExactModel, get_mdp
-from rl_envs.extraction import finding
+from rl_envs.extraction import memory
 from rl_envs.extraction.finding import find_model
 from rl_envs.extraction.search import breadth_first as search
 
@@ -121,7 +121,7 @@ REFUSED: dict[str, Callable[[], Any]] = {
 
 def explored(env: Any) -> tuple[float, int, int]:
     """The seconds of `get_mdp` with nothing remembered, the branches of the search, and the model's outcomes."""
-    finding._explored.clear()
+    memory._entries.clear()
     branches, row = [], search.Search._row
     with mock.patch.object(search.Search, "_row", lambda own, ways: branches.append(len(ways)) or row(own, ways)):
         began = time.perf_counter()

@@ -9,7 +9,7 @@ import pytest
 from rl_agents import QLearning, diagnose, evaluate, hardness, solve
 from rl_envs import MDP
 from rl_envs.env.display import env_html
-from rl_envs.extraction.finding import env_fingerprint
+from rl_envs.extraction import env_fingerprint
 from rl_envs.registration import ENVIRONMENTS
 
 MAZE = "LectureMaze-v0"

@@ -4,7 +4,7 @@ A setup's runs are kept in a folder that is named by this hash, as in a content-
 agent and their settings, the user's code that these can reach, the contents of the files that they name, our own code
 that trains and scores, and the versions of the main libraries. After a change to any of those the folder is another,
 and the old runs stay where they are. Seeds, labels, comments and docstrings are left out, so more seeds or a new label
-repeat no work. Which other files a run reads is known only afterwards; `inputs` tracks those.
+repeat no work. Which other files a run reads is known only afterwards; `recording_inputs` notes them.
 """
 
 import ast
@@ -18,11 +18,10 @@ from typing import Any
 
 import rl_envs
 from rl_agents.adapters import is_sb3_class
-from rl_agents.experiments.inputs import content_hash
 from rl_agents.experiments.setups import Setup
 from rl_envs.env.layers import layers_of
 from rl_envs.extraction import env_fingerprint
-from rl_envs.state import Fingerprint
+from rl_envs.state import Fingerprint, content_hash
 
 ROOT = Path(rl_envs.__file__).parents[1]
 # The code that trains or scores. Pictures, reports, the command and the bookkeeping of experiments are not.

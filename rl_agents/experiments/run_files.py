@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rl_agents.experiments.inputs import MISSING, content_hash
 from rl_agents.experiments.single_run import FinishedRun
+from rl_envs.state import NO_FILE, content_hash
 from rl_envs.utils.archive import DamagedFile, read_archive, write_archive
 from rl_envs.utils.files import atomic_write
 
@@ -82,7 +82,7 @@ def read_runs(folder: Path, seeds: Collection[int]) -> dict[int, StoredRun]:
 
 def _on_this_machine(inputs: dict[str, str]) -> dict[str, str]:
     """Drop the inputs that exist only on the worker or only here, since those could never be checked for reuse."""
-    return {path: digest for path, digest in inputs.items() if os.path.exists(path) != (digest == MISSING)}
+    return {path: digest for path, digest in inputs.items() if os.path.exists(path) != (digest == NO_FILE)}
 
 
 def _zipped_agents(runs: dict[int, Any]) -> bytes:

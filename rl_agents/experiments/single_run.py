@@ -29,7 +29,6 @@ from rl_agents.adapters import is_sb3_class, read_q
 from rl_agents.algorithms.deep.base import MAX_ENVS, NetworkAgent
 from rl_agents.evaluation import SampledScore, Score, Scorer
 from rl_agents.evaluation.regret import RecordRegret
-from rl_agents.experiments.inputs import recording_inputs
 from rl_agents.experiments.payloads import unpack
 from rl_agents.experiments.setups import Setup
 from rl_agents.planning import PlanningError
@@ -38,7 +37,7 @@ from rl_agents.training.observers import ReadOnlyPause
 from rl_envs import NoExactModel, tabulate
 from rl_envs.env.layers import INERT_WRAPPERS, has_stock_methods, is_one_of, may_read_counts, wrappers
 from rl_envs.extraction import env_model
-from rl_envs.state import Snapshot, global_generators
+from rl_envs.state import Snapshot, global_generators, recording_inputs
 from rl_envs.utils.cache import RecentCache
 
 GRACE_STEPS = 10_000  # the most that a run may go over its budget, or else the budget again if that is more

@@ -9,10 +9,10 @@ from typing import Any
 
 import filelock
 
-from rl_agents.experiments.inputs import content_hash
 from rl_agents.experiments.run_files import StoredRun, read_runs, write_runs
 from rl_agents.experiments.single_run import Failure, FinishedRun
 from rl_envs import MDP
+from rl_envs.state import content_hash
 from rl_envs.utils.archive import FORMAT_VERSION, DamagedFile, check_format, read_archive
 from rl_envs.utils.files import PathLike, atomic_write
 

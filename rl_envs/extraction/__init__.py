@@ -3,8 +3,9 @@
 from rl_envs.extraction.access import checked_model, env_model, get_mdp, visit_states, warn_of_traps
 from rl_envs.extraction.checking import check_model
 from rl_envs.extraction.errors import NoExactModel
-from rl_envs.extraction.finding import DEFAULT_LIMITS, env_fingerprint, remember, remembered
+from rl_envs.extraction.finding import DEFAULT_LIMITS
 from rl_envs.extraction.known import WRITTEN_MODELS, follows_its_table, known_model
+from rl_envs.extraction.memory import env_fingerprint, remember, remembered
 from rl_envs.extraction.models import EnvModel, Limits
 from rl_envs.extraction.twin import tabulate
 from rl_envs.extraction.unwrapping import LOCAL_VECTOR_ENVS, single_env

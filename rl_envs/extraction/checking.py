@@ -26,8 +26,8 @@ class ModelCheck:
 def check_model(mdp: MDP, env: Any, *, ignore: Iterable[str] = (), max_states: int | None = None) -> ModelCheck:
     """Raise a `ModelError` that names the first difference between a model and an env, if there is one.
 
-    The start, the masks, the chance of each next state or of the end, and the mean reward are compared, in every state
-    that can be reached. Where the env cannot be explored, each state and action is sampled instead.
+    The start, the masks, the probability of each next state or of the end, and the mean reward are compared, in every
+    state that can be reached. Where the env cannot be explored, each state and action is sampled instead.
 
     Args:
         mdp: The model that you wrote. Its states are matched to the env's by their observations, their labels or else

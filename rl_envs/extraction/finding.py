@@ -1,8 +1,7 @@
-"""Find the model of one Gymnasium env in the best way that is open, and remember what had to be explored."""
+"""Find the model of one Gymnasium env in the best way that is open: known, remembered, explored, or its own table."""
 
 import contextlib
 import dataclasses
-import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,66 +9,20 @@ import gymnasium as gym
 
 from rl_envs.env.layers import changes_nothing, layers_of, time_limit, wrappers
 from rl_envs.extraction.audits.differences import first_difference, sampled_difference
-from rl_envs.extraction.errors import NoExactModel
 from rl_envs.extraction.exploring import explore
 from rl_envs.extraction.known import known_model, layout_of
+from rl_envs.extraction.memory import recall_or_explore
 from rl_envs.extraction.models import PLAIN, EnvModel, Limits, Variant
-from rl_envs.internals.gymnasium import drop_cached_spec
 from rl_envs.model import MDP, ModelError
 from rl_envs.model.observations import StateNumbers
-from rl_envs.state.borrowing import borrowed, swap_sealed
+from rl_envs.state.borrowing import borrowed
 from rl_envs.state.errors import Refusal
-from rl_envs.state.fingerprint import Fingerprint
-from rl_envs.utils.cache import RecentCache
 
 DEFAULT_LIMITS = Limits(1_000_000, is_wary=True)
-KEPT_MODELS = 8
-# A model, or a refusal under some limits.
-_explored: RecentCache[tuple[str, Variant], EnvModel | tuple[Limits, str]] = RecentCache(KEPT_MODELS)
 
 
 def find_model(env: gym.Env[Any, Any], variant: Variant = PLAIN, limits: Limits = DEFAULT_LIMITS) -> EnvModel:
-    if known := known_model(env):
-        return known
-    key = env_fingerprint(env), variant
-    found = _explored.get(key)
-    if found is None or (isinstance(found, tuple) and found[0] != limits):
-        try:
-            found = _found_model(env, variant, limits)
-        except Refusal as refusal:
-            message = f"no finite model of {type(env.unwrapped).__name__} was found: {refusal}"
-            remember(key, (limits, message))
-            raise NoExactModel(message) from refusal.__cause__
-    remember(key, found)
-    if isinstance(found, tuple):
-        raise NoExactModel(found[1])
-    return found
-
-
-def remember(key: tuple[str, Variant], found: Any) -> None:
-    """Keep what exploring gave, for any env with this fingerprint."""
-    _explored.keep(key, found)
-
-
-def remembered(env: Any) -> list[tuple[tuple[str, Variant], Any]]:
-    """What has been found for this env, for another process to `remember`."""
-    own = None if known_model(env) else env_fingerprint(env)
-    return [(key, found) for key, found in _explored.items() if key[0] == own]
-
-
-def env_fingerprint(env: Any, fingerprint: Fingerprint | None = None) -> str:
-    """Equal for two envs that have the same code, and the same attributes after a reset with one seed."""
-    with borrowed(env) as (loan, snapshot):
-        with contextlib.suppress(Exception):  # exploring will meet the same obstacle, and name it
-            swap_sealed(snapshot, snapshot.sealed, loan.layers)
-            env.reset(seed=0)
-        for layer in loan.layers:
-            drop_cached_spec(layer)
-        return (fingerprint or Fingerprint(_file_stamp)).of(env, looking_through=loan.onlookers)
-
-
-def _file_stamp(path: Any) -> Any:
-    return (os.stat(path).st_size, os.stat(path).st_mtime_ns) if os.path.isfile(path) else None
+    return known_model(env) or recall_or_explore(env, variant, limits, lambda: _found_model(env, variant, limits))
 
 
 def _found_model(env: Any, variant: Variant, limits: Limits) -> EnvModel:

@@ -7,7 +7,8 @@ import gymnasium as gym
 from rl_envs.env.layers import class_name
 from rl_envs.env.vector import BaseVectorEnv
 from rl_envs.extraction.errors import NoExactModel
-from rl_envs.extraction.finding import env_fingerprint, find_model
+from rl_envs.extraction.finding import find_model
+from rl_envs.extraction.memory import env_fingerprint
 from rl_envs.state.fingerprint import Fingerprint
 
 # SB3's VecNormalize is looked through since an agent's scores are taken behind its statistics.

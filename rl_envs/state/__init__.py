@@ -6,6 +6,7 @@ from rl_envs.state.fingerprint import Fingerprint, is_followed
 from rl_envs.state.generators import global_generators, shared_generators
 from rl_envs.state.guards import is_write_error
 from rl_envs.state.holders import GENERATOR, is_frame
+from rl_envs.state.inputs import NO_FILE, content_hash, recording_inputs
 from rl_envs.state.rewinding import Position, Rewinder
 from rl_envs.state.snapshot import Place, Saved, Snapshot
 from rl_envs.state.variables import (
@@ -24,6 +25,7 @@ __all__ = [
     "GENERATOR",
     "INSTALLED",
     "MISSING",
+    "NO_FILE",
     "OURS",
     "Borrowed",
     "Fingerprint",
@@ -36,6 +38,7 @@ __all__ = [
     "Variable",
     "borrowed",
     "cells_of",
+    "content_hash",
     "global_generators",
     "globals_of",
     "is_followed",
@@ -44,6 +47,7 @@ __all__ = [
     "is_write_error",
     "module_of",
     "names_in",
+    "recording_inputs",
     "seed_generators",
     "shared_generators",
     "swap_sealed",

@@ -104,6 +104,7 @@ class Fingerprint:
         if isinstance(wrapped := getattr(value, "py_func", None) if callable(value) else None, FunctionType):
             return self._describe(wrapped)
         if (parts := holders.fixed_parts(value)) is not None:
+            parts = parts or _pickled_parts(value)
             return self._describe((type(value), getattr(value, "__name__", None), *parts))
         return self._describe(type(value)), self._state(value)
 
@@ -188,6 +189,14 @@ def is_importable(kind: type) -> bool:
     for name in kind.__qualname__.split("."):
         found = getattr(found, name, None)
     return found is kind
+
+
+def _pickled_parts(value: Any) -> list[Any]:
+    """What `pickle` would make a compiled callable from, such as the 1 of `itemgetter(1)`."""
+    try:
+        return [value.__reduce__()] if callable(value) else []
+    except Exception:  # compiled classes refuse in their own ways
+        return []
 
 
 def _release(module: str) -> tuple[str, str]:

@@ -9,24 +9,27 @@ from typing import Any
 import numpy as np
 
 from rl_envs.env.layers import may_read_counts
+from rl_envs.extraction.audits.evidence import Evidence
+from rl_envs.extraction.audits.forecasts import rounding_of
+from rl_envs.extraction.audits.real_play import with_numpy_ints
 from rl_envs.extraction.draws.branching import summed
 from rl_envs.model import MDP
+from rl_envs.model.actions import Actions
 from rl_envs.model.observations import StateNumbers
 from rl_envs.state.borrowing import borrowed
 from rl_envs.state.errors import Refusal
 from rl_envs.state.rewinding import Position, Rewinder
 from rl_envs.utils.spaces import observation_key
 
-END = "the end of the episode"
+END, MEAN = "the end of the episode", "the mean reward"
 TOLERANCE = 1e-9
 SAMPLES, MOST_SAMPLES = 200, 5_000  # for each state and action
 TOTAL_SAMPLES, PLAY = 200_000, 20_000
-SURPRISE = 30.0  # in nats: a faithful env is refused less than once in a billion times per outcome
 Finder = Callable[[Any], int | None]  # from an observation to the written model's state
 
 
 def state_finder(mdp: MDP) -> Finder:
-    """By the model's observations or, if it has only labels, by those."""
+    """Find the model's state for an env's observation: by the model's observations or, if it has none, its labels."""
     if isinstance(mdp.observations, StateNumbers):
         labels = {_plain(label): state for state, label in enumerate(mdp.state_labels or ())}
 
@@ -92,19 +95,27 @@ def first_difference(written: MDP, true: MDP, *, by_outcome: bool) -> str | None
 
 def sampled_difference(written: MDP, env: Any, *, by_outcome: bool) -> tuple[str | None, str]:
     """(the first difference that samples show, how they were taken). Raises `Refusal` if the env cannot be rewound."""
+    try:
+        actions = Actions(env.action_space)
+    except ValueError as error:
+        raise Refusal(str(error)) from None
+    if written.n_actions != len(actions):
+        return f"the model has {written.n_actions} actions, but the env has {len(actions)}", ""
     with borrowed(env, counts=may_read_counts(env)) as (loan, snapshot):
         if snapshot.sealed:
             raise Refusal(f"{snapshot.sealed[0][1].name} cannot be saved and restored")
         loan.limit_time(False)
         rewinder = Rewinder(loan.snapshot, has_keys=False)
-        sampler = _Sampler(written, env, rewinder, by_outcome)
+        sampler = _Sampler(written, env, actions, rewinder, by_outcome)
         return rewinder.run(sampler.difference), sampler.method()
 
 
 class _Sampler:
-    def __init__(self, written: MDP, env: Any, rewinder: Rewinder, by_outcome: bool) -> None:
+    """Rewinds the env to each state that samples reach, and tries each action there many times."""
+
+    def __init__(self, written: MDP, env: Any, actions: Actions, rewinder: Rewinder, by_outcome: bool) -> None:
         self._written, self._env, self._rewinder, self._by_outcome = written, env, rewinder, by_outcome
-        self._find = state_finder(written)
+        self._actions, self._find, self._evidence = actions, state_finder(written), Evidence()
         pairs = int(written.action_mask[written.reachable].sum())
         self._samples = min(max(TOTAL_SAMPLES // pairs, SAMPLES), MOST_SAMPLES)
         self._positions: dict[Any, Position] = {}
@@ -115,25 +126,25 @@ class _Sampler:
         return f"by {self._samples:,} samples of each action in each state{rest}"
 
     def difference(self, first: Position) -> str | None:
-        written, self._positions = self._written, {}
+        written, self._positions, self._evidence = self._written, {}, Evidence()
         starts: Counter[Any] = Counter()
         for _ in range(max(MOST_SAMPLES, 50 * int(np.count_nonzero(written.start)))):
             self._rewinder.restore(first)
             starts[self._arrive(self._env.reset()[0])] += 1
-        if cause := _unlikely(written, starts, dict(enumerate(written.start.tolist()))):
-            return f"reset gave {cause}"
+        if cause := self._count("reset gave", starts, dict(enumerate(written.start.tolist()))):
+            return cause
         waiting, done = list(self._positions), set()
         while waiting:
             done.add(state := waiting.pop(0))
             for action in np.flatnonzero(written.action_mask[state]).tolist():
                 samples = [self._step(self._positions[state], action) for _ in range(self._samples)]
-                if cause := self._unexpected(state, action, samples):
+                if cause := self._count_steps(state, action, samples, ""):
                     return cause
             waiting = waiting or [each for each in self._positions if each not in done]
-        return self._long_play(first)
+        return self._long_play(first) or self._unlikely()
 
     def _long_play(self, first: Position) -> str | None:
-        """What depends on the time, or on the way into a state, shows only in whole episodes."""
+        """What depends on the time, or on how a state was reached, shows only in whole episodes."""
         rng, state, samples = random.Random(0), None, dict[tuple[Any, int], list[Any]]()
         self._rewinder.restore(first)
         for _ in range(PLAY):
@@ -143,12 +154,13 @@ class _Sampler:
             action = rng.choice(np.flatnonzero(self._written.action_mask[state]).tolist())
             samples.setdefault((state, action), []).append(sample := self._step(None, action))
             state = sample[0]
-        return next(filter(None, (self._unexpected(*pair, each) for pair, each in samples.items())), None)
+        causes = (self._count_steps(*pair, each, " of whole episodes") for pair, each in samples.items())
+        return next(filter(None, causes), None)
 
     def _step(self, position: Position | None, action: int) -> tuple[Any, float]:
         if position is not None:
             self._rewinder.restore(position)
-        observation, reward, terminated, truncated, _ = self._env.step(np.int64(action + self._written.first_action))
+        observation, reward, terminated, truncated, _ = self._env.step(with_numpy_ints(self._actions[action]))
         if terminated or truncated:
             self._rewinder.capture()
             return END, float(reward)
@@ -161,18 +173,41 @@ class _Sampler:
         self._positions.setdefault(state, position)
         return state
 
-    def _unexpected(self, state: int, action: int, samples: list[tuple[Any, float]]) -> str | None:
-        written, place = self._written, f"in {self._written.name_of(state)}, action {action}"
+    def _count_steps(self, state: int, action: int, samples: list[tuple[Any, float]], when: str) -> str | None:
+        written = self._written
+        place = f"in {written.name_of(state)}{when}, action {self._actions[action]}"
+        if len(samples) >= SAMPLES:
+            # A written model may give only the mean reward. So the samples' range has to bound the variance, and a
+            # rare large reward that no sample shows can get a true model refused.
+            rewards, mean = [reward for _, reward in samples], float(written.expected_rewards[state, action])
+            known = rewards + [reward for _, _, reward, _ in written.outcomes(state, action)]
+            rounding, sd = rounding_of(known), (max(known) - min(known)) / 2
+            self._evidence[place, MEAN].add_values(rewards, mean - rounding, mean + rounding, sd)
         counts = Counter(_event(*sample, self._by_outcome) for sample in samples)
-        if cause := _unlikely(written, counts, _expected(written, state, action, self._by_outcome)):
-            return f"{place} led to {cause}"
-        rewards, promised = np.array([reward for _, reward in samples]), written.expected_rewards[state, action]
-        spread = np.ptp([*rewards, *(outcome[2] for outcome in written.outcomes(state, action))])
-        is_constant = np.ptp(rewards) == 0 and len({outcome[2] for outcome in written.outcomes(state, action)}) == 1
-        allowed = 0 if is_constant else spread * math.sqrt(SURPRISE / (2 * len(rewards)))  # Hoeffding's bound
-        if len(rewards) >= SAMPLES and abs(rewards.mean() - promised) > allowed + TOLERANCE * abs(promised):
-            return f"{place} paid {rewards.mean():.4g} on average in {len(rewards):,} tries, not {promised:.4g}"
-        return None
+        return self._count(f"{place} led to", counts, _expected(written, state, action, self._by_outcome))
+
+    def _count(self, place: str, counts: Counter[Any], expected: dict[Any, float]) -> str | None:
+        """Add to the evidence. An event that the model rules out is a difference at once."""
+        tries = counts.total()
+        for event, probability in expected.items():
+            if probability > 0:
+                self._evidence[place, event].add_hits(counts[event], tries, probability)
+        impossible = next((event for event in counts if not expected.get(event)), None)
+        return None if impossible is None else self._frequency_text(place, impossible, counts[impossible], tries, 0)
+
+    def _unlikely(self) -> str | None:
+        if (found := self._evidence.strongest()) is None:
+            return None
+        (place, event), tally = found
+        expected = tally.expected / tally.tries
+        if event is MEAN:
+            mean = tally.total / tally.tries
+            return f"{place} paid {mean:.4g} on average in {tally.tries:,} tries, not {expected:.4g}"
+        return self._frequency_text(place, event, round(tally.total), tally.tries, expected)
+
+    def _frequency_text(self, place: str, event: Any, hits: int, tries: int, probability: float) -> str:
+        seen = f"{_shown(self._written, event)} in {hits:,} of {tries:,} tries"
+        return f"{place} {seen}, where the model has probability {probability:.3g}"
 
 
 def _event(following: Hashable, reward: float, by_outcome: bool) -> Hashable:
@@ -188,19 +223,6 @@ def _unequal(written: MDP, seen: dict[Any, float], expected: dict[Any, float]) -
         real, promised = seen.get(event, 0.0), expected.get(event, 0.0)
         if not math.isclose(real, promised, rel_tol=TOLERANCE, abs_tol=1e-13):
             return f"{_shown(written, event)} with probability {real:.10g} in the env, but {promised:.10g} in the model"
-    return None
-
-
-def _unlikely(written: MDP, counts: Counter[Any], expected: dict[Any, float]) -> str | None:
-    """Chernoff's bound, for an event that is too frequent or too rare."""
-    total = counts.total()
-    for event in [*counts, *expected]:
-        count, promised = counts[event], min(expected.get(event, 0.0), 1.0)
-        sides = (count, promised), (total - count, 1 - promised)
-        surprise = sum(n * math.log(n / total / p) if p > 0 else math.inf for n, p in sides if n)
-        if surprise > SURPRISE:
-            seen = f"{_shown(written, event)} in {count:,} of {total:,} tries"
-            return f"{seen}, where the model has probability {promised:.3g}"
     return None
 
 

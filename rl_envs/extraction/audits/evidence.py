@@ -14,6 +14,7 @@ import math
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 FALSE_ALARM = 1e-7
 
@@ -62,7 +63,7 @@ class Evidence(defaultdict[Hashable, Tally]):
     def __init__(self) -> None:
         super().__init__(Tally)
 
-    def strongest(self) -> tuple[Hashable, Tally] | None:
+    def strongest(self) -> tuple[Any, Tally] | None:
         """The tally that speaks most against the model, if any is enough to refuse it."""
         found, most = None, -math.log(FALSE_ALARM)
         for k, (name, tally) in enumerate(self.items(), 1):

@@ -46,7 +46,7 @@ from rl_envs.state.borrowing import borrowed, swap_sealed
 from rl_envs.state.holders import ARRAY, ATOMS, GENERATOR
 from rl_envs.state.rewinding import Position
 from rl_envs.state.snapshot import Snapshot
-from rl_envs.utils.spaces import shown
+from rl_envs.utils.spaces import observation_key, shown
 
 STEPS = 2_000  # and one more for every `OUTCOMES_PER_STEP` of the model
 OUTCOMES_PER_STEP = 50
@@ -76,7 +76,9 @@ def reacts_to_limit(search: Search, first: Position) -> bool:
         clock.cuts_off = False
 
 
-def check_play(env: Any, model: EnvModel, *, numpy_actions: bool = False, steps: int | None = None) -> None:
+def check_play(
+    env: Any, model: EnvModel, *, numpy_actions: bool = False, steps: int | None = None, constants: tuple[Any, ...] = ()
+) -> None:
     """Raise `Mismatch` if random play does not fit the model, or raises an error. The env is left as it was.
 
     Args:
@@ -84,20 +86,22 @@ def check_play(env: Any, model: EnvModel, *, numpy_actions: bool = False, steps:
         model: What it should follow.
         numpy_actions: Give `Discrete` actions as NumPy's ints, as SB3 and `sample` do, and not as Python's.
         steps: How many calls of `reset` and `step` to make. By default more for a larger model.
+        constants: Parts of the env that are known not to change, and so need not be saved.
     """
     steps = steps or STEPS + len(model.mdp.rewards) // OUTCOMES_PER_STEP
     # Our streams must be independent of the env's, so none has a seed that a user would choose.
     rng = random.Random(f"real play {numpy_actions}")
-    with borrowed(env, rng.getrandbits(31), counts=True) as (loan, snapshot):
+    with borrowed(env, rng.getrandbits(31), constants, counts=True) as (loan, snapshot):
         for holder, kind, contents, _ in snapshot.saved:
             if kind is GENERATOR:  # the loan has reseeded it, which would hide that two give the same numbers
                 kind.write(holder, contents)
         with contextlib.suppress(ValueError):  # what cannot be copied has been ignored
             swap_sealed(snapshot, snapshot.sealed, loan.layers)
-        before_play, play = loan.snapshot(), _Play(env, model, numpy_actions, rng)
+        before_play = loan.snapshot() if model.variant else None
+        play = _Play(env, model, numpy_actions, rng)
         play.run(steps)
         play.check_counts()
-        if model.variant and (name := _unexplored_change(before_play, loan.layers, model.moving, play.seed)):
+        if before_play and (name := _unexplored_change(before_play, loan.layers, model.moving, play.seed)):
             raise Mismatch(
                 f"real play changes {name}, which exploring never did. Does reset draw it only if given a seed?"
             )
@@ -108,8 +112,8 @@ class _Record:
     """What has followed one action in one belief or, without an action, `reset`."""
 
     forecast: Forecast
-    belief: Belief = ()
-    action: int | None = None
+    belief: Belief
+    action: int | None
     events: list[Event] = field(default_factory=list)
     rewards: list[float] = field(default_factory=list)
 
@@ -119,7 +123,9 @@ class _Play:
         self._env, self._model, self._mdp, self._rng = env, model, model.mdp, rng
         self._actions, self._numpy_actions = Actions(env.action_space), numpy_actions
         self._masks = MaskReader(env) if model.variant is None or model.variant.heeds_masks else lambda info: None
-        self._resets = _Record(forecast_reset(model.mdp))
+        self._ids: dict[Hashable, int | None] = {}  # by key, of the observations that have been forecast
+        self._states: dict[int | None, int] = {}  # one that shows each of them
+        self._resets = self._new_record(forecast_reset(model.mdp))
         self._records: dict[tuple[Belief, int, bool], _Record] = {}
         self._steps = self._reads = 0
         self.seed = 0  # the last one that `reset` was given
@@ -173,9 +179,9 @@ class _Play:
         if record is None:
             has_noise = self._model.has_reward_noise
             forecast = forecast_step(self._mdp, last.belief, number, is_last=is_last, has_noise=has_noise)
-            record = self._records[key] = _Record(forecast, last.belief, number)
+            record = self._records[key] = self._new_record(forecast, last.belief, number)
             self._reads += forecast.size
-        action = _with_numpy_ints(self._actions[number]) if self._numpy_actions else self._actions[number]
+        action = with_numpy_ints(self._actions[number]) if self._numpy_actions else self._actions[number]
         try:
             observation, reward, terminated, truncated, info = self._env.step(action)
             ending = TERMINATED if terminated else TRUNCATED if truncated else GOES_ON
@@ -184,9 +190,17 @@ class _Play:
             raise _failure(self._source(*self._place(record)), error) from error
         return self._note(record, observation, signal, reward, elapsed)
 
+    def _new_record(self, forecast: Forecast, belief: Belief = (), action: int | None = None) -> _Record:
+        """`Observations.id_of` would list all of a model's observations, which may be far more than play meets."""
+        for event in forecast.events:
+            if (observation_id := event.signal.observation_id) not in self._states:
+                self._states[observation_id] = event.belief[0][0]
+                self._ids[observation_key(self._observation(observation_id))] = observation_id
+        return _Record(forecast, belief, action)
+
     def _signal(self, observation: Any, ending: str, info: Any) -> Signal:
         mask = self._masks(info) if ending == GOES_ON else None
-        return Signal(self._mdp.observations.id_of(observation), ending, mask_bytes(mask))
+        return Signal(self._ids.get(observation_key(observation)), ending, mask_bytes(mask))
 
     def _note(self, record: _Record, observation: Any, signal: Signal, reward: float, elapsed: int) -> Event:
         event = record.forecast.match(signal, reward)
@@ -247,8 +261,7 @@ class _Play:
         return _seen_text(self._observation(signal.observation_id), signal, reward)
 
     def _observation(self, observation_id: int | None) -> Any:
-        observations = self._mdp.observations
-        return observations[int(np.argmax(observations.observation_ids == observation_id))]
+        return self._mdp.observations[self._states[observation_id]]
 
 
 def _seen_text(observation: Any, signal: Signal, reward: float | None) -> str:
@@ -264,11 +277,11 @@ def _failure(source: str, error: Exception) -> Mismatch:
     return Mismatch(f"in real play, {source} raised {type(error).__name__} in {place}: {error}")
 
 
-def _with_numpy_ints(action: Any) -> Any:
+def with_numpy_ints(action: Any) -> Any:
     if isinstance(action, dict):
-        return {name: _with_numpy_ints(part) for name, part in action.items()}
+        return {name: with_numpy_ints(part) for name, part in action.items()}
     if isinstance(action, tuple):
-        return tuple(map(_with_numpy_ints, action))
+        return tuple(map(with_numpy_ints, action))
     return np.int64(action) if isinstance(action, int) else action
 
 

@@ -238,7 +238,8 @@ class _StepCounter(gym.Wrapper[Any, Any, Any, Any]):
         """MaskablePPO insists on masks, also where the env has none."""
         if self.env.has_wrapper_attr("action_masks"):
             return self.env.get_wrapper_attr("action_masks")()
-        return np.ones(gym.spaces.flatdim(self.action_space), bool)
+        is_binary = isinstance(self.action_space, gym.spaces.MultiBinary)  # then each bit has a flag for 0 and for 1
+        return np.ones(gym.spaces.flatdim(self.action_space) * (2 if is_binary else 1), bool)
 
     def step(self, action: Any) -> Any:
         is_last = self._before_step()

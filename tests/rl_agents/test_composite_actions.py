@@ -13,6 +13,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv
 import rl_agents
 from rl_agents import Greedy, QLearning, RecordRegret, diagnose, evaluate, policy_of, solve
 from rl_envs import MDP
+from tests.helpers import quick_compare
 
 PAIRS = [(0, 0), (0, 1), (1, 0), (1, 1)]
 CASES = {  # a space, and its actions in order
@@ -150,3 +151,22 @@ def test_sb3s_table_is_what_its_predict_does(kind, name):
             drawn, _ = model.predict(np.full(10_000, state), deterministic=deterministic, **options)
             shares = [(drawn == action).all(axis=1).mean() for action in own]
             assert table[state] == pytest.approx(shares, abs=0.025)  # five standard errors
+
+
+class Lamps(gym.Env):
+    """One step, in which the first lamp pays 3 and the second costs 1."""
+
+    observation_space, action_space = Discrete(1), MultiBinary(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return 0, {}
+
+    def step(self, action):
+        return 0, float(3 * action[0] - action[1]), True, False, {}
+
+
+def test_compare_gives_maskable_ppo_a_mask_for_each_value_of_each_bit():
+    agent = {"name": "maskable-ppo", "settings": {"n_steps": 8, "batch_size": 8, "n_epochs": 1}}
+    results = quick_compare([Lamps()], [agent], total_timesteps=16, seeds=1)
+    assert results.frame["value"].round(6).isin([0, -1, 3, 2]).all()

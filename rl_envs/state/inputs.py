@@ -74,7 +74,9 @@ class _RecordedEnviron(_Environ):
 
 
 def content_hash(path: Any) -> str:
-    """A hash of a file's bytes, or of the names in a folder."""
+    """A hash of a file's bytes, or of the names in a folder. It counts as reading the path, even if it is cached."""
+    for read, _ in getattr(_thread, "recordings", ()):
+        read.setdefault(path, _stat_key(path))
     return _content_hash(os.path.abspath(path), _stat_key(path))
 
 

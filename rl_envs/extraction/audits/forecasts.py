@@ -4,35 +4,36 @@ States may look alike, so the player's knowledge is a belief: a probability for 
 as in the forward algorithm of a hidden Markov model. Only the rows of the states in a belief are read.
 """
 
+import bisect
+import functools
 import math
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from rl_envs.model import MDP
+from rl_envs.utils.spaces import observation_key
 
 GOES_ON, TERMINATED, TRUNCATED = "not ended", "terminated", "truncated"
+UNKNOWN = -1  # the id of an observation that has not been forecast
 Belief = tuple[tuple[int, float], ...]  # (state, probability)
 
 
 class Signal(NamedTuple):
     """What `reset` or `step` shows, but for the reward."""
 
-    observation_id: int | None
+    observation_id: int
     ending: str
     mask: bytes  # empty if all actions are available, or the episode has ended
 
 
-class _Outcome(NamedTuple):
-    signal: Signal
-    reward: float
-    state: int
-    probability: float
+Outcome = tuple[Signal, float, int, float]  # with the reward, the next state and the probability
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class Event:
     """Outcomes that a player cannot tell apart. Their rewards are from `low` to `high`."""
 
@@ -40,7 +41,15 @@ class Event:
     low: float
     high: float
     probability: float
-    belief: Belief  # after it
+    outcomes: list[Outcome]
+
+    @functools.cached_property
+    def belief(self) -> Belief:
+        """After this event."""
+        weights: defaultdict[int, float] = defaultdict(float)
+        for _, _, state, probability in self.outcomes:
+            weights[state] += probability
+        return tuple(sorted((state, weight / self.probability) for state, weight in weights.items()))
 
 
 class Forecast:
@@ -50,46 +59,65 @@ class Forecast:
     only the noise's mean and variance.
     """
 
-    def __init__(self, outcomes: Iterable[_Outcome], has_noise: bool) -> None:
-        possible = sorted(each for each in outcomes if each.probability > 0)
-        self.size, self._has_noise = len(possible), has_noise
-        self.rounding = rounding_of(each.reward for each in possible)
+    def __init__(self, outcomes: list[Outcome], has_noise: bool) -> None:
+        self.size, self._has_noise = len(outcomes), has_noise
+        self.rounding = rounding_of([reward for _, reward, _, _ in outcomes])
         gap = math.inf if has_noise else 2 * self.rounding
-        groups: list[list[_Outcome]] = []
-        for each in possible:
-            if groups and each.signal == groups[-1][-1].signal and each.reward - groups[-1][-1].reward <= gap:
-                groups[-1].append(each)
+        self.events: list[Event] = []
+        for outcome in sorted(outcomes):
+            signal, reward, _, probability = outcome
+            if self.events and (last := self.events[-1]).signal == signal and reward - last.high <= gap:
+                last.high, last.probability = reward, last.probability + probability
+                last.outcomes.append(outcome)
             else:
-                groups.append([each])
-        self.events = [_event(group) for group in groups]
-        self._by_signal: dict[Signal, list[Event]] = {}
-        for event in self.events:
-            self._by_signal.setdefault(event.signal, []).append(event)
+                self.events.append(Event(signal, reward, reward, probability, [outcome]))
+        self._upper_ends = [(event.signal, event.high + gap / 2) for event in self.events]
 
     def match(self, signal: Signal, reward: float) -> Event | None:
-        for event in self._by_signal.get(signal, ()):
-            is_noisy = self._has_noise and event.low < event.high and math.isfinite(reward)
-            if is_noisy or event.low - self.rounding <= reward <= event.high + self.rounding:
-                return event
-        return None
+        at = bisect.bisect_left(self._upper_ends, (signal, reward))
+        if at == len(self.events) or (event := self.events[at]).signal != signal:
+            return None
+        is_noisy = self._has_noise and event.low < event.high and math.isfinite(reward)
+        return event if is_noisy or event.low - self.rounding <= reward <= event.high + self.rounding else None
 
 
-def forecast_reset(mdp: MDP) -> Forecast:
-    states = np.flatnonzero(mdp.start)
-    starts = zip(states.tolist(), mdp.start[states].tolist(), strict=True)
-    return Forecast((_Outcome(_signal(mdp, state, GOES_ON), 0.0, state, p) for state, p in starts), False)
+class Forecaster:
+    def __init__(self, mdp: MDP, has_noise: bool) -> None:
+        self._mdp, self._has_noise = mdp, has_noise
+        self._signals: dict[tuple[int, str], Signal] = {}
+        self._ids: dict[Hashable, int] = {}  # by the observation's key
+        self.observations: dict[int, Any] = {}  # those that have been forecast, by id
 
+    def reset(self) -> Forecast:
+        states = np.flatnonzero(self._mdp.start)
+        starts = zip(states.tolist(), self._mdp.start[states].tolist(), strict=True)
+        return Forecast([(self._signal_of(state, GOES_ON), 0.0, state, p) for state, p in starts], False)
 
-def forecast_step(mdp: MDP, belief: Belief, action: int, *, is_last: bool, has_noise: bool) -> Forecast:
-    """If this step `is_last` under a time limit, all that does not terminate is truncated."""
-    outcomes, otherwise = [], TRUNCATED if is_last else GOES_ON
-    for state, weight in belief:
-        first = int(mdp.offsets[state * mdp.n_actions + action])
-        for at, (probability, following, reward, ends) in enumerate(mdp.outcomes(state, action), first):
-            is_truncated = mdp.truncated is not None and mdp.truncated[at]
-            ending = TRUNCATED if is_truncated else TERMINATED if ends else otherwise
-            outcomes.append(_Outcome(_signal(mdp, following, ending), reward, following, weight * probability))
-    return Forecast(outcomes, has_noise)
+    def step(self, belief: Belief, action: int, is_last: bool) -> Forecast:
+        """If this step `is_last` under a time limit, all that does not terminate is truncated."""
+        mdp, outcomes, otherwise = self._mdp, [], TRUNCATED if is_last else GOES_ON
+        for state, weight in belief:
+            first = int(mdp.offsets[state * mdp.n_actions + action])
+            for at, (probability, following, reward, ends) in enumerate(mdp.outcomes(state, action), first):
+                is_truncated = mdp.truncated is not None and mdp.truncated[at]
+                ending = TRUNCATED if is_truncated else TERMINATED if ends else otherwise
+                if weight * probability > 0:
+                    outcomes.append((self._signal_of(following, ending), reward, following, weight * probability))
+        return Forecast(outcomes, self._has_noise)
+
+    def signal(self, observation: Any, ending: str, mask: np.ndarray | None) -> Signal:
+        """That of what an env has shown. `Observations.id_of` would list far more observations than play meets."""
+        return Signal(self._ids.get(observation_key(observation), UNKNOWN), ending, _mask_bytes(mask))
+
+    def _signal_of(self, state: int, ending: str) -> Signal:
+        if (signal := self._signals.get((state, ending))) is None:
+            mdp, observation_id = self._mdp, int(self._mdp.observations.observation_ids[state])
+            if observation_id not in self.observations:
+                self.observations[observation_id] = observation = mdp.observations[state]
+                self._ids[observation_key(observation)] = observation_id
+            mask = mdp.action_mask[state] if mdp.has_masks and ending == GOES_ON else None
+            signal = self._signals[state, ending] = Signal(observation_id, ending, _mask_bytes(mask))
+        return signal
 
 
 def reward_moments(mdp: MDP, states: Iterable[int], action: int) -> tuple[float, float, float]:
@@ -107,19 +135,5 @@ def rounding_of(rewards: Iterable[float]) -> float:
     return 1e-9 * max(map(abs, rewards), default=0.0) + 1e-12
 
 
-def mask_bytes(mask: np.ndarray | None) -> bytes:
+def _mask_bytes(mask: np.ndarray | None) -> bytes:
     return b"" if mask is None or mask.all() else mask.tobytes()
-
-
-def _signal(mdp: MDP, state: int, ending: str) -> Signal:
-    mask = mdp.action_mask[state] if mdp.has_masks and ending == GOES_ON else None
-    return Signal(int(mdp.observations.observation_ids[state]), ending, mask_bytes(mask))
-
-
-def _event(outcomes: list[_Outcome]) -> Event:
-    weights: dict[int, float] = {}
-    for each in outcomes:
-        weights[each.state] = weights.get(each.state, 0.0) + each.probability
-    total = sum(weights.values())
-    belief = tuple([(state, weight / total) for state, weight in sorted(weights.items())])
-    return Event(outcomes[0].signal, outcomes[0].reward, outcomes[-1].reward, total, belief)

@@ -3,7 +3,7 @@
 Before each `reset` and `step`, the model gives the probability of each event that the player could see (`forecasts`).
 An event that it lacks refutes it at once. The others are counted, and the counts are tested at the end (`evidence`).
 An error may be too small to see in any one state, so events are also pooled over all states: by their probability,
-their rank, their reward and their ending. The mean reward is tested too, which is all that can be done with noise.
+their ending and the quartile of their observation. The mean reward is tested too; with noise that is all one can do.
 
 A true model is refused less than once in a million checks. The test of the counts takes 1e-7 of that. Models lack
 outcomes below 1e-15 a draw, which a check of even 1e8 draws meets with a probability of 1e-7.
@@ -30,10 +30,8 @@ from rl_envs.extraction.audits.forecasts import (
     Belief,
     Event,
     Forecast,
+    Forecaster,
     Signal,
-    forecast_reset,
-    forecast_step,
-    mask_bytes,
     reward_moments,
 )
 from rl_envs.extraction.errors import Mismatch
@@ -46,12 +44,13 @@ from rl_envs.state.borrowing import borrowed, swap_sealed
 from rl_envs.state.holders import ARRAY, ATOMS, GENERATOR
 from rl_envs.state.rewinding import Position
 from rl_envs.state.snapshot import Snapshot
-from rl_envs.utils.spaces import observation_key, shown
+from rl_envs.utils.spaces import shown
 
 STEPS = 2_000  # and one more for every `OUTCOMES_PER_STEP` of the model
-OUTCOMES_PER_STEP = 50
+OUTCOMES_PER_STEP = 200
 READS_PER_STEP = 10  # play stops early once it has read this many outcomes for each step that it may take
 SHORT_EPISODE = 10
+COMMON = 0.1  # a rarer event is counted only together with others
 
 
 def reacts_to_limit(search: Search, first: Position) -> bool:
@@ -123,17 +122,19 @@ class _Play:
         self._env, self._model, self._mdp, self._rng = env, model, model.mdp, rng
         self._actions, self._numpy_actions = Actions(env.action_space), numpy_actions
         self._masks = MaskReader(env) if model.variant is None or model.variant.heeds_masks else lambda info: None
-        self._ids: dict[Hashable, int | None] = {}  # by key, of the observations that have been forecast
-        self._states: dict[int | None, int] = {}  # one that shows each of them
-        self._resets = self._new_record(forecast_reset(model.mdp))
+        self._forecaster = Forecaster(model.mdp, model.has_reward_noise)
+        self._resets = _Record(self._forecaster.reset(), (), None)
         self._records: dict[tuple[Belief, int, bool], _Record] = {}
         self._steps = self._reads = 0
         self.seed = 0  # the last one that `reset` was given
 
     def run(self, steps: int) -> None:
-        """Whole episodes come first, to get far and to meet the time limit. Short ones then test the start."""
+        """Whole episodes come first, to get far and to meet the time limit. Short ones then test the start.
+
+        As in training, the first `reset` is seeded. So are the last few, in case an episode depends on the seed itself.
+        """
         while self._steps < steps and self._reads < READS_PER_STEP * steps:
-            event, elapsed = self._reset(), 0
+            event, elapsed = self._reset(is_seeded=not 0 < self._steps < 0.95 * steps), 0
             stop = min(max(steps * 3 // 4, self._steps + SHORT_EPISODE), steps)
             while event.signal.ending == GOES_ON and self._steps < stop and self._reads < READS_PER_STEP * steps:
                 elapsed += 1
@@ -161,9 +162,8 @@ class _Play:
                 f"expects {tally.expected:,.1f}"
             )
 
-    def _reset(self) -> Event:
-        """Every other one is seeded, since users do both."""
-        seed = None if len(self._resets.events) % 2 else self._rng.getrandbits(31)
+    def _reset(self, is_seeded: bool) -> Event:
+        seed = self._rng.getrandbits(31) if is_seeded else None
         self.seed = self.seed if seed is None else seed
         try:
             observation, info = self._env.reset(seed=seed)
@@ -177,9 +177,8 @@ class _Play:
         number = self._rng.choice([at for at, is_open in enumerate(mask) if is_open] or range(self._mdp.n_actions))
         record = self._records.get(key := (last.belief, number, is_last))
         if record is None:
-            has_noise = self._model.has_reward_noise
-            forecast = forecast_step(self._mdp, last.belief, number, is_last=is_last, has_noise=has_noise)
-            record = self._records[key] = self._new_record(forecast, last.belief, number)
+            forecast = self._forecaster.step(last.belief, number, is_last)
+            record = self._records[key] = _Record(forecast, last.belief, number)
             self._reads += forecast.size
         action = with_numpy_ints(self._actions[number]) if self._numpy_actions else self._actions[number]
         try:
@@ -190,17 +189,8 @@ class _Play:
             raise _failure(self._source(*self._place(record)), error) from error
         return self._note(record, observation, signal, reward, elapsed)
 
-    def _new_record(self, forecast: Forecast, belief: Belief = (), action: int | None = None) -> _Record:
-        """`Observations.id_of` would list all of a model's observations, which may be far more than play meets."""
-        for event in forecast.events:
-            if (observation_id := event.signal.observation_id) not in self._states:
-                self._states[observation_id] = event.belief[0][0]
-                self._ids[observation_key(self._observation(observation_id))] = observation_id
-        return _Record(forecast, belief, action)
-
     def _signal(self, observation: Any, ending: str, info: Any) -> Signal:
-        mask = self._masks(info) if ending == GOES_ON else None
-        return Signal(self._ids.get(observation_key(observation)), ending, mask_bytes(mask))
+        return self._forecaster.signal(observation, ending, self._masks(info) if ending == GOES_ON else None)
 
     def _note(self, record: _Record, observation: Any, signal: Signal, reward: float, elapsed: int) -> Event:
         event = record.forecast.match(signal, reward)
@@ -222,21 +212,25 @@ class _Play:
         anywhere = here if record.action is None else ("step",)
         probabilities: defaultdict[Hashable, float] = defaultdict(float)
         hits: Counter[Hashable] = Counter()
-        for rank, event in enumerate(events, 1):
-            reward = event.low if record.action is not None and not self._model.has_reward_noise else None
-            names = [
-                (anywhere, "an outcome of probability {}", round(event.probability, 2)),
-                (here[:2], "outcome {} of {}, in the order of their observations,", rank, len(events)),
+        has_rewards = record.action is not None and not self._model.has_reward_noise
+        below = 0.0
+        for event in events:
+            probability, count = event.probability, counts.get(event, 0)
+            quartile, below = int(4 * below + 2 * probability) + 1, below + probability
+            names: list[Hashable] = [
+                (anywhere, "an outcome of probability {}", round(probability * 100) / 100),
                 (anywhere, "an episode that had {}", event.signal.ending),
-                (anywhere, "reward {}", reward),
-                (here, "event", event.signal, reward),
+                (here[:2], "an outcome in quartile {}, in the order of observations,", quartile),
             ]
+            if probability >= COMMON:
+                names.append((here, "event", event.signal, event.low if has_rewards else None))
             for name in names:
-                probabilities[name] += event.probability
-                hits[name] += counts.get(event, 0)
+                probabilities[name] += probability
+            if count:
+                hits.update(dict.fromkeys(names, count))
         for name, probability in probabilities.items():
             if probability < 1 - 1e-9:  # otherwise it tells no events apart
-                evidence[name].add_hits(hits[name], len(record.events), probability)
+                evidence[name].add_hits(hits.get(name, 0), len(record.events), probability)
 
     def _count_rewards(self, record: _Record, action: int, evidence: Evidence) -> None:
         """Noisy rewards hint at the state, but the belief ignores them. So allow for the mean of any of its states."""
@@ -254,14 +248,11 @@ class _Play:
     def _source(self, method: str, action: int | None = None, observation_id: int | None = None) -> str:
         if action is None:
             return method
-        at = "" if observation_id is None else f" at {shown(self._observation(observation_id))}"
+        at = "" if observation_id is None else f" at {shown(self._forecaster.observations[observation_id])}"
         return f"action {self._actions[action]}{at}"
 
     def _event_text(self, signal: Signal, reward: float | None) -> str:
-        return _seen_text(self._observation(signal.observation_id), signal, reward)
-
-    def _observation(self, observation_id: int | None) -> Any:
-        return self._mdp.observations[self._states[observation_id]]
+        return _seen_text(self._forecaster.observations[signal.observation_id], signal, reward)
 
 
 def _seen_text(observation: Any, signal: Signal, reward: float | None) -> str:

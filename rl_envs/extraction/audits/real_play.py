@@ -99,11 +99,11 @@ def check_play(
         before_play = loan.snapshot() if model.variant else None
         play = _Play(env, model, numpy_actions, rng)
         play.run(steps)
-        play.check_counts()
         if before_play and (name := _unexplored_change(before_play, loan.layers, model.moving, play.seed)):
             raise Mismatch(
                 f"real play changes {name}, which exploring never did. Does reset draw it only if given a seed?"
             )
+        play.check_counts()
 
 
 @dataclass(slots=True)

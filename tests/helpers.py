@@ -4,8 +4,10 @@ import sysconfig
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest import mock
 
 import gymnasium as gym
+from matplotlib.image import imread
 
 import rl_agents
 from rl_envs import MDP
@@ -31,6 +33,11 @@ def forever():
     return gym.make(**FOREVER)
 
 
+def without_outputs():
+    """For a test of the runs in a folder. Drawing the curves and the report would take a second or two."""
+    return mock.patch("rl_agents.experiments.results.Results.write_outputs", lambda *_: None)
+
+
 def quick_compare(envs, agents, **options):
     """`compare` in this process, which spares the start of workers."""
     with ThreadPoolExecutor(1) as executor:
@@ -41,6 +48,10 @@ def quick_compare(envs, agents, **options):
 
 def scores(results):
     return results.frame[["env", "agent", "seed", "timesteps", "value", "regret", "episode_return"]].to_csv()
+
+
+def blank_pictures(folder):
+    return [path.name for path in folder.glob("*.png") if imread(path)[..., :3].mean(axis=2).min() >= 0.5]
 
 
 def command(*arguments):

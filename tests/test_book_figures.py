@@ -1,16 +1,17 @@
 """The numbers behind the figures of Sutton and Barto's book, against published ones or a plain NumPy version."""
 
-import runpy
 from pathlib import Path
 from types import SimpleNamespace
 
 import gymnasium as gym
+import jupytext
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 
 from rl_agents import Sarsa
 from rl_envs import get_mdp
+from tests.helpers import blank_pictures
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "13_sutton_and_barto.py"
 MOVES = (-1, 0), (0, 1), (1, 0), (0, -1)
@@ -20,12 +21,18 @@ pytestmark = pytest.mark.slow  # they all wait for the example to run
 
 @pytest.fixture(scope="module")
 def book(tmp_path_factory):
-    """The example's variables, after a quick run as a script. The pictures are left to the run as a notebook."""
+    """The example's variables, after a quick run. As in a notebook, a figure is closed at the end of its cell."""
+    variables, folder = {"__name__": "book"}, tmp_path_factory.mktemp("book")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("QUICK", "1")
-        patch.chdir(tmp_path_factory.mktemp("book"))
-        patch.setattr(plt, "savefig", lambda path: plt.close())
-        return SimpleNamespace(**runpy.run_path(str(EXAMPLE)))
+        patch.chdir(folder)
+        plt.close("all")
+        for code in (cell.source for cell in jupytext.read(EXAMPLE).cells if cell.cell_type == "code"):
+            exec(code, variables)
+            assert len(plt.get_fignums()) == code.count("savefig("), code
+            plt.close("all")
+    assert not blank_pictures(folder / "figures")
+    return SimpleNamespace(**variables)
 
 
 def assert_same_mean(measured, samples, count):

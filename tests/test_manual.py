@@ -11,15 +11,15 @@ import pytest
 from jupyter_client import AsyncKernelManager
 from jupyter_client.kernelspec import KernelSpecManager
 from nbclient import NotebookClient
-from PIL import Image
 
 from rl_agents.experiments.registry import AGENTS
 from rl_envs.registration import ENVIRONMENTS
-from tests.helpers import command
+from tests.helpers import blank_pictures, command
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 EXAMPLES = sorted(ROOT.glob("examples/*.py"))
+BOOK = ROOT / "examples" / "13_sutton_and_barto.py"  # test_book_figures.py runs its cells
 # Stand-ins for Slurm's commands, which run a job on this machine.
 SLURM = {
     "sbatch": 'bash -c "$(sed \'s/^[^#]/exec &/\' "$1")" >/dev/null 2>&1 &\necho $!',
@@ -61,7 +61,7 @@ def run_as_notebook(script, folder):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("script", EXAMPLES, ids=lambda script: script.name)
+@pytest.mark.parametrize("script", [each for each in EXAMPLES if each != BOOK], ids=lambda script: script.name)
 def test_the_examples_run_as_notebooks(script, tmp_path):
     cells = run_as_notebook(script, tmp_path)
     assert any(cell.outputs for cell in cells)
@@ -69,12 +69,10 @@ def test_the_examples_run_as_notebooks(script, tmp_path):
     for cell in cells:
         shown = sum("image/png" in output.get("data", {}) for output in cell.outputs)
         assert shown == cell.source.count("savefig("), cell.source
-    for path in tmp_path.glob("figures/*.png"):
-        with Image.open(path) as picture:
-            assert picture.convert("L").getextrema()[0] < 128, f"{path.name} is blank"
+    assert not blank_pictures(tmp_path / "figures")
 
 
-# Two quick ones are enough: the snippets above run workers from a script, and test_book_figures.py runs a third.
+# Two quick ones are enough: the snippets above run workers from a script.
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["01_lecture_problems.py", "05_your_own_mdp.py"])
 def test_the_examples_run_as_scripts(name, tmp_path):

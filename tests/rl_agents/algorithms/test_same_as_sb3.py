@@ -52,6 +52,10 @@ class KnownPPO(FastPPO):
         FastPPO.init(self)
         self.epochs = np.zeros(1, np.int64)
 
+    def members(self):
+        """Compiled code reads `kl_limit`. With `target_kl` too, None and a number would each need a kernel."""
+        return {name: each for name, each in FastPPO.members(self).items() if name != "target_kl"}
+
     def shuffle(self, count):
         self.epochs[0] += 1
         for at in range(count):

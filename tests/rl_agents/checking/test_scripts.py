@@ -6,6 +6,7 @@ import sys
 import types
 from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import gymnasium as gym
 import numpy as np
@@ -15,6 +16,8 @@ from stable_baselines3 import DQN, PPO
 import rl_agents.checking
 from benchmarks.planted import Bug, bugs, source, trainer
 from rl_agents import TD0, Greedy, QLearning, check_agent, probe_env, solve
+from rl_agents.checking import trial_runner
+from rl_agents.checking.probe_envs import UsageLog
 from rl_agents.checking.probes import GAMMA, PROBES
 from rl_agents.checking.report import causes
 
@@ -190,6 +193,15 @@ def test_workers_see_what_is_in_memory(tmp_path, monkeypatch):
 
 
 @pytest.mark.slow
+def test_slow_trials_go_to_workers_unasked(monkeypatch):
+    monkeypatch.setattr(trial_runner.loky, "cpu_count", lambda: 2)
+    monkeypatch.setattr(trial_runner, "WORTH_WORKERS", 0.0)
+    with mock.patch.object(trial_runner, "LocalWorkers", wraps=trial_runner.LocalWorkers) as workers:
+        assert check_agent(QLearning, 2_000) == check_agent(QLearning, 2_000, workers=1)
+    workers.assert_called_once_with(2)
+
+
+@pytest.mark.slow
 def test_code_that_no_worker_can_import_is_run_here(monkeypatch):
     module = types.ModuleType("only_in_this_process")
     exec(source("q_learning"), vars(module))
@@ -227,7 +239,9 @@ def test_the_env_makes_envs_for_a_vector_env():
         (("state = next_state", "state = next_state; 1 / (step - 300)"), "crash"),
     ],
 )
-def test_code_that_does_not_finish_properly_is_reported(edit, problem):
+def test_code_that_does_not_finish_properly_is_reported(edit, problem, monkeypatch):
+    limit = UsageLog.max_steps.fget
+    monkeypatch.setattr(UsageLog, "max_steps", property(lambda log: limit(log) / 10))  # still above every budget
     assert list(check_agent(train=edited("q_learning", edit), total_timesteps=4_000).problems) == [problem]
 
 

@@ -13,7 +13,7 @@ from stable_baselines3 import PPO
 
 from rl_agents import QLearning, RunsFailed, compare, evaluate, load_results, make_agent, preset
 from rl_envs import get_mdp
-from tests.helpers import quick_compare, scores
+from tests.helpers import quick_compare, scores, without_outputs
 
 MAZE, LAKE = "LectureMaze-v0", "ExactFrozenLake-v0"
 SMALL_PPO = {"name": "ppo", "preset": False, "settings": {"n_envs": 2, "n_steps": 50, "batch_size": 50, "n_epochs": 2}}
@@ -88,6 +88,7 @@ def test_more_seeds_add_only_those_and_a_new_label_none(tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("change", ["map", "gamma", "steps", "setting", "time limit", "rule"])
+@without_outputs()
 def test_a_change_neither_reuses_nor_overwrites(change, tmp_path):
     def run(change):
         def rule(q, step):
@@ -195,6 +196,7 @@ def test_two_models_with_labels():
 
 
 @pytest.mark.slow
+@without_outputs()
 def test_runs_in_batches_are_those_done_one_by_one(tmp_path):
     def run(seeds, out=tmp_path):
         return quick_compare(LAKE, "q-learning", seeds=seeds, total_timesteps=2_000, out=out)

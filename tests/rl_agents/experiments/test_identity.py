@@ -15,7 +15,7 @@ import pytest
 
 import rl_agents
 from rl_envs.state.fingerprint import Fingerprint
-from tests.helpers import quick_compare
+from tests.helpers import quick_compare, without_outputs
 
 FILES = {
     "lab/__init__.py": "",
@@ -117,7 +117,9 @@ def test_workers_run_what_is_in_memory_or_refuse(tmp_path):
     (tmp_path / "mine.py").write_text(MINE)
     code = """
 import mine, pathlib
-from rl_agents import RunsFailed, compare
+from rl_agents import Results, RunsFailed, compare
+
+Results.write_outputs = lambda *_: None
 
 def run():
     return compare("RiverSwim-v0", mine.Agent, seeds=1, checkpoints=1, out="out", workers=1).final["episode_return"][0]
@@ -139,6 +141,7 @@ except RunsFailed as error:
 
 
 @pytest.mark.slow
+@without_outputs()
 def test_a_file_that_no_setting_names(tmp_path):
     class PolicyTable:
         def __init__(self, env, gamma, seed, folder):
@@ -184,6 +187,7 @@ def optional_action(path):
         lambda path: int(os.environ.get("ACTION", 0)),
     ],
 )
+@without_outputs()
 def test_other_ways_to_read_a_setting(read, tmp_path, monkeypatch):
     class PolicyTable:
         def __init__(self, env, gamma, seed):

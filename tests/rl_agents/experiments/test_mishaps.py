@@ -10,7 +10,7 @@ import pytest
 
 from rl_agents import load_results
 from rl_agents.experiments.store import Store
-from tests.helpers import command, quick_compare, scores
+from tests.helpers import command, quick_compare, scores, without_outputs
 
 MAZE = "LectureMaze-v0"
 HEAVY = """
@@ -57,6 +57,7 @@ def test_a_second_writer_is_refused(tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("pattern", ["runs/*/seed-1.zip", "runs/*/seed-1-agent.zip", "models/*", "experiment.json"])
+@without_outputs()
 def test_only_what_is_damaged_is_done_again(pattern, tmp_path):
     def run():
         return scores(quick_compare(MAZE, "q-learning", seeds=3, total_timesteps=100, out=tmp_path))

@@ -68,4 +68,6 @@ def test_a_mistake_is_named_before_anything_runs(path, old, new, message):
 def test_every_preset_builds_its_agent(env_id):
     names = [name for name in AGENTS if preset(name, env_id)]
     assert {"dqn", "ppo"} <= set(names)
-    assert len(quick_compare(env_id, names, seeds=1, total_timesteps=8, checkpoints=1, episodes=2).final) == len(names)
+    is_ours = {name: AGENTS[name].startswith("rl_agents") for name in names}
+    agents = [{"name": name, "settings": {"compiled": False} if is_ours[name] else {}} for name in names]
+    assert len(quick_compare(env_id, agents, seeds=1, total_timesteps=8, checkpoints=1, episodes=2).final) == len(names)

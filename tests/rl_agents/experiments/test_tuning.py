@@ -7,7 +7,7 @@ import pytest
 
 from rl_agents import Between, FastDQN, OneOf, QLearning, compare, evaluate, load_results, tune
 from rl_agents.experiments.tuning import trial_score
-from tests.helpers import quick_compare
+from tests.helpers import quick_compare, without_outputs
 
 LAKE, MAZE = "ExactFrozenLake-v0", "LectureMaze-v0"
 
@@ -49,6 +49,7 @@ def test_the_bad_runs_count():
 
 
 @pytest.mark.slow
+@without_outputs()
 def test_a_study_resumes_and_does_not_depend_on_the_workers(tmp_path):
     def runs():
         return {path: path.stat().st_mtime_ns for path in tmp_path.glob("runs/*/*")}

@@ -1,7 +1,6 @@
 """`compare` trains our agents on a simulator's twin, unless something needs real steps."""
 
 from functools import partial
-from unittest import mock
 
 import gymnasium as gym
 import numpy as np
@@ -14,7 +13,7 @@ from rl_agents import DynaQ, QLearning, RandomAgent, evaluate, make_agent
 from rl_agents.experiments.plan import prepare
 from rl_agents.experiments.spec import Experiment
 from rl_envs import tabulate
-from tests.helpers import quick_compare
+from tests.helpers import quick_compare, without_outputs
 from tests.simulators import Shop, StrictShop, assert_mean_is
 
 
@@ -94,14 +93,14 @@ def test_a_run_is_on_the_twin_and_its_agent_works_on_the_simulator(make):
     assert saved.learn(50, reset_num_timesteps=False).num_timesteps == 550
 
 
+@without_outputs()
 def test_it_says_so_and_real_steps_are_other_runs(tmp_path, capsys):
     def shop():
         return TimeLimit(Shop(), 20)
 
     for real_steps, env in ((False, tabulate(shop())), (True, shop())):
         options = {"out": tmp_path, "progress_bar": True, "real_steps": real_steps}
-        with mock.patch("rl_agents.experiments.results.Results.write_outputs"):  # its pictures take seconds
-            results = quick_compare(shop, "q-learning", seeds=1, total_timesteps=500, **options)
+        results = quick_compare(shop, "q-learning", seeds=1, total_timesteps=500, **options)
         saved = QLearning.load(results.agent_file("shop", "q-learning", 0))
         np.testing.assert_equal(saved.q, QLearning(env, seed=0).learn(500).q)
         assert ("twin of shop" in repr(results)) == ("twin of shop" in capsys.readouterr().err) != real_steps

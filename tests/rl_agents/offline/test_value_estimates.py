@@ -1,6 +1,7 @@
 """`estimate_value`, against sums worked out by hand and against exact values."""
 
 import dataclasses
+import functools
 import math
 
 import gymnasium as gym
@@ -47,11 +48,15 @@ def test_the_spread_by_hand():
     assert estimate_value(POLICY, TINY, horizon=1, method="importance-sampling").value == pytest.approx(1.4)
 
 
-def over_seeds(method, seeds, budget, **objective):
+@functools.cache
+def logs_of_two_rooms(seeds, **budget):
     env = gym.make("Tabular-v0", mdp=TWO_ROOMS)
-    logs = (collect(BEHAVIOUR, env, seed=seed, **budget) for seed in range(seeds))
-    found = [estimate_value(POLICY, data, method=method, **objective) for data in logs]
-    errors = np.array([each.value for each in found]) - evaluate(POLICY, env, **objective).value
+    return [collect(BEHAVIOUR, env, seed=seed, **budget) for seed in range(seeds)]
+
+
+def over_seeds(method, seeds, budget, **objective):
+    found = [estimate_value(POLICY, data, method=method, **objective) for data in logs_of_two_rooms(seeds, **budget)]
+    errors = np.array([each.value for each in found]) - evaluate(POLICY, TWO_ROOMS, **objective).value
     return errors, np.array([each.standard_error for each in found])
 
 

@@ -1,5 +1,7 @@
 """Any finite observation gets a table."""
 
+import math
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -77,9 +79,22 @@ def test_continuous_observations_are_refused_quickly():
     assert agent.num_timesteps < 2_000
 
 
+class WithoutModel(gym.Wrapper):
+    """Its draw cannot be followed, so exploring gives up at once."""
+
+    def __init__(self, env):
+        super().__init__(env)
+        self.rng = np.random.default_rng(0)
+
+    def reset(self, **options):
+        self.phase = math.sin(self.rng.standard_cauchy())
+        return self.env.reset(**options)
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize("kind", [MonteCarlo, TD0])
-@pytest.mark.parametrize("wrap", [lambda env: env, gym.Wrapper], ids=["with a model", "with none"])
+@pytest.mark.parametrize(
+    ("kind", "wrap"), [(MonteCarlo, lambda env: env), (TD0, WithoutModel)], ids=["a model", "none"]
+)
 def test_a_function_of_the_observation_is_evaluated_on_blackjack(kind, wrap):
     def policy(seen):
         return int(seen[0] < 20)

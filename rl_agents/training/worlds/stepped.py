@@ -46,7 +46,8 @@ class SteppedWorld(World):
             self.slots.encode(slot)
 
     def members(self) -> dict[str, Any]:
-        return {name: each for name, each in vars(self).items() if not name.startswith("_")}
+        """Without `rewards`, whose layout depends on the number of envs, one kernel serves any number."""
+        return {name: each for name, each in vars(self).items() if not name.startswith("_") and name != "rewards"}
 
     def step(self) -> None:
         self.python_step.call()

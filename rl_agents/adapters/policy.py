@@ -10,7 +10,7 @@ import numpy as np
 from rl_agents.planning.policies import draw_actions, probability_table
 from rl_envs import MDP, NoExactModel
 from rl_envs.env.layers import has_mask_method
-from rl_envs.model.actions import Actions, actions_of
+from rl_envs.model.actions import Actions, actions_of, with_numpy_ints
 from rl_envs.model.observations import StateNumbers
 from rl_envs.utils.spaces import batch_of, shown
 
@@ -142,7 +142,8 @@ class Policy:
         actions = []
         for at, (observation, mask) in enumerate(zip(observations, masks, strict=True)):
             answer, memories[at] = self.answer(observation, mask, memories[at], is_first)
-            actions.append(self.sample_action(self.choice(answer, observation), rng) if self.is_discrete else answer)
+            action = self.sample_action(self.choice(answer, observation), rng) if self.is_discrete else answer
+            actions.append(answer if type(answer) is int else action)  # an env may treat NumPy's ints otherwise
         return actions
 
     def choice(self, answer: Any, observation: Any) -> int | np.ndarray:
@@ -190,8 +191,8 @@ class Policy:
 
     def sample_action(self, choice: int | np.ndarray, rng: np.random.Generator) -> Any:
         """An action as SB3 would hand it to an env."""
-        action = self.setting.actions[choice if isinstance(choice, int) else int(draw_actions(choice[None], rng)[0])]
-        return np.int64(action) if type(action) is int else action
+        number = choice if isinstance(choice, int) else int(draw_actions(choice[None], rng)[0])
+        return with_numpy_ints(self.setting.actions[number])
 
 
 class WrongAnswer(ValueError):

@@ -11,7 +11,7 @@ from rl_agents.adapters.policy import number_in
 from rl_agents.planning import PlanningError, optimum
 from rl_agents.planning.objectives import DEFAULT_GAMMA
 from rl_agents.planning.textbook.horizon import backward_induction, rounding_per_step
-from rl_envs import MDP, NoExactModel
+from rl_envs import MDP
 from rl_envs.extraction import EnvModel, env_model, follows_its_table
 from rl_envs.utils.arguments import check_number
 from rl_envs.utils.cache import RecentCache
@@ -42,8 +42,6 @@ class RecordRegret(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorA
             raise ValueError(f"RecordRegret wraps one env, not a {type(env).__name__}; wrap each env of a vector env")
         super().__init__(env)
         model = model or env_model(env)
-        if model.reacts_to_limit:
-            raise NoExactModel("a wrapper of this env heeds the time limit, so its regret cannot be split into steps")
         self._mdp, self._time_limit, self._replaces = model.mdp, model.time_limit, model.replaces_actions
         self._shows_state = model.variant is None and follows_its_table(env.unwrapped)
         # Public, since compiled training steps the model itself, reading `gaps` and updating the next two.

@@ -5,6 +5,7 @@ episodes is played side by side on the one env: each step restores an episode's 
 """
 
 import contextlib
+import functools
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ from rl_agents.adapters import Policy
 from rl_agents.adapters.isolation import borrowed_agent, borrowed_env
 from rl_agents.planning import Objective
 from rl_envs.env.layers import MaskReader, may_react_to_limit, may_read_counts, time_limit
+from rl_envs.extraction import EnvModel
 from rl_envs.model.actions import actions_of
 from rl_envs.state import Borrowed, Position, Refusal, Rewinder, Saved, Snapshot, is_write_error
 from rl_envs.utils.spaces import copy_of
@@ -33,25 +35,39 @@ class Episode:
     total: float = 0.0  # within the time limit
     discounted: float = 0.0
     replaced_actions: int = 0
+    steps: int = 0  # once it has ended
     has_ended: bool = False
     met_limit: bool = False
+    is_truncated: bool = False
 
 
-def play(policy: Policy, env: Any, objective: Objective, count: int, seed: int, max_steps: int) -> list[Episode]:
-    """Play `count` episodes. Each goes on past the time limit, since `value` ignores it.
+def play(
+    policy: Policy, env: Any, model: EnvModel | None, objective: Objective, count: int, seed: int, max_steps: int
+) -> list[Episode]:
+    """Play `count` episodes, so that `discounted` estimates what the exact `value` would be.
 
-    `discounted` is NaN if the episode had to be stopped too early for it. If a wrapper may react to the limit, the
-    episodes are played twice: with the limit for `total`, and without it for `discounted`.
+    That ignores a `TimeLimit`, so episodes go on past it, unless something reacts to it. Nor does it stop where an env
+    truncates by its own count, but an env cannot be played past that. `discounted` is NaN if an episode had to stop too
+    early for it.
     """
-    limit = time_limit(env)
+    limit, player = time_limit(env), functools.partial(_Player, policy, env, objective, seed)
     steps = max(limit or max_steps, int(min(objective.sampled_steps, max_steps)))
-    if not may_react_to_limit(env):
-        return _Player(policy, env, objective, seed, steps, limit, is_limited=False).episodes(count)
-    episodes = _Player(policy, env, objective, seed, max(steps, max_steps), None, is_limited=True).episodes(count)
-    if any(episode.met_limit for episode in episodes):
-        unlimited = _Player(policy, env, objective, seed, steps, 1, is_limited=False).episodes(count)
-        for episode, other in zip(episodes, unlimited, strict=True):
-            episode.discounted = other.discounted
+    ends_at_limit = model is not None and model.ends_at_limit
+    if not (ends_at_limit or may_react_to_limit(env)):
+        episodes = valued = player(steps, limit, is_limited=False).episodes(count)
+    else:
+        episodes = valued = player(max(steps, max_steps), None, is_limited=True).episodes(count)
+        first = next((at for at, episode in enumerate(episodes) if episode.met_limit), None)
+        if first is not None and not ends_at_limit:
+            unlimited = player(steps, episodes[first].steps, is_limited=False).episodes(count)
+            # Up to there, both have drawn the same numbers. So a difference shows that a wrapper reacts to the limit.
+            ends_at_limit = model is None and unlimited[first].total != episodes[first].total
+            valued = episodes if ends_at_limit else unlimited
+    can_truncate = model is not None and model.mdp.truncated is not None  # for another cause than a time limit
+    for episode, other in zip(episodes, valued, strict=True):
+        is_ending = ends_at_limit or (can_truncate and other.steps < ((model and model.time_limit) or math.inf))
+        is_too_short = other.is_truncated and not is_ending and other.steps < objective.sampled_steps
+        episode.discounted = math.nan if is_too_short else other.discounted
     return episodes
 
 
@@ -172,7 +188,7 @@ class _Player:
             episode.replaced_actions += bool(info and info.get("action_replaced"))
         episode.discounted += float(reward) * self._objective.weight(step)
         if terminated or truncated:
-            episode.has_ended = True
+            episode.has_ended, episode.is_truncated, episode.steps = True, not terminated, step + 1
             episode.met_limit = self._loan.may_have_met_limit()
         else:
             episode.mask = self._masks(info)

@@ -7,14 +7,14 @@ import numpy as np
 
 from rl_agents.adapters import NotATable, Policy, Setting, as_policy, read_policy, read_q
 from rl_agents.adapters.dispatch import check_is_agent, with_q_values
-from rl_agents.adapters.isolation import envs_held_by
+from rl_agents.adapters.isolation import borrowed_agent, envs_held_by
 from rl_agents.evaluation.rollouts import some_observations
 from rl_agents.planning.policies import first_unavailable, redirect_masked, takes_time_argument
 from rl_envs import MDP, NoExactModel, TabularEnv
 from rl_envs.env.layers import time_limit
 from rl_envs.extraction import DEFAULT_LIMITS, EnvModel, Limits, env_model, single_env
 from rl_envs.model.observations import StateNumbers
-from rl_envs.utils.spaces import batch_of
+from rl_envs.utils.spaces import batch_of, leaves
 
 
 class PolicyTable(NamedTuple):
@@ -33,19 +33,24 @@ class PolicyTable(NamedTuple):
 class ScoredEnv:
     """An env, an id, a vector env or an `MDP`. Each of its models is found once."""
 
-    def __init__(self, env: Any, limits: Limits = DEFAULT_LIMITS) -> None:
+    def __init__(self, env: Any, limits: Limits = DEFAULT_LIMITS, horizon: int | None = None) -> None:
         self.is_bare = isinstance(env, MDP)
         self.env: Any = TabularEnv(mdp=env) if self.is_bare else single_env(env)
-        self._normaliser, self._limits = _normaliser_of(env), limits
+        self._normaliser, self._limits, self._horizon = _normaliser_of(env), limits, horizon
         self._variants: dict[Any, EnvModel] = {}
 
     @functools.cached_property
     def model(self) -> EnvModel:
         """Raises `NoExactModel`."""
-        return env_model(self.env, limits=self._limits)
+        return env_model(self.env, limits=self._limits, horizon=self._horizon)
+
+    @property
+    def time_limit(self) -> int | None:
+        """A wrapper's or, once the model has been found, also the env's own."""
+        return self.model.time_limit if "model" in vars(self) else time_limit(self.env)
 
     def variant(self, model: EnvModel, **changes: Any) -> EnvModel:
-        """The simulator's model under other assumptions, such as with its time limit as part of the state."""
+        """The simulator's model under other assumptions, such as with the masked actions too."""
         assert model.variant is not None
         wanted = model.variant._replace(**changes)
         if wanted not in self._variants:
@@ -54,7 +59,7 @@ class ScoredEnv:
 
     def policy(self, agent: Any, deterministic: bool, mdp: MDP | None, horizon: int | None = None) -> Policy:
         spaces = self.env.observation_space, self.env.action_space
-        steps = max(horizon or 0, time_limit(self.env) or 0) if takes_time_argument(agent) else 0
+        steps = max(horizon or 0, self.time_limit or 0) if takes_time_argument(agent) else 0
         policy = as_policy(agent, Setting(*spaces, deterministic, mdp, self._normaliser, horizon, steps))
         policy.check_observations(lambda: self._observations)
         if mdp is not None and isinstance(self.env.unwrapped, TabularEnv):
@@ -64,6 +69,12 @@ class ScoredEnv:
     def read(self, policy: Policy, model: EnvModel | None = None) -> PolicyTable:
         """Raises `NotATable`. What a simulator does with a masked action is explored only if the agent takes one."""
         model = model or self.model
+        if (
+            model.needs_python_actions
+            and policy.table_for(model.mdp) is None
+            and self._gives_numpy_ints(policy, model.mdp)
+        ):
+            model = self.variant(model, numpy_actions=True)
         chosen = read_policy(policy, self.env, model)
         if model.replaces_actions or chosen.ndim == 3 or first_unavailable(model.mdp, chosen) is None:
             return PolicyTable(model, chosen)
@@ -73,6 +84,13 @@ class ScoredEnv:
             raise
         except NoExactModel as error:
             raise NotATable(f"it takes actions that the env masks, and with those {error}") from None
+
+    def _gives_numpy_ints(self, policy: Policy, mdp: MDP) -> bool:
+        state = int(mdp.start.argmax())
+        with borrowed_agent(policy, 0):
+            mask = mdp.action_mask[state].copy() if policy.gets_masks(self.env, mdp) else None
+            action = policy.act([mdp.observations[state]], [mask], [None], np.random.default_rng(0), True)[0]
+        return any(isinstance(part, np.integer) for _, part in leaves(self.env.action_space, action))
 
     @functools.cached_property
     def _observations(self) -> Any:
@@ -126,7 +144,7 @@ def q_values_of(agent: Any, env: Any) -> np.ndarray | None:
 
 def read_agent(agent: Any, env: Any, deterministic: bool, horizon: int | None = None) -> tuple[Policy, PolicyTable]:
     check_is_agent(agent)
-    scored_env = ScoredEnv(env)
+    scored_env = ScoredEnv(env, horizon=horizon)
     policy = scored_env.policy(agent, deterministic, scored_env.model.mdp, horizon)
     try:
         return policy, scored_env.read(policy)

@@ -1,6 +1,5 @@
 """`evaluate`: exact scores where the env has a finite model and the agent a policy table, and samples elsewhere."""
 
-import contextlib
 import dataclasses
 import functools
 import math
@@ -24,8 +23,7 @@ from rl_agents.planning.proving.graphs import paths_to
 from rl_agents.planning.ranges import Range, episode_range, policy_range, value_range
 from rl_agents.planning.request import Request
 from rl_envs import MDP, NoExactModel
-from rl_envs.env.layers import time_limit
-from rl_envs.extraction import EnvModel, Limits
+from rl_envs.extraction import EnvModel, Limits, check_has_long_run
 from rl_envs.utils.arguments import check_count
 from rl_envs.utils.cache import RecentCache
 
@@ -60,7 +58,7 @@ class Scorer:
         self.episodes = fallback_episodes if episodes is None else check_count("episodes", episodes, 2, 10_000_000)
         self.seed, self.max_steps = check_count("seed", seed, 0), check_count("max_steps", max_steps)
         self._given_ranges = check_range("return_range", return_range), check_range("value_range", value_range)
-        self.scored_env = ScoredEnv(env, SCORING_LIMITS if episodes is None else RANGE_LIMITS)
+        self.scored_env = ScoredEnv(env, SCORING_LIMITS if episodes is None else RANGE_LIMITS, self.objective.horizon)
         self.model: EnvModel | None = None
         self.reason = "" if episodes is None else "episodes was given"  # why every score is sampled
         self._ranges: dict[bool, tuple[Range, Range]] = {}
@@ -70,6 +68,8 @@ class Scorer:
             self._scores = RecentCache(max(CACHED_PAIRS // max(self.model.mdp.action_mask.size, 100), 1))
         except NoExactModel as error:
             self.reason = self.reason or str(error)
+        if self.model is not None and self.objective.criterion == "average":
+            check_has_long_run(self.model)
 
     def __call__(self, agent: Any) -> Score | SampledScore:
         policy, reason = self.policy(agent), self.reason
@@ -79,14 +79,16 @@ class Scorer:
             except NotATable as cause:
                 reason = str(cause) if isinstance(cause, OffModel) else f"the agent has no policy table: {cause}"
         env = self.scored_env.env
-        episodes = play(policy, env, self.objective, self.episodes, self.seed, self.max_steps)
+        episodes = play(policy, env, self.model, self.objective, self.episodes, self.seed, self.max_steps)
         policy.check_was_consulted()
         ranges = self.ranges(per_episode=True)
         largest = max(map(abs, ranges[1]))
         if self.model is not None and self.objective.tail_weight:
             largest = max(np.abs(each.mdp.rewards).max() for each in self._models or [self.model])
             largest /= 1 - self.objective.gamma
-        return sampled_score(episodes, self.objective, time_limit(env) is None, reason, ranges, float(largest))
+        return sampled_score(
+            episodes, self.objective, self.scored_env.time_limit is None, reason, ranges, float(largest)
+        )
 
     def policy(self, agent: Any) -> Policy:
         return self.scored_env.policy(
@@ -102,10 +104,7 @@ class Scorer:
     def _compute_ranges(self, per_episode: bool) -> tuple[Range, Range]:
         find, found = episode_range if per_episode else policy_range, list[tuple[Range, Range]]()
         for model in self._models:
-            returns = UNKNOWN
-            with contextlib.suppress(NoExactModel):
-                limited = self.scored_env.variant(model, keeps_limit=True) if model.reacts_to_limit else model
-                returns = find(limited.mdp, 1.0, limited.time_limit)
+            returns = find(model.mdp, 1.0, model.time_limit)
             mdp, objective = model.mdp, self.objective
             values = find(mdp, objective.gamma, objective.horizon) if per_episode else value_range(mdp, objective)
             found.append((returns, values))
@@ -130,7 +129,7 @@ class Scorer:
     def _exact(self, policy: Policy, policy_table: PolicyTable) -> Score:
         model = policy_table.model
         key = model, policy_table.chosen.shape, policy_table.chosen.tobytes()
-        if not model.reacts_to_limit and (known := self._scores.get(key)):
+        if known := self._scores.get(key):
             return known
         mdp, table = model.mdp, policy_table.carried_out
         values, best = _values(mdp, self.objective.checked_policy(table), self.objective), optimum(mdp, self.objective)
@@ -140,29 +139,19 @@ class Scorer:
         unavailable = (
             (policy_table.chosen * ~mdp.action_mask).sum(axis=1) * ~mdp.absorbing if table.ndim == 2 else np.zeros(0)
         )
-        episodes = (
-            self._returns_with_limit(policy, model)
-            if model.reacts_to_limit
-            else EpisodeReturns(mdp, table, model.time_limit)
-        )
+        episodes = EpisodeReturns(mdp, table, model.time_limit)
         bound = values.error_bound + best.error_bound + float(rounding)
         score = Score(values, table, model.time_limit, best.value, bound, self.notes(model), unavailable, episodes)
         if table.ndim == 2:
             self._scores.keep(key, score)
         return score
 
-    def _returns_with_limit(self, policy: Policy, model: EnvModel) -> EpisodeReturns:
-        """Where a wrapper reacts to the time limit, episode returns need a model whose states include the time."""
-        try:
-            policy_table = self.scored_env.read(policy, self.scored_env.variant(model, keeps_limit=True))
-        except NoExactModel as error:
-            raise NotATable(f"a wrapper heeds the time limit, and with that {error}") from None
-        return EpisodeReturns(policy_table.model.mdp, policy_table.carried_out, None)
-
     def notes(self, model: EnvModel) -> tuple[str, ...]:
         notes = [model.note]
         if alike := model.mdp.look_alikes.sum():
             notes.append(f"{alike:,} states look like another, and regret is to an agent that sees the state")
+        if model.ends_at_limit:
+            notes.append("the time limit ends the episode, since a count of steps is part of the state")
         if model.variant is not None and not model.variant.heeds_masks:
             notes.append("it takes actions that the env masks, so the model and the optimum have those too")
         return tuple(filter(None, notes))

@@ -60,7 +60,7 @@ def collect(
         model = scored_env.model
     policy, policy_table = scored_env.policy(behaviour, deterministic, model.mdp if model else None), None
     # A model knows no time limit, and a function of the time is read only up to one.
-    if model and not model.reacts_to_limit and not (isinstance(policy, TimedPolicy) and model.time_limit is None):
+    if model and not (isinstance(policy, TimedPolicy) and model.time_limit is None):
         with contextlib.suppress(NotATable):
             policy_table = scored_env.read(policy)
     if policy_table is None:

@@ -8,7 +8,7 @@ from rl_agents.planning.objectives import Objective, objective_of
 from rl_agents.planning.policies import policy_tables
 from rl_agents.planning.request import EVALUATIONS, MAX_SWEEPS, Request
 from rl_agents.planning.solution import Solution, Values
-from rl_envs import get_mdp
+from rl_envs.extraction import check_has_long_run, checked_model
 from rl_envs.model import MDP
 from rl_envs.utils.arguments import check_count, check_name, check_number
 from rl_envs.utils.cache import RecentCache
@@ -57,7 +57,8 @@ def solve(
         seed: Fixes the order of the asynchronous method.
         progress: A function that is called with each sweep's number and its residual, the largest change of a value.
     """
-    mdp, objective = get_mdp(env), objective_of(gamma, horizon, criterion)
+    objective = objective_of(gamma, horizon, criterion)
+    mdp = _model_for(env, objective)
     request = _request(method, METHODS, tol, sweeps, initial, max_sweeps, keep_iterates)
     request.initial_policy, request.seed, request.progress = initial_policy, seed, progress
     if evaluations is not EVALUATIONS:
@@ -111,7 +112,8 @@ def policy_values(
     """
     solution = policy if isinstance(policy, Solution) else None
     is_own = solution is not None and gamma is None and horizon is None and criterion is None
-    mdp, objective = get_mdp(env), policy.objective if is_own else objective_of(gamma, horizon, criterion)
+    objective = policy.objective if is_own else objective_of(gamma, horizon, criterion)
+    mdp = _model_for(env, objective)
     request = _request(method, ("direct", "iteration"), tol, sweeps, initial, max_sweeps, keep_iterates)
     if method == "direct" and (sweeps is not None or initial is not None):
         raise ValueError('sweeps and initial need method="iteration"')
@@ -134,6 +136,15 @@ def optimum(mdp: MDP, objective: float | Objective) -> Solution:
         array.flags.writeable = False
     _optima.keep(key, best)
     return dataclasses.replace(best, mdp=mdp)  # its labels and observations may differ
+
+
+def _model_for(env: Any, objective: Objective) -> MDP:
+    if isinstance(env, MDP):
+        return env
+    model = checked_model(env, (), None, objective.horizon)
+    if objective.criterion == "average":
+        check_has_long_run(model)
+    return model.mdp
 
 
 def _request(

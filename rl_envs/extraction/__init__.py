@@ -1,6 +1,6 @@
 """From any environment to its exact model. Other packages import only these names, and those of `draws`."""
 
-from rl_envs.extraction.access import checked_model, env_model, get_mdp, visit_states, warn_of_traps
+from rl_envs.extraction.access import check_has_long_run, checked_model, env_model, get_mdp, visit_states, warn_of_traps
 from rl_envs.extraction.checking import check_model
 from rl_envs.extraction.errors import NoExactModel
 from rl_envs.extraction.finding import DEFAULT_LIMITS
@@ -17,6 +17,7 @@ __all__ = [
     "EnvModel",
     "Limits",
     "NoExactModel",
+    "check_has_long_run",
     "check_model",
     "checked_model",
     "env_fingerprint",

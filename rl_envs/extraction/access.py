@@ -1,11 +1,15 @@
 """From an environment to its model, or to the reason why it has none that can be trusted."""
 
+import contextlib
+import math
 import warnings
 from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
+import scipy  # which loads its parts on first use
 
+from rl_envs.extraction.errors import NoExactModel
 from rl_envs.extraction.exploring import visit_explored
 from rl_envs.extraction.finding import DEFAULT_LIMITS, find_model
 from rl_envs.extraction.known import follows_its_table
@@ -28,23 +32,64 @@ def get_mdp(env: Any, *, ignore: Iterable[str] = (), max_states: int | None = No
     return env if isinstance(env, MDP) else checked_model(env, ignore, max_states).mdp
 
 
-def checked_model(env: Any, ignore: Iterable[str], max_states: int | None) -> EnvModel:
+def checked_model(env: Any, ignore: Iterable[str], max_states: int | None, horizon: int | None = None) -> EnvModel:
     names = (ignore,) if isinstance(ignore, str) else tuple(ignore)
     if not all(isinstance(name, str) for name in names):
         raise ValueError(f"ignore takes the names of attributes, not {ignore!r}")
     limits = (
         DEFAULT_LIMITS if max_states is None else Limits(check_count("max_states", max_states, high=MAX_STATES), False)
     )
-    model = env_model(env, Variant(tuple(sorted(name.rpartition(".")[2] for name in names))), limits)
+    model = env_model(env, Variant(tuple(sorted(name.rpartition(".")[2] for name in names))), limits, horizon)
     if model.note:
         warnings.warn(model.note, stacklevel=3)
     return model
 
 
-def env_model(env: Any, variant: Variant = PLAIN, limits: Limits = DEFAULT_LIMITS) -> EnvModel:
+def env_model(
+    env: Any, variant: Variant = PLAIN, limits: Limits = DEFAULT_LIMITS, horizon: int | None = None
+) -> EnvModel:
+    """If only `horizon` steps count, then an env whose states only its time limit keeps finite has a model too."""
     if isinstance(env, MDP):
         return EnvModel(env, None)
-    return find_model(single_env(env), variant, limits)
+    env = single_env(env)
+    try:
+        return find_model(env, variant, limits)
+    except NoExactModel:
+        if horizon is not None:
+            with contextlib.suppress(NoExactModel):
+                model = find_model(env, variant._replace(keeps_limit=True), limits)
+                if _first_truncation(model.mdp) >= horizon:
+                    return model
+        raise
+
+
+def check_has_long_run(model: EnvModel) -> None:
+    """Refuse the average reward of a simulator that ends every episode in time. It would be 0 for any policy."""
+    if model.variant is not None:
+        moves = _moves(model.mdp)
+        n_components = scipy.sparse.csgraph.connected_components(moves, connection="strong")[0]
+        if n_components == model.mdp.n_states and not moves.diagonal().any():
+            raise ValueError(
+                "this env has no average reward in the long run, since no episode can go on for ever. Use gamma=1 for "
+                "the total reward; or let its count of steps only set `truncated`, which makes that a time limit"
+            )
+
+
+def _moves(mdp: MDP) -> Any:
+    """(S, S), sparse: above 0 where an episode can go on from one state to the other."""
+    moves = mdp.continuation_matrix.tocoo()
+    states = (moves.row // mdp.n_actions).astype(np.int32)
+    return scipy.sparse.csr_array((moves.data, (states, moves.col)), shape=(mdp.n_states,) * 2)
+
+
+def _first_truncation(mdp: MDP) -> float:
+    """The number of the earliest step at which an episode can be cut off."""
+    if mdp.truncated is None:
+        return math.inf
+    steps = scipy.sparse.csgraph.dijkstra(
+        _moves(mdp), indices=np.flatnonzero(mdp.start), unweighted=True, min_only=True
+    )
+    return 1 + steps[np.logical_or.reduceat(mdp.truncated, mdp.offsets[: -1 : mdp.n_actions])].min()
 
 
 def visit_states(env: Any, model: EnvModel, visit: Callable[[int], Any]) -> None:

@@ -1,143 +1,198 @@
-"""The exact model of a simulator: search it, audit the search, merge what behaves alike, and number the states."""
+"""The exact model of a simulator: search it, assemble the model, and hold that against real play.
 
+The first attempt assumes the most, since that is the quickest and gives the fewest states. When an assumption fails,
+the next attempt does without it. `Method` lists them.
+"""
+
+import contextlib
+import dataclasses
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from rl_envs.env.layers import time_limit
-from rl_envs.extraction.audits import real_play as audits
-from rl_envs.extraction.models import EnvModel, Limits, Variant
-from rl_envs.extraction.search import leftovers
-from rl_envs.extraction.search.breadth_first import Search, progress_line
-from rl_envs.extraction.search.growth import Growing
-from rl_envs.extraction.search.merging import merged_states
-from rl_envs.extraction.search.simulator import ENDED, Simulator, simulate
-from rl_envs.internals.gymnasium import ELAPSED_ATTRIBUTES
-from rl_envs.model import MDP, ModelError
+from rl_envs.env.layers import may_react_to_limit, time_limit
+from rl_envs.extraction.audits.real_play import check_play
+from rl_envs.extraction.errors import Growing, Mismatch, NeedsLimit, ReadsLimit, StepError
+from rl_envs.extraction.models import EnvModel, Limits, Method, Variant
+from rl_envs.extraction.search.assembly import assemble
+from rl_envs.extraction.search.breadth_first import Search, TimeMatters
+from rl_envs.extraction.search.growth import Growth
+from rl_envs.extraction.search.later_episodes import LaterEpisodes
+from rl_envs.extraction.search.progress import Progress
+from rl_envs.extraction.search.simulator import Simulator, simulate
+from rl_envs.extraction.search.table import Table
+from rl_envs.extraction.search.timed import TimedSearch
+from rl_envs.extraction.tracing.step_counts import Count, values_at
+from rl_envs.extraction.tracing.tracer import Tracer
+from rl_envs.model import MDP
+from rl_envs.model.actions import Actions
 from rl_envs.model.checks import MAX_STATES
-from rl_envs.model.numbering import numbered_by_observation, renumbered
-from rl_envs.model.observations import ListedObservations
-from rl_envs.state.errors import Refusal
+from rl_envs.state.errors import Obstacle, Refusal, Restart, ignore_hint
 from rl_envs.state.rewinding import Position
 
+Result = TypeVar("Result")
+MAX_OBSTACLES = 20
+SECOND_PLAY = 500  # steps, with the other type of action
 
-class _Bookkeeping(BaseException):
-    """A variable outside the env keeps growing, such as a global count of steps. `ignore` is only for attributes."""
+
+class Found(NamedTuple):
+    simulator: Simulator
+    table: Table
+    mdp: MDP
+    numbers: np.ndarray  # the model's state for each of the table's
+    time_limit: float | None  # the env's own
 
 
 def explore(env: Any, variant: Variant, limits: Limits) -> EnvModel:
     """Raises `Refusal`."""
-    with progress_line(type(env.unwrapped).__name__) as show:
-        while True:  # each round ignores one more variable, or keeps the limit
+    try:
+        Actions(env.action_space)
+    except ValueError as error:
+        raise Refusal(f"its actions cannot be listed: {error}") from None
+    method = Method(variant.numpy_actions, variant.keeps_limit or may_react_to_limit(env), variant.keeps_limit)
+    first_failure: Refusal | None = None
+    with Progress(type(env.unwrapped).__name__) as progress:
+        while True:  # each round sets one more field of the method
+            tracer = Tracer(variant.ignore, method.only_traces)
             try:
-                return _explored(env, variant, limits, show)
-            except _Bookkeeping as found:
-                variant = variant._replace(ignore=(*variant.ignore, *found.args))
+                return _audited(env, _explored(env, variant, method, tracer, limits, progress), tracer)
             except Refusal as refusal:
-                if variant.keeps_limit or not any(name in str(refusal) for name in ELAPSED_ATTRIBUTES):
-                    raise
-                variant = variant._replace(keeps_limit=True)  # a wrapper reads the time
+                if isinstance(refusal, StepError | Mismatch) and not isinstance(refusal, ReadsLimit):
+                    first_failure = first_failure or refusal
+                if (next_method := _next_method(env, method, tracer, refusal)) is None:
+                    if first_failure is None and isinstance(refusal, Obstacle):
+                        raise _with_other_obstacles(env, variant, method, tracer, limits, refusal) from None
+                    raise first_failure or refusal from (first_failure or refusal).__cause__
+                method = next_method
 
 
 def visit_explored(env: Any, model: EnvModel, visit: Callable[[int], Any]) -> None:
     """Put the env in each of its states in turn, and call `visit(state)`. Several may be one state of the model."""
-
-    def work(simulator: Simulator, first: Position) -> None:
-        search = Search(simulator, Limits(MAX_STATES, False), lambda *_: None)
-        search.start_from(first)
-        search.finish()
-        for state, position, number in zip(search.states, search.positions, model.merged_into.tolist(), strict=False):
-            if state[0] is not ENDED:
-                simulator.rewinder.restore(position)
-                if len(simulator.follower.branching.branches(lambda number=number: visit(number))) > 1:  # type: ignore[misc]
-                    raise Refusal("it also draws random numbers")
-
     assert model.variant is not None
-    simulate(env, model.variant, work)
+    assert model.method is not None
+    tracer = Tracer(model.variant.ignore, model.method.only_traces)
+
+    def visit_all(found: Found) -> None:
+        simulator, table = found.simulator, found.table
+        tracer.is_frozen = tracer.is_running = True
+        for at, (state, number) in enumerate(zip(table.states.tolist(), found.numbers.tolist(), strict=True)):
+            position = simulator.positions[state]
+            time = None if table.times is None else int(table.times[at])
+            values = [_at_time(value, time) if type(value) is Count else value for value in position.values]
+            simulator.rewinder.restore(position._replace(values=values))
+            if len(simulator.branching.branches(lambda number=number: visit(number))) > 1:  # type: ignore[misc]
+                raise Refusal("it also draws random numbers")
+
+    _search(env, model.variant, model.method, tracer, Limits(MAX_STATES, False), Progress(""), visit_all)
 
 
-def _explored(env: Any, variant: Variant, limits: Limits, show: Callable[[int, int], None]) -> EnvModel:
-    def work(simulator: Simulator, first: Position) -> tuple[Search, dict[int, float], list[Any], bool]:
-        search, rewinder = Search(simulator, limits, show), simulator.rewinder
+def _at_time(count: Count, time: int | None) -> Any:
+    return count.traced_result if time is None else values_at(count.expression, [time])[0]
+
+
+def _next_method(env: Any, method: Method, tracer: Tracer, refusal: Refusal) -> Method | None:
+    """What to try after a refusal, if anything."""
+    if isinstance(refusal, ReadsLimit) and not method.traces_limit:
+        return method._replace(traces_limit=True)
+    has_limit = not method.keeps_limit and (time_limit(env) is not None or bool(tracer.clocks))
+    with_limit = Method(method.numpy_actions, traces_limit=True, keeps_limit=True) if has_limit else None
+    if isinstance(refusal, NeedsLimit) or (isinstance(refusal, Growing) and refusal.may_count_steps):
+        return with_limit
+    if isinstance(refusal, StepError) and not method.numpy_actions:  # as for `action.item()`
+        return method._replace(numpy_actions=True)
+    if isinstance(refusal, StepError | Mismatch) and method.only_traces != ():  # tracing may have missed a use
+        return method._replace(only_traces=tuple(tracer.clocks) if method.only_traces is None else ())
+    return with_limit if isinstance(refusal, StepError) else None  # it may not outlast its limit, as with `prices[t]`
+
+
+def _search(
+    env: Any,
+    variant: Variant,
+    method: Method,
+    tracer: Tracer,
+    limits: Limits,
+    progress: Progress,
+    use: Callable[[Found], Result],
+    only_walks: bool = False,
+) -> Result | None:
+    """`use(what was found)`, while the env is still borrowed."""
+    timed_for: list[str] | None = None  # the counts that have been found to be state
+
+    def work(simulator: Simulator, first: Position) -> Result | None:
+        nonlocal timed_for
+        growth = Growth(simulator, limits, progress)
+        is_timed = bool(tracer.clocks) and (method.keeps_limit or timed_for == list(tracer.clocks))
+        search = (TimedSearch if is_timed else Search)(simulator, growth)
         try:
-            if limits.is_wary:
-                search.census.scout(first, limits.max_states)
-            start = search.start_from(first)
-            search.finish()
-        except Growing as growing:
-            if any(place.is_outside and place.name == growing.name for place in rewinder.places):
-                raise _Bookkeeping(growing.name) from None
-            raise
-        if variant.ignore:
-            leftovers.check_ignored(search, start)
-        later = leftovers.later_starts(search, first)
-        search.finish()
-        if later:
-            leftovers.check_uncleared(search, start, {name for names, _ in later for name in names})
-        may_react = simulator.loan.may_react_to_limit and not variant.keeps_limit
-        return search, start, later, may_react and audits.reacts_to_limit(search, first)
+            growth.walk(first, search.row)
+            if only_walks:
+                return None
+            search.finish(start := simulator.starts(first))
+            (later := LaterEpisodes(simulator, start)).follow(search.finish)
+        except TimeMatters:
+            timed_for = list(tracer.clocks)
+            raise Restart from None
+        if timed_for == list(tracer.clocks):
+            tracer.check_counts_are_wanted()
+        simulator.check()
+        table = search.table()
+        return use(Found(simulator, table, *assemble(simulator, table, start, later), search.time_limit))
 
-    search, start, later, reacts = simulate(env, variant, work)
-    arguments, numbers = _merged(search, start, later)
+    return simulate(env, variant, method, tracer, work)
+
+
+def _explored(
+    env: Any, variant: Variant, method: Method, tracer: Tracer, limits: Limits, progress: Progress
+) -> EnvModel:
+    found = _search(env, variant, method, tracer, limits, progress, lambda found: found)
+    assert found is not None
+    limit = min(found.time_limit or math.inf, time_limit(env) or math.inf)
+    simulator, is_cut_off = found.simulator, found.mdp.truncated is not None and found.time_limit in (None, math.inf)
+    return EnvModel(
+        found.mdp,
+        None if limit == math.inf else int(limit),
+        frozenset(place.top for place in simulator.rewinder.places if not place.is_outside),
+        variant=variant,
+        method=method,
+        ends_at_limit=(method.traces_limit or found.table.times is not None) and is_cut_off,
+        has_reward_noise=getattr(simulator.branching, "has_reward_noise", False),
+    )
+
+
+def _audited(env: Any, model: EnvModel, tracer: Tracer) -> EnvModel:
+    """Play with Python's ints as actions and with NumPy's, which differ: with those, `(a == 1) + (b == 1)` is "or"."""
+    assert model.method is not None
     try:
-        mdp = MDP(**arguments, first_action=search.simulator.first_action)
-    except ModelError as error:
-        raise Refusal(str(error)) from None
-    limit = None if variant.keeps_limit else time_limit(env)
-    moving = frozenset(place.top for place in search.simulator.rewinder.places if not place.is_outside)
-    model = EnvModel(mdp, limit, moving, "", variant, numbers, reacts)
-    if not reacts:
-        audits.check_play(env, model, numpy_actions=True)
+        check_play(env, model, numpy_actions=model.method.numpy_actions)
+    except Mismatch as mismatch:
+        if names := [name for name in tracer.uses if tracer.is_ignored(name)]:
+            raise Mismatch(f"{' or '.join(names)} cannot be ignored: {mismatch}") from None
+        raise
+    try:
+        if not model.method.numpy_actions:
+            check_play(env, model, numpy_actions=True, steps=SECOND_PLAY + len(model.mdp.rewards) // 200)
+    except Mismatch as mismatch:
+        note = f"this model is for actions that are Python's ints. With NumPy's, which SB3 gives, {mismatch}"
+        return dataclasses.replace(model, note=note, needs_python_actions=True)
     return model
 
 
-def _merged(search: Search, start: dict[int, float], later: list[Any]) -> tuple[dict[str, Any], np.ndarray]:
-    """`MDP`'s arguments, and the final number of each state that was found."""
-    model, simulator = search.model(), search.simulator
-    acts = np.array([state[0] is not ENDED for state in search.states])
-    observation_ids = np.array([state[1] for state in search.states])
-    blocks = merged_states(model, 2 * observation_ids + acts)
-    count = int(blocks.max()) + 1
-
-    def merged(probabilities: dict[int, float]) -> np.ndarray:
-        return np.bincount(blocks[list(probabilities)], list(probabilities.values()), count)
-
-    for names, probabilities in later:
-        if not np.allclose(merged(probabilities), merged(start), rtol=1e-9, atol=1e-14):
-            raise Refusal(f"its episodes depend on earlier ones, since reset does not clear {' or '.join(names)}")
-    first = np.unique(blocks, return_index=True)[1]
-    shown, observation_ids = np.unique(observation_ids[first], return_inverse=True)
-    distinct = [simulator.observations[look] for look in shown]
-    # In the order of their observations, the states are most likely to be numbered as their user would.
-    order = np.lexsort((_ranks(distinct)[observation_ids], ~acts[first]))
-    numbers, acts, observation_ids = np.argsort(order)[blocks], acts[first][order], observation_ids[order]
-    model["start"] = np.bincount(list(start), list(start.values()), len(blocks)) / math.fsum(start.values())
-    model = renumbered(model, numbers, np.isin(np.arange(len(blocks)), first), count)
-    model["observations"] = ListedObservations(simulator.env.observation_space, distinct, observation_ids)
-    by_observation = numbered_by_observation(model, acts)
-    if by_observation is None:
-        return model, numbers
-    return by_observation, np.array(distinct, np.int64)[
-        observation_ids[numbers]
-    ] - simulator.env.observation_space.start
-
-
-def _ranks(observations: list[Any]) -> np.ndarray:
-    """Each observation's place when they are sorted. One-hot ones go by their 1, and large ones by their start."""
-
-    def numbers(observation: Any) -> list[Any]:
-        if isinstance(observation, dict | tuple):
-            parts = (
-                [observation[name] for name in sorted(observation)] if isinstance(observation, dict) else observation
-            )
-            return [number for part in parts for number in numbers(part)]
-        flat = np.ravel(observation)
-        return flat[:32].tolist() if flat.dtype.kind in "biuf" else []
-
-    is_one_hot = all(
-        isinstance(each, np.ndarray) and each.sum() == 1 == np.count_nonzero(each) for each in observations
-    )
-    keys = [[int(each.argmax())] if is_one_hot else numbers(each) for each in observations]
-    return np.argsort(sorted(range(len(keys)), key=keys.__getitem__))
+def _with_other_obstacles(
+    env: Any, variant: Variant, method: Method, tracer: Tracer, limits: Limits, obstacle: Obstacle
+) -> Refusal:
+    """A refusal that names all that a walk shows to be in the way: each obstacle is ignored, to see the next."""
+    reasons, names = [str(obstacle)], list[str]()
+    with contextlib.suppress(Refusal):
+        while len(reasons) < MAX_OBSTACLES and obstacle.name not in ("", *names):
+            if (use := tracer.uses.get(obstacle.name)) and use.is_effect:
+                break
+            names.append(obstacle.name)
+            tracer = Tracer((*variant.ignore, *(name.rpartition(".")[2] for name in names)), method.only_traces)
+            try:
+                _search(env, variant, method, tracer, limits, Progress(""), lambda found: None, only_walks=True)
+            except Obstacle as other:
+                obstacle = other
+                reasons.append(str(other))
+    return Refusal(". Also, ".join(reasons) + (f". {ignore_hint(*variant.ignore, *names)}" if names else ""))

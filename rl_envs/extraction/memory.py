@@ -17,12 +17,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rl_envs.env.layers import MaskReader
-from rl_envs.extraction.audits.real_play import check_play, with_numpy_ints
+from rl_envs.extraction.audits.real_play import check_play
 from rl_envs.extraction.errors import Mismatch, NoExactModel
 from rl_envs.extraction.known import known_model
 from rl_envs.extraction.models import EnvModel, Limits, Variant
 from rl_envs.internals.gymnasium import GENERATOR_ATTRIBUTES, drop_cached_spec
-from rl_envs.model.actions import Actions
+from rl_envs.model.actions import Actions, with_numpy_ints
 from rl_envs.state.borrowing import Borrowed, borrowed, swap_sealed
 from rl_envs.state.errors import Refusal
 from rl_envs.state.fingerprint import Fingerprint

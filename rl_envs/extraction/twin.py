@@ -5,8 +5,7 @@ from typing import Any
 
 import gymnasium as gym
 
-from rl_envs.extraction.access import checked_model, env_model
-from rl_envs.extraction.finding import DEFAULT_LIMITS
+from rl_envs.extraction.access import checked_model
 
 
 def tabulate(env: Any, *, ignore: Iterable[str] = (), max_states: int | None = None) -> gym.Env[Any, Any]:
@@ -18,6 +17,4 @@ def tabulate(env: Any, *, ignore: Iterable[str] = (), max_states: int | None = N
         max_states: Explore up to this many states, even if they seem to have no end. By default up to a million.
     """
     model = checked_model(env, ignore, max_states)
-    if model.reacts_to_limit and model.variant is not None:
-        model = env_model(env, model.variant._replace(keeps_limit=True), DEFAULT_LIMITS._replace(is_wary=False))
     return gym.make("rl_envs/Tabular-v0", mdp=model.mdp, max_episode_steps=model.time_limit)

@@ -17,7 +17,14 @@ try:  # the functions of `signal` wrap these and convert to enums, which takes t
 except ImportError:
     from signal import getsignal as get_signal_handler, signal as set_signal_handler
 
-__all__ = ["assigned_attributes", "get_signal_handler", "global_uses", "set_signal_handler", "why_bytecode_is_unknown"]
+__all__ = [
+    "assigned_attributes",
+    "get_signal_handler",
+    "global_uses",
+    "set_signal_handler",
+    "why_bytecode_is_unknown",
+    "with_calls_renamed",
+]
 
 SAMPLE = """
 def sample(self):
@@ -61,6 +68,22 @@ def assigned_attributes(code: CodeType) -> list[str]:
         for operation, swap, step in zip(steps, steps[1:], steps[2:], strict=False)
         if step.opname == "STORE_ATTR" and not (swap.opname == "SWAP" and operation.argrepr.endswith("="))
     ]
+
+
+def with_calls_renamed(code: CodeType, names: frozenset[str], prefix: str) -> CodeType:
+    """Code that calls `prefix + name` in place of each of these globals. Other uses, as in `dtype=float`, stay.
+
+    The lowest bit of LOAD_GLOBAL's argument says that the value will be called, and the rest is the index of its name.
+    """
+    data, known = bytearray(code.co_code), list(code.co_names)
+    steps = list(dis.get_instructions(code))
+    for step, following in itertools.pairwise(steps):
+        is_call = step.opname == "LOAD_GLOBAL" and (step.arg or 0) & 1 and following.opname != "LOAD_ATTR"
+        if is_call and step.argval in names and len(known) < 128:  # a higher index needs a longer instruction
+            known += [prefix + step.argval] * (prefix + step.argval not in known)
+            data[step.offset + 1] = known.index(prefix + step.argval) << 1 | 1
+    constants = [with_calls_renamed(each, names, prefix) if type(each) is CodeType else each for each in code.co_consts]
+    return code.replace(co_code=bytes(data), co_names=tuple(known), co_consts=tuple(constants))
 
 
 @functools.cache

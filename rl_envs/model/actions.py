@@ -171,6 +171,15 @@ def unseeded_copy(space: Any) -> Any:
     return spaces.Dict(parts) if isinstance(space, spaces.Dict) else spaces.Tuple(part for _, part in parts)
 
 
+def with_numpy_ints(action: Any) -> Any:
+    """An action with NumPy's ints in place of Python's, as SB3 and `space.sample` give it."""
+    if isinstance(action, dict):
+        return {name: with_numpy_ints(part) for name, part in action.items()}
+    if isinstance(action, tuple):
+        return tuple(map(with_numpy_ints, action))
+    return np.int64(action) if isinstance(action, int) else action
+
+
 def _parts(space: Any) -> list[tuple[Any, Any]]:
     """(key, space) for each part of a `Tuple` or `Dict`."""
     return list(space.items() if isinstance(space, spaces.Dict) else enumerate(space))

@@ -19,7 +19,6 @@ from rl_envs.env.layers import (
     count_names,
     is_one_of,
     layers_of,
-    may_react_to_limit,
     may_read_counts,
 )
 from rl_envs.env.tabular import Cache
@@ -54,7 +53,6 @@ class Borrowed:
 
     def __init__(self, env: Any, constants: tuple[Any, ...] = (), counts: bool = False) -> None:
         self.env, self.layers, self.clocks = env, layers_of(env), clocks(env)
-        self.may_react_to_limit = may_react_to_limit(env)
         self._counters = [each for each in self.layers if is_one_of(each, COUNTING_WRAPPERS)]
         self._hides_counts = may_read_counts(env) and not counts
         bypassed = CHECKING_WRAPPERS | (RECORDING_WRAPPERS - COUNTING_WRAPPERS if counts else RECORDING_WRAPPERS)
@@ -87,7 +85,7 @@ class Borrowed:
             for clock in () if is_limited else self.clocks:
                 internals.lift_limit(clock)
         except internals.Unavailable:
-            self.remove_clocks(lambda step: step)
+            self.remove_clocks()
 
     def may_have_met_limit(self) -> bool:
         """Whether the episode that has just ended may have been cut off by a time limit."""
@@ -98,12 +96,11 @@ class Borrowed:
         except internals.Unavailable:
             return True
 
-    def remove_clocks(self, through: Callable[[Any], Any]) -> None:
-        """Bypass the time limits, so that their counts are not in the state. The innermost calls `through(step)`."""
+    def remove_clocks(self) -> None:
+        """Bypass the time limits, so that their counts are not in the state."""
         for clock in reversed(self.clocks):
             self._bypass_onlookers()
-            step = through(clock.env.step) if clock is self.clocks[-1] else clock.env.step
-            vars(clock).update(step=step, reset=clock.env.reset)
+            vars(clock).update(step=clock.env.step, reset=clock.env.reset)
             for name in internals.ELAPSED_ATTRIBUTES:
                 delattr(clock, name)  # a wrapper that reads it must not get a wrong time
         self._bypass_onlookers()

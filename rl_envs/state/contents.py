@@ -1,31 +1,59 @@
-"""What the mutable objects of an env hold at one moment: to put back, and as a key that equal moments share."""
+"""What the mutable objects of an env hold at one moment: as a key that equal moments share, and saved to put back."""
 
 import contextlib
-import operator
+import sys
+from collections import deque
 from collections.abc import Collection, Hashable, Iterator
-from types import FunctionType, MethodType, ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
 
 from rl_envs.state import holders
-from rl_envs.state.errors import Refusal
-from rl_envs.state.holders import ARRAY, ATOMS, DEQUE, DICT, GENERATOR, LIST, SET, VARIABLE, Kind
-from rl_envs.state.snapshot import Place
+from rl_envs.state.errors import Unsavable
+from rl_envs.state.holders import ARRAY, ATOMS, DICT, GENERATOR, ORDERED_SET, SET, VARIABLE, Held, Kind
 from rl_envs.state.symbolic import Symbolic
 from rl_envs.state.variables import Variable, cells_of
+from rl_envs.state.watch import Watch
 
-Held = tuple[Any, Kind, Any]  # a holder, its kind and its contents
+LARGE = 2_000  # bytes of contents, from which on it pays to test for a change before describing them again
+
+
+class Abstraction:
+    """Decides how each field counts in a key. This one takes them all as they are; exploring has one that traces.
+
+    A field is an attribute, a variable, or an entry of a small dict with text keys. Its name is the path to it, such as
+    "stats.steps". The objects in one container share the names of their fields.
+    """
+
+    orders_sets = False  # the order in which a set gives its members is part of the key
+    checks_spaces = False  # its owner calls `Rewinder.check_spaces`, so `key` need not look into spaces
+    clocks: Collection[str] = ()  # the fields whose stand-ins must be made anew after every step
+
+    def begin(self) -> None:
+        """The work starts, or starts again."""
+
+    def stand_in(self, name: str, value: Any) -> Any:
+        """What to save in the place of a field's value."""
+        return value
+
+    def is_traced(self, name: str) -> bool:
+        """Whether `stand_in` replaces a number or a container in this field."""
+        return False
+
+    def is_ignored(self, name: str) -> bool:
+        """Whether a field is saved and restored, but left out of the key."""
+        return False
 
 
 class Contents:
-    """Positions share one of these for as long as none of its objects changes."""
+    """The saved holders of a position. Positions whose holders are equal share one."""
 
-    __slots__ = ("_watch", "held", "keys", "number", "roots")
+    __slots__ = ("_watch", "held", "keys", "roots", "size")
 
-    def __init__(self, held: list[Held], roots: list[Any], keys: tuple[Any, ...] = (), number: int = 0) -> None:
-        self.held, self.roots, self.keys, self.number = held, roots, keys, number
+    def __init__(self, held: list[Held], roots: list[Any], keys: tuple[Any, ...]) -> None:
+        self.held, self.roots, self.keys = held, roots, keys
+        self.size = sum([sys.getsizeof(each[2]) for each in held])
         self._watch: Watch | None = None
 
     def are_unchanged(self) -> bool:
@@ -33,137 +61,128 @@ class Contents:
         return self._watch.is_unchanged()
 
 
-class Watch:
-    """Tells quickly whether holders still have their contents: by `==` on all at once, and by what that overlooks.
+class Describer:
+    """Gives the keys of the objects that it is shown. Between `begin([])` and the next `begin`, it also saves them.
 
-    It overlooks the order of a dict, and a value that has given way to an equal one. The order of
-    attributes, in the dicts whose ids are `scopes`, does not count; nor do the entries in `moving`.
+    The objects whose ids are `known` stand for themselves, since they are fixed or are described on their own.
     """
 
-    def __init__(
-        self, held: list[Held], scopes: Collection[int] = (), moving: Collection[tuple[int, str]] = ()
-    ) -> None:
-        direct = [each for each in held if each[1] in (DICT, LIST, SET, DEQUE)]
-        self._others = [each for each in held if each[1] not in (DICT, LIST, SET, DEQUE)]
-        self._containers, self._copies = [each[0] for each in direct], [each[2] for each in direct]
-        ordered = [each for each in direct if each[1] is DICT and len(each[2]) > 1 and id(each[0]) not in scopes]
-        self._dicts, self._orders = [each[0] for each in ordered], [list(each[2]) for each in ordered]
-        entries = [
-            (holder, key, value)
-            for holder, kind, contents in direct
-            if kind is DICT or not _are_atoms(contents)
-            for key, value in (contents.items() if kind is DICT else () if kind is SET else enumerate(contents))
-            if type(value) not in ATOMS and _has_equals(value) and (id(holder), key) not in moving
-        ]
-        self._owners: list[Any]
-        self._owners, self._keys, self._values = ([each[at] for each in entries] for at in range(3))
+    def __init__(self, known: Collection[int], abstraction: Abstraction, with_generators: bool) -> None:
+        self._known, self._abstraction, self._with_generators = known, abstraction, with_generators
+        self.begin(None)
 
-    def is_unchanged(self) -> bool:
-        try:
-            if self._containers != self._copies or (self._dicts and list(map(list, self._dicts)) != self._orders):
-                return False
-        except (ValueError, RuntimeError):  # an array or a tensor has given way to another
-            return False
-        if self._values and not all(map(operator.is_, map(operator.getitem, self._owners, self._keys), self._values)):
-            return False
-        return not self._others or all(
-            holders.is_unchanged(kind, holder, saved) for holder, kind, saved in self._others
-        )
+    def begin(self, held: list[Held] | None) -> None:
+        self._held = held
+        self.met: dict[int, int] = {}  # the id of each mutable object, and its place in the order of meeting them
 
-
-def _are_atoms(values: Any) -> bool:
-    """A log of thousands of numbers is seen through at each step, so this loop is left to C."""
-    return ATOMS.issuperset(map(type, values))
-
-
-def _has_equals(value: Any) -> bool:
-    """Whether another object could be equal to this one, and yet make a difference."""
-    if type(value) is tuple:
-        return any(type(each) not in ATOMS and _has_equals(each) for each in value)
-    is_harmless = isinstance(value, gym.Space | MethodType) or holders.makeup_of(value).is_constant
-    return type(value).__eq__ is not object.__eq__ and not is_harmless
-
-
-class Describer:
-    """Saves the objects that it is shown into `held`, and gives their keys. `known` objects stand for themselves."""
-
-    def __init__(self, known: Collection[int], ignored: Collection[str], with_generators: bool) -> None:
-        self._known, self._ignored, self._with_generators = known, ignored, with_generators
-        self.begin()
-
-    def begin(self) -> None:
-        self.held: list[Held] = []
-        self._met: dict[int, int] = {}
-
-    def key(self, value: Any) -> Hashable:
+    def key(self, value: Any, name: str) -> Hashable:
         kind = type(value)
         if kind in ATOMS:
             return value
         if kind is tuple:
-            return tuple(map(self.key, value))
-        if (address := id(value)) in self._known:
+            return value if ATOMS.issuperset(map(type, value)) else tuple([self.key(each, name) for each in value])
+        address, met = id(value), self.met
+        if address in self._known:
             return Variable, address
-        if address in self._met:  # it matters that two attributes are one object
-            return Contents, self._met[address]
-        self._met[address] = len(self._met)
+        if address in met:  # it matters that two attributes are one object
+            return Contents, met[address]
+        if issubclass(kind, Symbolic):
+            return value.as_state(name).state_key
+        met[address] = len(met)
+        if kind is list or kind is deque:
+            return kind, self.holder_key(value, holders.KINDS[kind], name)
         if kind is np.ndarray and not value.dtype.hasobject:
-            key = self.holder_key(value, ARRAY)
+            key = self.holder_key(value, ARRAY, name)
             if isinstance(base := value.base, np.ndarray):  # a write to a view also changes what it shows
-                return key, self.key(base), value.ctypes.data - base.ctypes.data, value.strides
+                return key, self.key(base, name), value.ctypes.data - base.ctypes.data, value.strides
             return key
-        return (list, self.holder_key(value, LIST)) if kind is list else self._object_key(value)
+        return self._object_key(value, name)
 
-    def holder_key(self, holder: Any, kind: Kind) -> Hashable:
-        contents = kind.read(holder)
-        self.held.append((holder, kind, contents))
+    def holder_key(self, holder: Any, kind: Kind, name: str, has_fields: bool = False) -> Hashable:
+        """`has_fields` says that a dict holds an object's attributes."""
+        key: Any
+        if kind is SET and self._abstraction.orders_sets:
+            kind = ORDERED_SET
+        contents = holder if self._held is None and kind.is_container else kind.read(holder)
         if kind.is_flat:
-            return (contents, holder.shape, holder.dtype) if kind is ARRAY else contents
-        if kind is DICT:
-            key, ignored = self.key, self._ignored
-            pairs = [(key(name), self.save(each) if name in ignored else key(each)) for name, each in contents.items()]
-            return _Fields(pairs) if holders.is_record(contents) else tuple(pairs)
-        return (frozenset if kind is SET else tuple)(contents if _are_atoms(contents) else map(self.key, contents))
+            key = (contents, holder.shape, holder.dtype) if kind is ARRAY else contents
+        elif kind is VARIABLE:
+            contents[0], key = self._field(contents[0], name)
+        elif kind is DICT and (has_fields or holders.is_record(contents)):
+            fields = {field: self._field(each, f"{name}.{field}") for field, each in contents.items()}
+            key = _Fields([(field, each[1]) for field, each in fields.items()])
+            contents = {field: each[0] for field, each in fields.items()}
+        elif kind is DICT:
+            key = tuple([(self.key(field, name), self.key(each, name)) for field, each in contents.items()])
+            contents = self._held is not None and {field: as_state(each, name) for field, each in contents.items()}
+        elif ATOMS.issuperset(map(type, contents)):
+            key = frozenset(contents) if kind is SET else tuple(contents)
+        else:
+            key = (frozenset if kind is SET else tuple)([self.key(each, name) for each in contents])
+            contents = self._held is not None and type(contents)(as_state(each, name) for each in contents)
+        if self._held is not None:
+            self._held.append((holder, kind, contents))
+        return key
 
-    def save(self, value: Any) -> Hashable:
-        """For an ignored value, as far as it can be saved. All such have the same key."""
-        with contextlib.suppress(Refusal):
-            self.key(value)
-        return None
+    def save(self, value: Any, name: str) -> None:
+        """For an ignored value: as far as it can be saved, and with no key."""
+        if self._held is not None:
+            with contextlib.suppress(Unsavable):
+                self.key(value, name)
 
-    def _object_key(self, value: Any) -> Any:
+    def _field(self, value: Any, name: str) -> tuple[Any, Hashable]:
+        """(what to save, its key)"""
+        if self._abstraction.is_ignored(name):
+            return value, self.save(value, name)  # type: ignore[func-returns-value]
+        stand_in = self._abstraction.stand_in(name, value)
+        if type(stand_in) in ATOMS:
+            return stand_in, stand_in
+        if issubclass(type(stand_in), Symbolic) and self._abstraction.is_traced(name):
+            return stand_in, stand_in.state_key
+        return as_state(value, name), self.key(value, name)
+
+    def _object_key(self, value: Any, name: str) -> Any:
         makeup = holders.makeup_of(value)
-        if isinstance(value, Symbolic):
-            raise Refusal("a continuous draw, from random or uniform")
         if makeup.is_sealed:
             if isinstance(value, FunctionType):
-                cells = [self.holder_key(cell, VARIABLE) for cell in cells_of(value)]
-                return value.__code__, self.key(value.__defaults__), *cells
+                cells = [self.holder_key(cell, VARIABLE, f"{name}.{cell.label}") for cell in cells_of(value)]
+                return value.__code__, self.key(value.__defaults__, name), *cells
             if isinstance(value, type | ModuleType):
                 return value
             if (parts := holders.fixed_parts(value)) is None:
-                raise Refusal(f"a {type(value).__name__}, whose state cannot be saved and restored")
-            return type(value), getattr(value, "__name__", None), *map(self.key, parts)
+                raise Unsavable(name, f"a {type(value).__name__}, whose state cannot be saved and restored")
+            return type(value), getattr(value, "__name__", None), *[self.key(each, name) for each in parts]
         if makeup.is_constant or (makeup.kind is GENERATOR and not self._with_generators):
             return value if isinstance(value, Hashable) and makeup.is_constant else type(value)
         kind = holders.kind_of(value)
-        items, attributes = (
-            kind and self.holder_key(value, kind),
-            makeup.has_dict and self.holder_key(vars(value), DICT),
-        )
-        rest = [self.holder_key(Variable(value, name, name), VARIABLE) for name in makeup.slots]
-        rest += map(self.key, value) if isinstance(value, tuple | frozenset) else ()
+        items = kind and self.holder_key(value, kind, name)
+        attributes = makeup.has_dict and self.holder_key(vars(value), DICT, name, has_fields=True)
+        rest = [self.holder_key(Variable(value, slot, slot), VARIABLE, f"{name}.{slot}") for slot in makeup.slots]
+        rest += [self.key(each, name) for each in value] if isinstance(value, tuple | frozenset) else ()
         rest += [value] if isinstance(value, int | float | str) else []
         return _Object((type(value), items, attributes, *rest))
 
 
-def named_parts(place: Place, key: Any) -> Iterator[tuple[Place, Hashable]]:
-    """A key, split by the attributes that it is made of."""
+def as_state(value: Any, name: str) -> Any:
+    """A symbolic value may mean something else after this step, so another is saved in its place."""
+    kind = type(value)
+    if issubclass(kind, Symbolic):
+        return value.as_state(name)
+    if issubclass(kind, tuple) and not holders.are_atoms(value):
+        parts = [as_state(each, name) for each in value]
+        if any(new is not old for new, old in zip(parts, value, strict=True)):
+            return tuple.__new__(kind, parts)
+    return value
+
+
+def named_parts(name: str, key: Any) -> Iterator[tuple[str, Hashable]]:
+    """A key, split by the fields that it is made of."""
     fields = (key[1] or key[2]) if type(key) is _Object else key
-    if type(fields) is _Fields and not place.is_outside:
-        for name, each in fields:
-            yield from named_parts(place.inside(name), each)
+    if type(fields) is _Fields:
+        for field, each in fields:
+            yield from named_parts(f"{name}.{field}", each)
     else:
-        yield place, key
+        yield name, key
 
 
 class _Fields(tuple[Any, ...]):

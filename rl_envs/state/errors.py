@@ -21,6 +21,23 @@ class Refusal(BaseException):
     """Carries the reason for a `NoExactModel` out through users' code, past any `except Exception` in it."""
 
 
+class Obstacle(Refusal):
+    """A refusal that is due to one attribute. `ignore=` would lift it, if the attribute has no effect."""
+
+    def __init__(self, name: str, reason: str) -> None:
+        super().__init__(reason)
+        self.name = name
+
+
+class Unsavable(Obstacle):
+    def __init__(self, name: str, what: str) -> None:
+        super().__init__(name, f"{name} holds {what}")
+
+
+class Restart(BaseException):
+    """What was assumed about the state has proved wrong, so the work of a `Rewinder` starts again."""
+
+
 def users_line() -> str:
     """The function, file and line of the user's code that is running."""
     frame: Any = sys._getframe()

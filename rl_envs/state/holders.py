@@ -8,6 +8,7 @@ import enum
 import fractions
 import functools
 import io
+import itertools
 import logging
 import operator
 import pathlib
@@ -26,6 +27,7 @@ from rl_envs.env.tabular import Cache
 from rl_envs.model import MDP, Grid
 from rl_envs.model.observations import Observations
 from rl_envs.rendering.window import Window
+from rl_envs.state.errors import Refusal
 from rl_envs.state.generators import bits_of
 from rl_envs.state.variables import MISSING, Variable
 
@@ -45,7 +47,9 @@ TOOLS = (
 )
 PYGAME_DEVICES = ("Surface", "Clock", "Font", "Sound", "Window")
 GENERATORS = (np.random.Generator, np.random.BitGenerator, np.random.RandomState, random.Random)
+CONTAINERS = {list, dict, set, np.ndarray, collections.deque, collections.defaultdict, collections.Counter}
 HEAP_TYPE = 1 << 9
+MAX_SET_ORDERS = 5_040
 
 
 class Kind(NamedTuple):
@@ -54,6 +58,10 @@ class Kind(NamedTuple):
     read: Callable[[Any], Any]
     write: Callable[[Any, Any], None]
     is_flat: bool = False  # its contents are bytes, and refer to no other object
+    is_container: bool = False  # its contents are a plain copy of it
+
+
+Held = tuple[Any, Kind, Any]  # a holder, its kind and its contents
 
 
 def _refill(extend: str) -> Callable[[Any, Any], None]:
@@ -64,9 +72,24 @@ def _refill(extend: str) -> Callable[[Any, Any], None]:
     return write
 
 
+def _write_list(holder: list[Any], contents: list[Any]) -> None:
+    holder[:] = contents
+
+
+def _write_ordered_set(holder: set[Any], contents: list[Any]) -> None:
+    """The order of a set depends on the order of adding its members, so look for one that gives the saved order."""
+    for members in itertools.islice(itertools.permutations(contents), MAX_SET_ORDERS):
+        holder.clear()
+        holder.update(members)
+        if list(holder) == contents:
+            return
+    raise Refusal("the order of a set, which depends on its past, cannot be restored; loop over sorted(...) of it")
+
+
 def _write_array(holder: np.ndarray, contents: bytes) -> None:
-    if holder.flags.writeable:  # otherwise it changes only through the array that it is a view of
-        holder[...] = np.frombuffer(contents, holder.dtype).reshape(holder.shape)
+    # One that is read-only changes only through the array that it is a view of.
+    if np.ndarray.tobytes(holder) != contents and holder.flags.writeable:
+        holder[...] = np.ndarray(holder.shape, holder.dtype, contents)
 
 
 def _write_objects(holder: np.ndarray, contents: list[Any]) -> None:
@@ -97,8 +120,9 @@ def _write_generator(holder: Any, contents: bytes) -> None:
         holder.set_state(sys.modules["torch"].from_numpy(np.frombuffer(contents, np.uint8).copy()))
 
 
-DICT, LIST = Kind(dict, _refill("update")), Kind(list, _refill("extend"))
-SET, DEQUE = Kind(set, _refill("update")), Kind(collections.deque, _refill("extend"))
+DICT, LIST = Kind(dict, _refill("update"), is_container=True), Kind(list, _write_list, is_container=True)
+SET, ORDERED_SET = Kind(set, _refill("update"), is_container=True), Kind(list, _write_ordered_set)
+DEQUE = Kind(collections.deque, _refill("extend"), is_container=True)
 ARRAY, BUFFER = Kind(np.ndarray.tobytes, _write_array, True), Kind(bytes, _write_buffer, True)
 OBJECT_ARRAY = Kind(lambda holder: list(holder.flat), _write_objects)
 GENERATOR = Kind(_read_generator, _write_generator, True)
@@ -153,6 +177,10 @@ def kind_of(value: Any) -> Kind | None:
 def members(kind: Kind, contents: Any) -> Iterable[Any]:
     """The objects that a holder's contents refer to."""
     return () if kind.is_flat else [*contents, *contents.values()] if kind is DICT else contents
+
+
+def are_atoms(values: Iterable[Any]) -> bool:
+    return ATOMS.issuperset(map(type, values))
 
 
 def is_record(holder: dict[Any, Any]) -> bool:

@@ -1,28 +1,30 @@
 """Take a borrowed env back and forth between positions, at a cost that follows the part of it that moves.
 
 All that the env can reach is first taken to be fixed, and is checked after every step. What turns out to move is noted,
-and the work starts again.
+and the work starts again. Most steps of a search lead to a position that is known already, so `key` only recognises a
+position, and `save` is called for the few that are new.
 """
 
 import contextlib
 import operator
 from collections import Counter
-from collections.abc import Callable, Collection, Hashable
+from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple, TypeVar
 
+import gymnasium as gym
+
 from rl_envs.state import holders
-from rl_envs.state.contents import Contents, Describer, Watch, named_parts
-from rl_envs.state.errors import Refusal, ignore_hint
+from rl_envs.state.contents import LARGE, Abstraction, Contents, Describer, as_state, named_parts
+from rl_envs.state.errors import Restart, Unsavable
 from rl_envs.state.guards import Written, guarding, is_read_only, is_write_error
-from rl_envs.state.holders import ATOMS, GENERATOR
+from rl_envs.state.holders import ATOMS, DICT, GENERATOR, Held
 from rl_envs.state.snapshot import Place, Saved, Snapshot
+from rl_envs.state.symbolic import Symbolic
 from rl_envs.state.variables import MISSING
+from rl_envs.state.watch import Watch
 
 Result = TypeVar("Result")
-
-
-class _Moved(BaseException):
-    """Something that was taken to be fixed has changed."""
+STATE, TRACED, IGNORED = range(3)
 
 
 class Slot(NamedTuple):
@@ -36,23 +38,22 @@ class Slot(NamedTuple):
 class Position(NamedTuple):
     values: list[Any]  # of the slots
     contents: Contents | None
-    key: Hashable  # equal for positions from which the env goes on alike
+    key: tuple[Any, ...]  # equal for positions from which the env goes on alike
 
 
 class Rewinder:
-    """Use it through `run`. Attributes in `ignored` are saved and restored, but are no part of a position's key."""
+    """Use it through `run`. Unless it `has_keys`, positions are only for restoring, and they include generators."""
 
     def __init__(
-        self, snapshot: Callable[[], Snapshot], ignored: Collection[str] = (), *, has_keys: bool = True
+        self, snapshot: Callable[[], Snapshot], abstraction: Abstraction | None = None, *, has_keys: bool = True
     ) -> None:
-        self._snapshot, self.ignored, self._has_keys = snapshot, set(ignored), has_keys
+        self._snapshot, self._abstraction, self._has_keys = snapshot, abstraction or Abstraction(), has_keys
         self.slots: list[Slot] = []
         self.moving: list[Saved] = []  # the containers and variables that move
-        self._live: Contents | None = None  # what the env's mutable objects held before the last step
-        self._clean: Contents | None = None  # what they are known to hold now
+        self.saved_bytes = 0
 
     def run(self, work: Callable[[Position], Result]) -> Result:
-        """`work(first)`, where `first` is the env as it is now. It may be started several times."""
+        """`work(first)`, where `first` is the env as it is now. It is started again whenever it raises `Restart`."""
         try:
             with guarding(self._snapshot()):
                 return self._learning(work)
@@ -63,34 +64,52 @@ class Rewinder:
         return self._learning(work)
 
     def capture(self) -> Position:
-        values, keys, mutable = [], [], []
-        for scope, expected, name, counts in self._watched:
+        return self.save(self.key())
+
+    def key(self) -> tuple[Any, ...]:
+        """The key of the position that the env is in. Raises `Restart` if something else has moved."""
+        self._values = values = []
+        self._roots = roots = []
+        keys = []
+        for scope, expected, name, path, role in self._watched:
             value = expected[name] = scope.get(name, MISSING)
+            if value is MISSING:
+                del expected[name]
+            elif role == TRACED and issubclass(type(stand_in := self._abstraction.stand_in(path, value)), Symbolic):
+                values.append(stand_in)
+                keys.append(stand_in.state_key)
+                continue
             values.append(value)
-            if type(value) in ATOMS or _is_frozen(value):
-                if value is MISSING:
-                    del expected[name]
-                if counts:
-                    keys.append(value)
+            if type(value) in ATOMS or (type(value) is tuple and ATOMS.issuperset(map(type, value))):
+                keys.append(None if role == IGNORED else value)
             else:
-                mutable.append(value)
+                roots.append((value, path, role))
                 keys.append(Contents)
         if not self._fixed.is_unchanged():
-            raise _Moved
-        contents = None
-        if mutable or self.moving:
-            contents = self._live
-            has_same_roots = (
-                contents and len(mutable) == len(contents.roots) and all(map(operator.is_, mutable, contents.roots))
-            )
-            if contents is None or not (has_same_roots and contents.are_unchanged()):
-                contents = self._contents(values, mutable)
-            keys.append(contents.number)
-        self._live = self._clean = contents
-        return Position(values, contents, tuple(keys))
+            raise Restart
+        if roots or self._described:
+            keys.append(self._contents_number())
+        return tuple(keys)
+
+    def save(self, key: tuple[Any, ...]) -> Position:
+        """The position whose key has just been taken."""
+        if not (self._roots or self._described):
+            return Position(self._values, None, key)
+        contents = self._saved.get(key[-1]) if self._has_keys else self._clean
+        if contents is None:
+            held: list[Held] = []
+            keys = self._describe(held)
+            roots = [value if role == IGNORED else as_state(value, path) for value, path, role in self._roots]
+            contents = Contents(held, roots, self._keys[key[-1]] if self._has_keys else keys)
+            self.saved_bytes += 2 * contents.size  # the key is as large again
+            if self._has_keys:
+                self._saved[key[-1]] = contents
+        roots = contents.roots[::-1]
+        values = [roots.pop() if part is Contents else value for value, part in zip(self._values, key, strict=False)]
+        return Position(values, contents, key)
 
     def restore(self, position: Position) -> None:
-        values, contents, _ = position
+        values, contents, _ = self._last = position
         for (scope, name, _), value in zip(self.slots, values, strict=False):
             scope[name] = value
             if value is MISSING:
@@ -98,18 +117,29 @@ class Rewinder:
         if contents is not None and contents is not self._clean:
             for holder, kind, saved in contents.held:
                 kind.write(holder, saved)
-        self._live, self._clean = contents, None
+        self._clean = None
+
+    def check_spaces(self) -> None:
+        """Raises `Restart` if a space has changed. That is too rare to test after every step of a search."""
+        if not self._spaces.is_unchanged():
+            raise Restart
+
+    def is_shared(self, value: Any, name: str) -> bool:
+        """Whether a mutable object in this field can also be reached otherwise, in the position of the last `key`."""
+        _, place = self._base.objects.get(id(value), (None, None))
+        if place is None:
+            return id(value) in self._describer.met
+        return id(value) in self._base.shared or not (place.name.startswith(name) or name.startswith(place.name))
 
     def parts(self, position: Position) -> dict[str, Hashable]:
-        """A position's key, by the attribute or variable that each part comes from."""
+        """A position's key, by the field that each part comes from."""
         described = iter(position.contents.keys if position.contents else ())
-        slots = zip(self.slots, position.values, strict=True)
-        keys = [(slot.place, value if _is_frozen(value) else next(described)) for slot, value in slots]
-        keys += [(each.place, key) for each, key in zip(self.moving, described, strict=True)]
+        slots = zip(self.slots, position.key, strict=False)
+        keys = [(slot.place.name, next(described) if part is Contents else part) for slot, part in slots]
+        keys += [(each.place.name, key) for each, key in zip(self._described, described, strict=True)]
         found: dict[str, Any] = {}
-        for place, key in (part for each in keys for part in named_parts(*each)):
-            if not (self.ignored and place.is_among(self.ignored)):
-                found[place.name] = (*found.get(place.name, ()), key)
+        for name, key in (part for each in keys for part in named_parts(*each)):
+            found[name] = (*found.get(name, ()), key)
         return found
 
     @property
@@ -118,74 +148,117 @@ class Rewinder:
         return {slot.place for slot in self.slots} | {each.place for each in self.moving}
 
     def _learning(self, work: Callable[[Position], Result]) -> Result:
-        base = self._snapshot()
-        self._describer = Describer(base.objects, self.ignored, self._has_keys)
-        while True:  # each round finds more that moves
-            self._start(base)
+        self._base = base = self._snapshot()
+        self._describer = Describer(base.objects, self._abstraction, self._has_keys)
+        spaces = [value for value, _ in base.objects.values() if isinstance(value, gym.Space)]
+        self._in_spaces = Snapshot(spaces).objects.keys() if self._abstraction.checks_spaces else set()
+        while True:  # each round finds more that moves, or more that matters
+            self._start()
             try:
                 return work(self.capture())
-            except _Moved:
-                self._note_changes(base)
+            except Restart:
+                self._note_changes()
             finally:
                 base.restore()
 
-    def _start(self, base: Snapshot) -> None:
+    def _start(self) -> None:
+        base, abstraction = self._base, self._abstraction
+        abstraction.begin()
+        # A container behind a stand-in is out of the env's reach, unless something else refers to it too.
+        traced = {
+            place.name
+            for scope, name, place in self.slots
+            if abstraction.is_traced(place.name)
+            and type(scope.get(name)) in holders.CONTAINERS
+            and not any(id(each.holder) in base.shared for each in base.saved if each.place.is_within(place.name))
+            and not any(other.place.name.startswith(f"{place.name}.") for other in self.slots)
+        }
+        reached = [each for each in base.saved if not any(map(each.place.is_within, traced))]
         moving = {id(each.holder) for each in self.moving}
+        self._described = [each for each in reached if id(each.holder) in moving]
         self._checked = [
             each._replace(contents=each.kind.read(each.holder))
-            for each in base.saved
+            for each in reached
             if id(each.holder) not in moving and each.kind is not GENERATOR and not is_read_only(each.holder)
         ]
-        self._fixed = Watch(
-            [each[:3] for each in self._checked], base.scopes, {(id(each.scope), each.name) for each in self.slots}
-        )
+        rare = self._in_spaces - {id(slot.scope) for slot in self.slots}
+        in_slots = {(id(slot.scope), slot.name) for slot in self.slots}
+        self._fixed = Watch([each[:3] for each in self._checked if id(each.holder) not in rare], base.scopes, in_slots)
+        self._spaces = Watch([each[:3] for each in self._checked if id(each.holder) in rare], base.scopes)
         expected = {id(each.holder): each.contents for each in self._checked}
         self._watched = [
-            (scope, expected[id(scope)], name, not place.is_among(self.ignored)) for scope, name, place in self.slots
+            (scope, expected[id(scope)], name, place.name, self._role(place.name)) for scope, name, place in self.slots
         ]
-        self._numbers: dict[Hashable, int] = {}
-        self._live = self._clean = None
+        # A step count inside an object must be looked at after every step, even if it has not changed.
+        self._may_skip = {slot.place.name for slot in self.slots}.issuperset(abstraction.clocks)
+        self._numbers: dict[Hashable, int] = {}  # of the distinct contents
+        self._keys: list[tuple[Any, ...]] = []
+        self._saved: dict[int, Contents] = {}
+        self._last = Position([], None, ())  # the one that was restored
+        self._clean: Contents | None = None  # what the env's mutable objects are known to hold now
+        self.saved_bytes = 0
 
-    def _note_changes(self, base: Snapshot) -> None:
+    def _role(self, name: str) -> int:
+        return IGNORED if self._abstraction.is_ignored(name) else TRACED if self._abstraction.is_traced(name) else STATE
+
+    def _note_changes(self) -> None:
         """An object with a name of its own moves attribute by attribute. The items of a container move together."""
-        sharing, names = Counter(each.place.name for each in base.saved), set[str]()
+        base, names = self._base, set[str]()
+        sharing = Counter(each.place.name for each in base.saved)
+        slots = {(id(slot.scope), slot.name) for slot in self.slots}
 
         def has_slots(each: Saved) -> bool:
             return id(each.holder) in base.scopes and (sharing[each.place.name] == 1 or not each.place.name)
 
+        for holder, kind, contents, place in self._checked:
+            if not (has_slots(Saved(holder, kind, contents, place)) or holders.is_unchanged(kind, holder, contents)):
+                names.add(place.name)
+        # The field that leads to a changed container moves with it, so that a stand-in can take its place.
+        changed = {id(each.holder) for each in base.saved if each.place.name in names and not has_slots(each)}
         for each in self._checked:
             holder, kind, contents, place = each
             if has_slots(each):
-                changed = [
-                    name for name in holder | contents if holder.get(name, MISSING) is not contents.get(name, MISSING)
-                ]
-                self.slots += [Slot(holder, name, place.inside(name)) for name in changed]
-            elif not holders.is_unchanged(kind, holder, contents):
+                for name in holder | contents:
+                    value = holder.get(name, MISSING)
+                    has_moved = value is not contents.get(name, MISSING) or id(value) in changed
+                    if has_moved and (id(holder), name) not in slots:
+                        self.slots.append(Slot(holder, name, place.inside(name)))
+            elif kind is DICT and not changed.isdisjoint(map(id, contents.values())):
                 names.add(place.name)
         self.moving += [each for each in self._checked if each.place.name in names and not has_slots(each)]
 
-    def _contents(self, values: list[Any], roots: list[Any]) -> Contents:
-        """Save the moving holders, and all new objects that they or the slots lead to."""
-        describer, keys, ignored = self._describer, [], self.ignored
-        describer.begin()
-        try:
-            for (_, _, place), value in zip(self.slots, values, strict=False):
-                if type(value) not in ATOMS and not _is_frozen(value):
-                    keys.append(describer.save(value) if ignored and place.is_among(ignored) else describer.key(value))
-            for holder, kind, _, place in self.moving:
-                if ignored and place.is_among(ignored):
-                    with contextlib.suppress(Refusal):
-                        describer.holder_key(holder, kind)
-                    keys.append(None)
-                else:
-                    keys.append(describer.holder_key(holder, kind))
-        except Refusal as what:
-            raise Refusal(f"{place.name} holds {what}. {ignore_hint(place.name)}") from None
-        whole = tuple(keys)
-        return Contents(
-            describer.held, roots, whole, self._numbers.setdefault(whole, len(self._numbers)) if self._has_keys else 0
-        )
+    def _contents_number(self) -> int:
+        """A number for what the moving holders hold, and the new objects that they or the slots lead to."""
+        contents = self._last.contents
+        if (
+            contents is not None
+            and contents.size > LARGE
+            and self._may_skip
+            and len(self._roots) == len(contents.roots)
+            and all(map(operator.is_, map(operator.itemgetter(0), self._roots), contents.roots))
+            and contents.are_unchanged()
+        ):
+            self._clean = contents
+            return self._last.key[-1]
+        self._clean = None
+        if not self._has_keys:
+            return 0
+        keys = self._describe(None)
+        number = self._numbers.setdefault(keys, len(self._keys))
+        if number == len(self._keys):
+            self._keys.append(keys)
+        return number
 
-
-def _is_frozen(value: Any) -> bool:
-    return type(value) in ATOMS or (type(value) is tuple and all(map(_is_frozen, value)))
+    def _describe(self, held: list[Held] | None) -> tuple[Any, ...]:
+        describer, keys = self._describer, []
+        describer.begin(held)
+        for value, path, role in self._roots:
+            keys.append(describer.save(value, path) if role == IGNORED else describer.key(value, path))  # type: ignore[func-returns-value]
+        for holder, kind, _, place in self._described:
+            if not self._abstraction.is_ignored(place.name):
+                keys.append(describer.holder_key(holder, kind, place.name, id(holder) in self._base.scopes))
+                continue
+            with contextlib.suppress(Unsavable):
+                describer.holder_key(holder, kind, place.name)
+            keys.append(None)
+        return tuple(keys)

@@ -7,7 +7,7 @@ the env itself is played, between a `Snapshot` and its `restore`.
 import contextlib
 import functools
 from collections import deque
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
@@ -49,8 +49,8 @@ class Place(NamedTuple):
         path = self.name if self.is_outside else f"{self.name}.{name}" if self.name else name
         return Place(path, self.is_outside, name)
 
-    def is_among(self, names: Collection[str]) -> bool:
-        return self.name in names or any(part in names for part in self.name.split("."))
+    def is_within(self, name: str) -> bool:
+        return self.name == name or self.name.startswith(f"{name}.")
 
 
 class Saved(NamedTuple):
@@ -78,6 +78,7 @@ class Snapshot:
         self.saved: list[Saved] = []
         self.objects: dict[int, tuple[Any, Place]] = {}  # all that was met, which keeps their ids taken
         self.scopes: set[int] = set()  # the ids of the dicts that hold objects' attributes
+        self.shared: set[int] = set()  # the ids of the objects that were met more than once
         self.stopped: list[Any] = []
         self.sealed: list[tuple[Any, Place]] = []
         roots = list(roots)
@@ -91,6 +92,8 @@ class Snapshot:
             if id(value) not in self.objects:
                 self.objects[id(value)] = value, place
                 self._visit(value, place)
+            else:
+                self.shared.add(id(value))
         self.has_numba_code = any(_package(type(value).__module__) == "numba" for value, _ in self.objects.values())
         for generator in numba_generators() if self.has_numba_code else ():
             self._save(generator, GENERATOR, Place("numba's compiled code", True))

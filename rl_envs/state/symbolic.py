@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from rl_envs.state.errors import Unsavable
+
 
 class Symbolic:
     """A continuous draw, a step count or a traced value, while an env is explored.
@@ -12,6 +14,11 @@ class Symbolic:
     """
 
     __slots__ = ()
+    description = "a continuous draw"
+
+    def as_state(self, name: str) -> Any:
+        """What to save for it in the field `name` when a step is over. The result has a hashable `state_key`."""
+        raise Unsavable(name, self.description)
 
     def as_float(self) -> Any:
         """The result of `float(self)` in the user's own code. Unlike `__float__`, it may stay symbolic."""

@@ -11,10 +11,9 @@ import numpy as np
 from rl_envs.env.layers import may_read_counts
 from rl_envs.extraction.audits.evidence import Evidence
 from rl_envs.extraction.audits.forecasts import rounding_of
-from rl_envs.extraction.audits.real_play import with_numpy_ints
 from rl_envs.extraction.draws.branching import summed
 from rl_envs.model import MDP
-from rl_envs.model.actions import Actions
+from rl_envs.model.actions import Actions, with_numpy_ints
 from rl_envs.model.observations import StateNumbers
 from rl_envs.state.borrowing import borrowed
 from rl_envs.state.errors import Refusal

@@ -10,7 +10,6 @@ outcomes below 1e-15 a draw, which a check of even 1e8 draws meets with a probab
 """
 
 import contextlib
-import math
 import os
 import random
 import traceback
@@ -36,13 +35,10 @@ from rl_envs.extraction.audits.forecasts import (
 )
 from rl_envs.extraction.errors import Mismatch
 from rl_envs.extraction.models import EnvModel
-from rl_envs.extraction.search.breadth_first import Search
-from rl_envs.extraction.search.simulator import ENDED
 from rl_envs.internals.gymnasium import ELAPSED_ATTRIBUTES
-from rl_envs.model.actions import Actions
+from rl_envs.model.actions import Actions, with_numpy_ints
 from rl_envs.state.borrowing import borrowed, swap_sealed
 from rl_envs.state.holders import ARRAY, ATOMS, GENERATOR
-from rl_envs.state.rewinding import Position
 from rl_envs.state.snapshot import Snapshot
 from rl_envs.utils.spaces import shown
 
@@ -51,28 +47,6 @@ OUTCOMES_PER_STEP = 200
 READS_PER_STEP = 10  # play stops early once it has read this many outcomes for each step that it may take
 SHORT_EPISODE = 10
 COMMON = 0.1  # a rarer event is counted only together with others
-
-
-def reacts_to_limit(search: Search, first: Position) -> bool:
-    """Whether the wrappers around the time limit take other than one step beneath it, or pay otherwise at its end."""
-    simulator, clock = search.simulator, search.simulator.clock
-    clock.steps = 0
-    simulator.sample_start(first, random.Random(0))
-    if clock.steps or clock.is_uneven:
-        return True
-
-    def reacts(state: int, action: int) -> bool:
-        branches = simulator.outcomes(search.positions[state], action)
-        paid = math.fsum(probability * outcome[1] for outcome, probability in search.row(state, action).items())
-        last_paid = math.fsum(probability * outcome[1] for probability, outcome in branches)
-        return not (all(outcome[2] for _, outcome in branches) and math.isclose(paid, last_paid, abs_tol=1e-15))
-
-    clock.cuts_off = True
-    try:
-        live = ((at, state) for at, state in enumerate(search.states) if state[0] is not ENDED)
-        return any(reacts(at, action) for at, state in live for action in simulator.actions(state))
-    finally:
-        clock.cuts_off = False
 
 
 def check_play(
@@ -266,14 +240,6 @@ def _failure(source: str, error: Exception) -> Mismatch:
     frame = traceback.extract_tb(error.__traceback__)[-1]
     place = f"{frame.name} ({os.path.basename(frame.filename)}, line {frame.lineno})"
     return Mismatch(f"in real play, {source} raised {type(error).__name__} in {place}: {error}")
-
-
-def with_numpy_ints(action: Any) -> Any:
-    if isinstance(action, dict):
-        return {name: with_numpy_ints(part) for name, part in action.items()}
-    if isinstance(action, tuple):
-        return tuple(map(with_numpy_ints, action))
-    return np.int64(action) if isinstance(action, int) else action
 
 
 def _unexplored_change(snapshot: Snapshot, layers: list[Any], moving: Collection[str], seed: int) -> str | None:

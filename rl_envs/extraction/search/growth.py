@@ -1,110 +1,164 @@
-"""Notice early that an exploration will not end, and name the attribute that is the cause."""
+"""Notice early that a search will not end within its limits, and name the field that is the cause."""
 
 import itertools
+import random
 from collections import defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 from gymnasium import spaces
 
-from rl_envs.extraction.search.simulator import ENDED, Simulator, State
-from rl_envs.state.errors import Refusal, ignore_hint
+from rl_envs.extraction.errors import Growing
+from rl_envs.extraction.models import Limits
+from rl_envs.extraction.search.progress import Progress
+from rl_envs.extraction.search.simulator import Row, Simulator
+from rl_envs.model.checks import MAX_OUTCOMES
+from rl_envs.state.errors import Obstacle, Refusal
 from rl_envs.state.rewinding import Position
 from rl_envs.utils.spaces import is_inside
 
-MAX_VALUES = 5_000  # of one attribute, unless it is part of what a bounded observation shows
+MAX_BYTES = 1_000_000_000  # of saved attributes and observations
+MAX_VALUES = 5_000  # of one field, unless it is part of what a bounded observation shows
 MAX_GROWTH = 500  # entries that a container may gain in one walk
-STALE = 50  # steps without a new state, after which the walk has seen enough
+CALLS_PER_STATE = 50  # the budget of calls to `step`, for each state that is allowed
+WALK_CALLS = 400_000
+STALE = 50  # steps without a new state, after which a walk has seen enough
+TRIES = 20  # to take a step that does not end the episode, in a walk
+RAISE_LIMIT = "To try all the same, use tabulate(env, max_states=...)"
 
 
-class Growing(Refusal):
-    def __init__(self, name: str, evidence: str) -> None:
-        super().__init__(
-            f"its state keeps growing: {name} {evidence}. {ignore_hint(name)}. If it is bounded, pass max_states="
-        )
-        self.name = name
+class Growth:
+    """Keeps a census of the values that each field has taken, and enforces the limits."""
 
+    def __init__(self, simulator: Simulator, limits: Limits, progress: Progress) -> None:
+        self._simulator, self._limits, self._progress = simulator, limits, progress
+        self._values: defaultdict[str, set[int]] = defaultdict(set)  # their hashes
+        self._by_observation: defaultdict[str, dict[int, int]] = defaultdict(dict)
+        self._hidden: set[str] = set()  # the fields that the observation does not give away
+        self._counted = 0
+        self._first_call = simulator.branching.calls
+        self._last_look = 0, 0  # the states that were done, and found
 
-class Census:
-    """The values that each attribute has taken in the states so far."""
+    def walk(self, first: Position, row: Callable[[int, int, int], Row]) -> None:
+        """Walk in straight lines: take the same action, and its outcome of the same rank, while that finds new states.
 
-    def __init__(self, simulator: Simulator) -> None:
-        self._simulator = simulator
-        self._values: defaultdict[str, set[Hashable]] = defaultdict(set)
-        self._by_look: defaultdict[str, dict[int, int]] = defaultdict(dict)
-        self._unseen: set[str] = set()  # the attributes that the observation does not give away
-        self._last_look = 0
-
-    def count(self, state: State, position: Position) -> dict[str, int]:
-        """Returns a hash of each attribute."""
-        hashes = {name: hash(part) for name, part in self._simulator.rewinder.parts(position).items()}
-        for name, value in hashes.items():
-            self._values[name].add(value)
-            if self._by_look[name].setdefault(state[1], value) != value:
-                self._unseen.add(name)
-        self._last_look = state[1]
-        return hashes
-
-    def is_unseen(self, name: str) -> bool:
-        return name in self._unseen
-
-    def most_varied(self) -> tuple[str, int]:
-        name = max(self._values, key=lambda name: (name in self._unseen, len(self._values[name])), default="")
-        return name, len(self._values[name])
-
-    def check(self, revisits_states: bool) -> None:
-        """Where states are never met again, even what a bounded observation shows is taken to be continuous."""
-        space = self._simulator.env.observation_space
-        is_bounded = revisits_states and _is_bounded(space, self._simulator.observations[self._last_look])
-        for name in sorted(self._values, key=lambda name: name not in self._unseen):
-            if len(self._values[name]) > MAX_VALUES and (name in self._unseen or not is_bounded):
-                raise Growing(name, f"has taken more than {MAX_VALUES:,} values")
-
-    def scout(self, first: Position, max_states: int) -> None:
-        """A long walk shows a counter or a log long before a search by breadth would."""
-        simulator, met, last_new = self._simulator, set(), 0
-        sizes: dict[str, int] = {}
-        history: list[dict[str, int]] = []
-        for step, (state, position) in enumerate(simulator.walk(first)):
-            if state[0] is not ENDED and state not in met:
-                met.add(state)
-                history.append(self.count(state, position))
-                last_new = step
-            if step - last_new > STALE:
+        So a total or a log shows long before a search by breadth would show it. The walk also finds most of what moves
+        and matters, while starting again is still cheap. `row(state, action, time)` gives the outcomes.
+        """
+        simulator, rng = self._simulator, random.Random(0)
+        state, time, failures, stale = simulator.sample_start(first, rng), 0, 0, 0
+        path, sizes, heading = {state}, dict[str, int](), (rng.random(), rng.random())
+        for step in range(5 * MAX_VALUES if self._limits.is_wary else STALE):
+            actions = simulator.actions(state)
+            outcomes = list(row(state, actions[int(heading[0] * len(actions))], time))
+            next_state = outcomes[int(heading[1] * len(outcomes))][0]
+            if stale := stale + 1 if next_state < 0 or next_state in path else 0:
+                heading = rng.random(), rng.random()
+            if next_state >= 0:
+                state, time, failures = next_state, time + 1, 0
+                path.add(state)
+            elif (failures := failures + 1) == TRIES:
+                state, time, failures = simulator.sample_start(first, rng), 0, 0
+            self._check_size()
+            if stale > STALE:
                 return
-            if len(history) > 1.1 * MAX_VALUES or step > 5 * MAX_VALUES:
+            if len(path) > 1.1 * MAX_VALUES or simulator.branching.calls > self._first_call + WALK_CALLS:
                 break
-            for name, part in simulator.rewinder.parts(position).items() if step % STALE == 0 else ():
+            for name, part in self._parts(state).items() if step % STALE == 0 else ():
                 if (size := _entries(part)) > sizes.setdefault(name, size) + MAX_GROWTH + sizes[name]:
-                    raise Growing(name, f"has gained more than {MAX_GROWTH} entries in {step:,} steps")
-        simulator.check()
-        self.check(revisits_states=True)
-        self._check_product(history, max_states)
+                    raise self._growing(name, f"has gained more than {MAX_GROWTH} entries in {step:,} steps")
+        if self._limits.is_wary:
+            simulator.check()
+            self._check_values(revisits_states=True)
 
-    def _check_product(self, history: list[dict[str, int]], max_states: int) -> None:
-        """A hidden count of steps multiplies all the rest."""
-        name, count = self.most_varied()
-        changes = sum(now.get(name) != before.get(name) for before, now in itertools.pairwise(history)) if name else 0
-        others = len({tuple(value for key, value in hashes.items() if key != name) for hashes in history})
-        if (
-            name in self._unseen
-            and changes == len(history) - 1
-            and count < len(history) / 4
-            and count * others > 2 * max_states
-        ):
+    def watch(self, done: int, outcomes: int) -> None:
+        """Call it whenever the search is done with one more state."""
+        self._check_size()
+        is_power_of_two = done & (done - 1) == 0
+        if done % 64 and not is_power_of_two:
+            return
+        simulator, (max_states, is_wary) = self._simulator, self._limits
+        found = len(simulator.positions)
+        self._progress.show(done, found)
+        if not is_power_of_two:
+            return
+        simulator.check()
+        calls, budget = simulator.branching.calls - self._first_call, min(CALLS_PER_STATE * max_states, MAX_OUTCOMES)
+        if (is_wary and (calls - WALK_CALLS) * found / max(done, 2) > budget) or outcomes * found / done > MAX_OUTCOMES:
             raise Refusal(
-                f"it seems to have more than {max_states:,} states: {name} takes {count:,} values, and the rest "
-                f"at least {others:,}. To try all the same, use tabulate(env, max_states=...)"
+                f"it has at least {found:,} states with {calls // done:,} branches each, which would take more than "
+                f"{budget:,} calls of step. {RAISE_LIMIT}"
+            )
+        if is_wary and found > MAX_VALUES:
+            self._check_values(revisits_states=outcomes > 1.5 * found)
+            # The states that are waiting will bring new ones too. Suppose that they bring half as many as the last.
+            births = (found - self._last_look[1]) / max(done - self._last_look[0], 1)
+            if done >= MAX_VALUES / 5 and found + (found - done) * births / 2 > max_states:
+                raise self._too_many(f"seems to have more than {max_states:,} states")
+        self._last_look = done, found
+
+    def check_unrolled(self, states: float, outcomes_per_state: float, counts: str) -> None:
+        """`states` is what a model with the time in its states will at least have."""
+        if states > self._limits.max_states or states * outcomes_per_state > MAX_OUTCOMES:
+            raise Refusal(
+                f"with {counts}, which changes more than `truncated`, it has more than "
+                f"{min(states - 1, self._limits.max_states):,.0f} states. Shorter episodes would help. {RAISE_LIMIT}"
             )
 
+    def _check_size(self) -> None:
+        simulator = self._simulator
+        if len(simulator.positions) > self._limits.max_states:
+            raise self._too_many(f"has more than {self._limits.max_states:,} states")
+        if simulator.rewinder.saved_bytes + simulator.observation_bytes > MAX_BYTES:
+            reason = f"its first {len(simulator.positions):,} states take more than {MAX_BYTES // 10**6:,} MB"
+            if simulator.observation_bytes > simulator.rewinder.saved_bytes:
+                raise Refusal(f"{reason}, mostly in their observations")
+            parts = self._parts(len(simulator.positions) - 1)
+            name = max(parts, key=lambda name: _entries(parts[name]))
+            raise Obstacle(name, f"{reason}, mostly in {name}{self._why(name)}")
 
-def too_many(census: Census, states: Iterable[tuple[State, Position]], max_states: int) -> Refusal:
-    for each in states:
-        census.count(*each)
-    name, count = census.most_varied()
-    hint = f"{ignore_hint(name)}; or" if census.is_unseen(name) else "To go on,"
-    cause = f"it has more than {max_states:,} states, in which {name or 'the observation'} takes {count:,} values"
-    return Refusal(f"{cause}. {hint} pass a higher max_states= to tabulate or get_mdp")
+    def _take_census(self) -> None:
+        simulator = self._simulator
+        for state in range(self._counted, min(len(simulator.positions), self._counted + 20 * MAX_VALUES)):
+            for name, part in self._parts(state).items():
+                self._values[name].add(value := hash(part))
+                if self._by_observation[name].setdefault(simulator.observation_ids[state], value) != value:
+                    self._hidden.add(name)
+        self._counted = len(simulator.positions)
+
+    def _check_values(self, revisits_states: bool) -> None:
+        """Where states are never met again, even what a bounded observation shows is taken to be continuous."""
+        simulator = self._simulator
+        observation = simulator.observations[simulator.observation_ids[-1]]
+        is_bounded = revisits_states and _is_bounded(simulator.env.observation_space, observation)
+        if is_bounded and len(simulator.positions) < len(simulator.observations) + MAX_VALUES / 2:
+            return  # next to nothing is hidden
+        self._take_census()
+        for name in sorted(self._values, key=lambda name: name not in self._hidden):
+            if len(self._values[name]) > MAX_VALUES and (name in self._hidden or not is_bounded):
+                raise self._growing(name, f"has taken more than {MAX_VALUES:,} values")
+
+    def _growing(self, name: str, evidence: str) -> Growing:
+        # A count of steps takes one value at each depth of the search, in even strides.
+        values = [self._parts(state).get(name, (None,))[0] for state in range(len(self._simulator.positions))[:10_000]]
+        numbers = sorted(set(values)) if all(isinstance(each, int | float) for each in values) else []
+        strides = {round(later - earlier, 9) for earlier, later in itertools.pairwise(numbers)}
+        reason = f"its state keeps growing: {name} {evidence}{self._why(name)}. If it is bounded, pass max_states="
+        return Growing(name, reason, may_count_steps=len(strides) == 1)
+
+    def _too_many(self, claim: str) -> Refusal:
+        self._take_census()
+        name = max(self._values, key=lambda name: (name in self._hidden, len(self._values[name])), default="")
+        reason = f"it {claim}, in which {name or 'the observation'} takes {len(self._values[name]):,} values or more"
+        reason += f"{self._why(name) * (name in self._hidden)}. {RAISE_LIMIT}"
+        return Obstacle(name, reason) if name in self._hidden else Refusal(reason)
+
+    def _why(self, name: str) -> str:
+        use = self._simulator.tracer.uses.get(name)
+        return f", and is state since {use.reason}" if use else ""
+
+    def _parts(self, state: int) -> dict[str, Hashable]:
+        return self._simulator.rewinder.parts(self._simulator.positions[state])
 
 
 def _entries(part: Any) -> int:

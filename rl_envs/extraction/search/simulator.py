@@ -1,218 +1,257 @@
-"""An env that can be put in any position, and whose `reset` and `step` give every outcome with its probability."""
+"""An env that can be put in any of its states, and whose `reset` and `step` give every outcome with its probability."""
 
 import contextlib
+import math
 import os
 import pickle
 import random
 import traceback
-from collections.abc import Callable, Collection, Hashable, Iterator
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar
 
-import gymnasium as gym
 import numpy as np
 
 from rl_envs.env.layers import MaskReader
-from rl_envs.env.tabular import Cache
-from rl_envs.extraction.draws.branching import Branch
-from rl_envs.extraction.draws.continuous import CONTINUOUS
-from rl_envs.extraction.draws.patching import Following, following
-from rl_envs.extraction.models import Variant
-from rl_envs.state.borrowing import Borrowed, borrowed, new_cache, swap_sealed
-from rl_envs.state.errors import Refusal, ignore_hint
+from rl_envs.extraction.draws import following
+from rl_envs.extraction.draws.patching import Following
+from rl_envs.extraction.errors import ReadsLimit, StepError
+from rl_envs.extraction.models import Method, Variant
+from rl_envs.extraction.tracing.builtins import redirected_builtins
+from rl_envs.extraction.tracing.opaque import Opaque
+from rl_envs.extraction.tracing.step_counts import Formula
+from rl_envs.extraction.tracing.tracer import END, START, STEP, Tracer
+from rl_envs.internals.gymnasium import ELAPSED_ATTRIBUTES
+from rl_envs.model.actions import Actions, with_numpy_ints
+from rl_envs.state.borrowing import borrowed, new_cache, swap_sealed
+from rl_envs.state.errors import Refusal, Restart, Unsavable
+from rl_envs.state.guards import is_write_error
 from rl_envs.state.rewinding import Position, Rewinder
+from rl_envs.state.symbolic import Symbolic
 from rl_envs.utils.spaces import copy_of, observation_key, shown
 
-MAX_OBSERVATION_BYTES = 250_000_000  # they are held twice, as arrays and as keys
-KEPT_ENDINGS = 5_000
-TRIES = 20  # to take a step that does not end the episode, in a walk
+settled_reward = float  # TEMP
 Result = TypeVar("Result")
-
-# (the position's key, the observation's number, the available actions or None). After the end, only the observation.
-State = tuple[Hashable, int, bytes | None]
-ENDED = "ended"
-
-
-class Visit(NamedTuple):
-    """Where a walk is."""
-
-    state: State
-    position: Position
-
-
-class ClockProbe(Cache):
-    """Stands in for the time limit: it counts the steps beneath it, and can cut each one off."""
-
-    steps, cuts_off = 0, False
-    is_uneven = False  # some call of the env's `step` has taken other than one step here
-
-    def around(self, step: Callable[[Any], Any]) -> Callable[[Any], Any]:
-        def counted(action: Any) -> Any:
-            self.steps += 1
-            result = step(action)
-            return (*result[:3], True, result[4]) if self.cuts_off else result
-
-        return counted
+# (next state, reward, whether it is cut off). An episode that ends with observation n has the next state -1 - n.
+# A reward that depends on the step count is an `Expression`.
+Outcome = tuple[int, Any, bool]
+Row = dict[Outcome, float]
 
 
 class Simulator:
-    def __init__(self, loan: Borrowed, follower: Following, rewinder: Rewinder, variant: Variant) -> None:
-        self.loan, self.follower, self.rewinder, self.env = loan, follower, rewinder, loan.env
-        self.n_actions, self.first_action = int(self.env.action_space.n), int(self.env.action_space.start)
-        self.observations: list[Any] = []
-        self.positions: dict[State, Position] = {}  # of the states that the last call led to
-        self.endings: dict[Hashable, Position] = {}  # some of the positions in which episodes have ended
-        self.clock = ClockProbe()
+    """States are numbered as they are met. Two are the same if their positions' keys, observations and masks are."""
+
+    def __init__(
+        self, env: Any, follower: Following, rewinder: Rewinder, tracer: Tracer, variant: Variant, method: Method
+    ) -> None:
+        self.env, self.branching, self.rewinder, self.tracer = env, follower.branching, rewinder, tracer
+        self._follower, actions = follower, Actions(env.action_space)
+        self.n_actions = len(actions)
+        self._own_actions = [
+            with_numpy_ints(actions[at]) if method.numpy_actions else actions[at] for at in range(len(actions))
+        ]
+        self._masks = MaskReader(env) if variant.heeds_masks else lambda info: None
+        self._sealed: list[tuple[Any, str, bytes]] = []
         self.doing = "reset"
-        self._looks: dict[Hashable, int] = {}
-        self._bytes, self._fingerprints = 0, list[tuple[Any, str, bytes]]()
-        self._masks = MaskReader(self.env) if variant.heeds_masks else lambda info: None
-        self._from: Any = None
-        # As SB3 and `sample` give them.
-        self._actions = [np.int64(self.first_action + at) for at in range(self.n_actions)]
-        self._action = self._actions[0]
+        self.forget()
 
-    def starts(self, position: Position) -> list[Branch]:
-        """(probability, state) for a `reset` from this position."""
-        self._from, self.positions = position, {}
-        return self.follower.branching.branches(self._reset, "reset")
+    def forget(self) -> None:
+        # For each state:
+        self.positions: list[Position] = []
+        self.observation_ids: list[int] = []
+        self.masks: list[bytes | None] = []
+        self.observations: list[Any] = []  # the distinct ones
+        self.observation_bytes = 0
+        self.endings: dict[Hashable, Position] = {}  # the positions in which episodes have ended
+        self._numbers: dict[Hashable, int] = {}
+        self._observation_ids: dict[Hashable, int] = {}
 
-    def outcomes(self, position: Position, action: int) -> list[Branch]:
-        """(probability, (next state, reward, terminated, truncated))"""
-        self._from, self._action, self.positions = position, self._actions[action], {}
-        return self.follower.branching.branches(self._step, "step")
+    def starts(self, position: Position) -> dict[int, float]:
+        """The distribution of the first state, after a `reset` from this position."""
+        self._from, self.doing = position, "reset"
+        return self._results(self._reset)
 
-    def sample_start(self, position: Position, rng: random.Random) -> Visit:
-        self._from, self.positions = position, {}
-        state = self.follower.branching.sample(self._reset, rng)[0]
-        return Visit(state, self.positions[state])
+    def sample_start(self, position: Position, rng: random.Random) -> int:
+        self._from, self.doing = position, "reset"
+        try:
+            return self.branching.sample(self._reset, rng)[0]
+        except Exception:
+            self.tracer.blame_answers()
+            raise
+        finally:
+            self.tracer.questions.clear()
 
-    def sample_step(self, position: Position, action: int, rng: random.Random) -> tuple[Any, Position]:
-        """One of the `outcomes`, and the position that it leaves."""
-        self._from, self._action, self.positions = position, self._actions[action], {}
-        outcome = self.follower.branching.sample(self._step, rng)[0]
-        return outcome, self.positions[outcome[0]]
+    def row(self, state: int, action: int, time: int = 0) -> tuple[Row, float]:
+        """The outcomes after `time` steps of the episode, and the first later time at which they may be others."""
+        tracer = self.tracer
+        self._from, self._action, self.doing = self.positions[state], self._own_actions[action], "step"
+        tracer.time, tracer.until = time, math.inf
+        return self._results(self._step), tracer.until
 
-    def walk(self, first: Position) -> Iterator[Visit]:
-        """Random play that steps back from the end of an episode while it can, so as to get far. It has no end."""
-        rng, failures = random.Random(0), 0
-        yield (last := self.sample_start(first, rng))
-        while True:
-            action = rng.choice(self.actions(last.state))
-            (state, *_), position = self.sample_step(last.position, action, rng)
-            yield (visit := Visit(state, position))
-            last, failures = (last, failures + 1) if state[0] is ENDED else (visit, 0)
-            if failures == TRIES:
-                failures = 0
-                yield (last := self.sample_start(first, rng))
-
-    def actions(self, state: State) -> Any:
-        mask = state[2]
+    def actions(self, state: int) -> Any:
+        mask = self.masks[state]
         return range(self.n_actions) if mask is None else [action for action, is_open in enumerate(mask) if is_open]
 
-    def describe(self, state: State) -> str:
-        return f"the {shown(self.observations[state[1]])}"
-
     def watch_sealed(self, sealed: list[tuple[Any, Any]]) -> None:
-        self._fingerprints = [(value, place.name, pickle.dumps(value)) for value, place in sealed]
+        self._sealed = [(value, place.name, pickle.dumps(value)) for value, place in sealed]
 
     def check(self) -> None:
         """Refuse if something has changed that can be neither followed nor restored."""
-        self.follower.check()
-        for value, name, content in self._fingerprints:
+        self.rewinder.check_spaces()
+        self._follower.check()
+        for value, name, content in self._sealed:
             if pickle.dumps(value) != content:
-                raise _sealed(name, value)
+                raise _unsavable(name, value)
 
-    def _reset(self) -> State:
+    def _results(self, call: Callable[[], Any]) -> dict[Any, float]:
+        results = self._summed(call)
+        if self.tracer.questions:
+            self.tracer.check_answers(lambda: are_close(self._summed(call), results))
+        return results
+
+    def _summed(self, call: Callable[[], Any]) -> dict[Any, float]:
+        results: dict[Any, float] = {}
+        try:
+            for probability, result in self.branching.branches(call, self.doing):
+                results[result] = results.get(result, 0.0) + probability
+        except Exception as error:
+            if not is_write_error(error):
+                self.tracer.blame_answers()
+            raise
+        if self.tracer.must_restart:
+            raise Restart
+        return results
+
+    def _reset(self) -> int:
         self.rewinder.restore(self._from)
-        self.doing = "reset"
-        observation, info = self.env.reset()
-        self.doing = "step"
-        return self._arrive(observation, info, False)
+        self.tracer.tests.clear()
+        self.tracer.is_running = True
+        result = self.env.reset()
+        if not (type(result) is tuple and len(result) == 2 and issubclass(type(result[1]), dict | Opaque | None)):
+            raise Refusal("its reset must return (observation, info), as in Gymnasium; that of the old Gym did not")
+        return self._arrive(*result, START)
 
-    def _step(self) -> tuple[State, float, bool, bool]:
+    def _step(self) -> Outcome:
+        tracer, action = self.tracer, self._action
         self.rewinder.restore(self._from)
-        (clock := self.clock).steps = 0
-        observation, reward, terminated, truncated, info = self.env.step(self._action)
-        if clock.steps != 1:
-            clock.is_uneven = True
-        if terminated or truncated:
-            return self._arrive(observation, info, True), float(reward), True, not terminated
-        return self._arrive(observation, info, False), float(reward), False, False
+        if tracer.tests:
+            tracer.tests.clear()
+        tracer.is_running = True
+        result = self.env.step(action if type(action) is int else copy_of(action))
+        try:
+            observation, reward, terminated, truncated, info = result
+        except (ValueError, TypeError):
+            raise Refusal(
+                "its step must return (observation, reward, terminated, truncated, info), as in Gymnasium; "
+                "that of the old Gym had four values"
+            ) from None
+        if type(reward) is not float:
+            reward = float(reward) if type(reward) is int else self._reward(reward)
+        if terminated:
+            return self._arrive(observation, info, END), reward, False
+        if truncated:
+            return self._arrive(observation, info, END), reward, True
+        return self._arrive(observation, info, STEP), reward, False
 
-    def _arrive(self, observation: Any, info: Any, has_ended: bool) -> State:
-        key = observation if type(observation) is int else observation_key(observation)
-        look = self._looks.get(key)
-        if look is None:
-            look = self._note(key, observation)
-        mask: Any = None if has_ended else self._masks(info)
-        if mask is not None:
-            mask = mask.tobytes()
-            if len(mask) != self.n_actions or not any(mask):
-                raise Refusal(
-                    f"at {self.describe((None, look, None))}, its mask {list(mask)} is empty or of the wrong size"
-                )
-        position = self.rewinder.capture()
-        state = ENDED if has_ended else position.key, look, mask
-        self.positions[state] = position
-        if has_ended and len(self.endings) < KEPT_ENDINGS:
-            self.endings[position.key] = position
-        return state
+    def _reward(self, reward: Any) -> Any:
+        if issubclass(type(reward), Formula):
+            return reward.expression
+        if type(reward) is Opaque:
+            self.tracer.note_effect(reward.traced_name, "the reward depends on it")
+        if issubclass(type(reward), np.ndarray | list | tuple):
+            if np.size(reward) != 1:
+                raise Refusal(f"its reward is a vector of {np.size(reward)} numbers; a wrapper must make one of them")
+            return self._reward(np.ravel(reward)[0])
+        return settled_reward(reward) if issubclass(type(reward), Symbolic) else float(reward)
 
-    def _note(self, key: Hashable, observation: Any) -> int:
-        self._bytes += _size(key)
-        if self._bytes > MAX_OBSERVATION_BYTES:
-            raise Refusal(f"its first {len(self._looks):,} observations take over {MAX_OBSERVATION_BYTES // 10**6} MB")
-        self.observations.append(copy_of(observation))
-        return self._looks.setdefault(key, len(self._looks))
+    def _arrive(self, observation: Any, info: Any, moment: int) -> int:
+        tracer = self.tracer
+        seen = observation if type(observation) is int else observation_key(observation)
+        if (observation_id := self._observation_ids.get(seen)) is None:
+            observation_id = self._new_observation(seen, observation)
+        mask: Any = None if moment == END else self._masks(info)
+        tracer.is_running, tracer.moment = False, moment
+        key = self.rewinder.key()
+        if tracer.containers.pending:
+            tracer.containers.check_sharing(self.rewinder.is_shared)
+        if moment == END:
+            if key not in self.endings:
+                self.endings[key] = self.rewinder.save(key)
+            return -1 - observation_id
+        state = key, observation_id, None if mask is None else mask.tobytes()
+        number = self._numbers.get(state)
+        return self._new_state(*state) if number is None else number
+
+    def _new_state(self, key: Any, observation_id: int, mask: bytes | None) -> int:
+        if mask is not None and (len(mask) != self.n_actions or not any(mask)):
+            place = shown(self.observations[observation_id])
+            raise Refusal(f"at the {place}, its mask {list(mask)} is empty or of the wrong size")
+        self.positions.append(self.rewinder.save(key))
+        self.observation_ids.append(observation_id)
+        self.masks.append(mask)
+        return self._numbers.setdefault((key, observation_id, mask), len(self._numbers))
+
+    def _new_observation(self, key: Hashable, observation: Any) -> int:
+        self.observation_bytes += 2 * _size(key)  # it is held as itself and as its key
+        self.observations.append(observation if type(observation) is int else copy_of(observation))
+        return self._observation_ids.setdefault(key, len(self._observation_ids))
 
 
-def simulate(env: Any, variant: Variant, work: Callable[[Simulator, Position], Result]) -> Result:
+def are_close(one: dict[Any, float], other: dict[Any, float]) -> bool:
+    """Whether two distributions are the same, but for rounding and cut tails."""
+    return one == other or all(
+        math.isclose(one.get(key, 0.0), other.get(key, 0.0), rel_tol=1e-12, abs_tol=1e-15) for key in one | other
+    )
+
+
+def simulate(
+    env: Any, variant: Variant, method: Method, tracer: Tracer, work: Callable[[Simulator, Position], Result]
+) -> Result:
     """`work(simulator, the env's position now)`, which may be started several times. The env is left as it was."""
-    if not isinstance(env.action_space, gym.spaces.Discrete):
-        raise Refusal(f"its actions are {env.action_space}, not Discrete")
     with borrowed(env) as (loan, snapshot):
-        sealed = _counted(snapshot.sealed, variant.ignore)
+        sealed = [each for each in snapshot.sealed if not tracer.is_named(each[1].name)]
         for value, place in sealed:
             try:
                 pickle.dumps(value)
             except Exception:  # compiled classes refuse in their own ways
-                raise _sealed(place.name, value) from None
+                raise _unsavable(place.name, value) from None
         swap_sealed(snapshot, sealed, loan.layers)
         with contextlib.suppress(ValueError):  # what is ignored and cannot be copied has to be used as it is
-            swap_sealed(snapshot, [each for each in snapshot.sealed if each[1].is_among(variant.ignore)], loan.layers)
-        with following(snapshot) as follower:
+            swap_sealed(snapshot, [each for each in snapshot.sealed if tracer.is_named(each[1].name)], loan.layers)
+        functions = () if snapshot.has_numba_code else snapshot.functions  # numba must find the real builtins
+        with following(snapshot) as follower, redirected_builtins(functions):
             if snapshot.caches:
                 now = loan.snapshot()
                 now.replace({id(each): new_cache(each, follower.without_draws) for each in now.caches})
-            rewinder = Rewinder(loan.snapshot, variant.ignore)
-            simulator = Simulator(loan, follower, rewinder, variant)
-            if not variant.keeps_limit:
-                loan.remove_clocks(simulator.clock.around if loan.may_react_to_limit else lambda step: step)
-            simulator.watch_sealed(_counted(loan.snapshot().sealed, variant.ignore) if sealed else [])
+            rewinder = Rewinder(loan.snapshot, tracer)
+            simulator = Simulator(env, follower, rewinder, tracer, variant, method)
+            if not method.traces_limit:
+                loan.remove_clocks()
+            if sealed:
+                simulator.watch_sealed([each for each in loan.snapshot().sealed if not tracer.is_named(each[1].name)])
+
+            def from_the_start(first: Position) -> Result:
+                simulator.forget()
+                result = work(simulator, first)
+                simulator.check()
+                return result
+
             try:
-                result = rewinder.run(lambda first: work(simulator, first))
+                return rewinder.run(from_the_start)
             except Exception as error:
-                raise _failure(simulator.doing, error) from error
-            simulator.check()
-            return result
+                raise _failure(simulator, error) from error
+            finally:
+                tracer.is_running = False
 
 
-def _counted(sealed: list[tuple[Any, Any]], ignore: Collection[str]) -> list[tuple[Any, Any]]:
-    return [each for each in sealed if not each[1].is_among(ignore)]
+def _unsavable(name: str, value: Any) -> Refusal:
+    return Unsavable(name, f"a {type(value).__name__}, whose state cannot be saved and restored")
 
 
-def _sealed(name: str, value: Any) -> Refusal:
-    return Refusal(
-        f"{name} holds a {type(value).__name__}, whose state cannot be saved and restored. {ignore_hint(name)}"
-    )
-
-
-def _failure(doing: str, error: Exception) -> Refusal:
+def _failure(simulator: Simulator, error: Exception) -> Refusal:
     frames = [each for each in traceback.extract_tb(error.__traceback__) if "numpy" not in each.filename]
     place = f"{frames[-1].name} ({os.path.basename(frames[-1].filename)}, line {frames[-1].lineno})"
-    if "Uniform" in str(error):
-        return Refusal(f"{place} {CONTINUOUS}")
-    return Refusal(f"exploring its {doing} raised {type(error).__name__} in {place}: {error}")
+    kind = ReadsLimit if isinstance(error, AttributeError) and error.name in ELAPSED_ATTRIBUTES else StepError
+    return kind(f"exploring its {simulator.doing} raised {type(error).__name__} in {place}: {error}")
 
 
 def _size(key: Any) -> int:

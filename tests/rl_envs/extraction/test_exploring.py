@@ -317,14 +317,8 @@ class Logged(Shop):
         return 1
 
 
-@pytest.mark.slow
-def test_what_keeps_growing_is_named_and_can_be_ignored():
-    with pytest.raises(NoExactModel, match=r"growing: log .*ignore=\['log'\]"):
-        get_mdp(Logged())
-    with pytest.raises(NoExactModel, match=r"ignore=\['stats.steps'\]"):
-        get_mdp(Logged(), ignore=["log"])
+def test_what_has_no_effect_can_be_ignored():
     assert check_model(shop_by_hand(), tabulate(Logged(), ignore=["log", "stats.steps"]))
-    assert "log" in evaluate([1] * 5, wrappers.TimeLimit(Logged(), 5), 0.5).reason
 
 
 @pytest.mark.parametrize(

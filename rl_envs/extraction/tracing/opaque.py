@@ -1,0 +1,132 @@
+"""A value that could be anything. It stands in for an attribute that is taken to have no effect."""
+
+from collections.abc import Iterator
+from typing import Any, NoReturn
+
+import numpy as np
+
+from rl_envs.state.holders import ATOMS
+from rl_envs.state.symbolic import Symbolic
+
+BINARY = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "and", "or", "xor", "lshift", "rshift")
+UNARY = ("neg", "pos", "abs", "invert", "round", "floor", "ceil", "trunc")
+COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
+# These must give a real value, so they cannot be traced.
+CONVERSIONS = ("int", "float", "complex", "index", "len", "iter", "reversed", "hash", "bytes", "array", "reduce_ex")
+WRITING_FUNCTIONS = {np.copyto, np.put, np.place, np.putmask, np.put_along_axis, np.fill_diagonal}
+ADDING_METHODS = ("append", "appendleft", "extend", "insert", "add", "update", "clear")
+
+
+class Opaque(Symbolic):
+    """Arithmetic on it, and its items and methods, give an opaque value again. The rest is reported to the tracer.
+
+    A result that comes from two attributes is known by one of them. If it matters, both do: the other is found next.
+    Its own attributes have long names, since any other name is taken for an attribute of the value that it stands for.
+    """
+
+    __slots__ = ("state_key", "traced_by", "traced_name", "traced_result")
+
+    def __init__(self, tracer: Any, name: str, result: "Opaque | None" = None) -> None:
+        own = {"traced_by": tracer, "traced_name": name, "state_key": (Opaque, name)}
+        for attribute, value in (own | {"traced_result": self if result is None else result}).items():
+            object.__setattr__(self, attribute, value)
+
+    def as_state(self, name: str) -> Any:
+        return self.traced_result
+
+    def __bool__(self) -> bool:
+        return self.traced_by.decide(self.traced_name)
+
+    def __getitem__(self, key: Any) -> Any:
+        if type(key) is not slice:
+            self.traced_by.containers.note_read(self.traced_name)
+        return self.traced_result
+
+    def __setitem__(self, key: Any, value: Any = 0) -> None:
+        self.traced_by.containers.note_write(self.traced_name, value)
+
+    __delitem__ = __setitem__
+
+    def __setattr__(self, attribute: str, value: Any) -> None:
+        self[attribute] = value
+
+    def __getattr__(self, attribute: str) -> Any:
+        if attribute.startswith("__"):  # a library asks for a protocol
+            self._convert()
+        return self[attribute]
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """A method of a number or a container can change only its owner, unless it is handed something to run."""
+        if "out" in kwargs or any(map(_can_run, (*args, *kwargs.values()))):
+            self._convert()
+        for each in (*args, *kwargs.values()) or (0,):
+            self.traced_by.containers.note_write(self.traced_name, each)
+        return self.traced_result
+
+    def get(self, key: Any, default: Any = None) -> Any:
+        self.traced_by.containers.note_item(self.traced_name, default)
+        return self[key]
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, out: Any = (), **options: Any) -> Any:
+        if not all(issubclass(type(each), Opaque) for each in (*out, *inputs[: method == "at"])):
+            self._convert()  # it would end up in a real array
+        if out or method == "at":
+            self[...] = 0
+        return self.traced_result
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        if function in WRITING_FUNCTIONS or "out" in kwargs:
+            self._convert()
+        return self.traced_result
+
+    def __format__(self, spec: str = "") -> str:
+        """Text is taken to be for people. That is not proved, and only real play tests it."""
+        return f"<{self.traced_name}>"
+
+    __str__ = __repr__ = __format__
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> Any:
+        """`isinstance` asks for this."""
+        return self._convert() if self.traced_by.is_running else type(self)
+
+    def _convert(self, *_: Any, **__: Any) -> NoReturn:
+        self.traced_by.note_conversion(self.traced_name)
+        raise AssertionError("the tracer starts the search again")
+
+    def _compute(self, other: Any = 0, *_: Any) -> Any:
+        if type(other) not in ATOMS:
+            self.traced_by.containers.note_operand(self.traced_name, other)
+        return self.traced_result
+
+    def _compute_in_place(self, other: Any) -> Any:
+        containers = self.traced_by.containers
+        if self.traced_name not in containers.written:
+            containers.note_write(self.traced_name, 0)
+        if type(other) not in ATOMS:
+            containers.note_operand(self.traced_name, other)
+        return self.traced_result
+
+    def _add_items(self, *args: Any, **kwargs: Any) -> None:
+        self(*args, **kwargs)
+
+    def _result(self, *_: Any) -> Any:
+        return self.traced_result
+
+
+def _can_run(value: Any) -> bool:
+    kind = type(value)
+    is_code = issubclass(kind, Iterator) or (callable(value) and kind is not type)
+    return is_code and not issubclass(kind, Symbolic)
+
+
+_OWN = vars(Opaque)
+for _names, _method in (
+    ([f"__{side}{name}__" for name in (*BINARY, "divmod") for side in ("", "r")], "_compute"),
+    ([f"__i{name}__" for name in BINARY], "_compute_in_place"),
+    ([f"__{name}__" for name in (*UNARY, *COMPARISONS, "contains", "copy", "deepcopy")] + ["copy"], "_result"),
+    ([f"__{name}__" for name in CONVERSIONS], "_convert"),
+    (ADDING_METHODS, "_add_items"),
+):
+    for _name in _names:
+        setattr(Opaque, _name, _OWN[_method])

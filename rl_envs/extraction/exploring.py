@@ -14,6 +14,7 @@ import numpy as np
 
 from rl_envs.env.layers import may_react_to_limit, time_limit
 from rl_envs.extraction.audits.real_play import check_play
+from rl_envs.extraction.draws import check_tails
 from rl_envs.extraction.errors import Growing, Mismatch, NeedsLimit, ReadsLimit, StepError
 from rl_envs.extraction.models import EnvModel, Limits, Method, Variant
 from rl_envs.extraction.search.assembly import assemble
@@ -148,6 +149,8 @@ def _explored(
 ) -> EnvModel:
     found = _search(env, variant, method, tracer, limits, progress, lambda found: found)
     assert found is not None
+    if found.simulator.branching.has_cut_tail:
+        check_tails(found.mdp.probabilities, found.mdp.rewards, found.mdp.offsets)
     limit = min(found.time_limit or math.inf, time_limit(env) or math.inf)
     simulator, is_cut_off = found.simulator, found.mdp.truncated is not None and found.time_limit in (None, math.inf)
     return EnvModel(
@@ -157,7 +160,7 @@ def _explored(
         variant=variant,
         method=method,
         ends_at_limit=(method.traces_limit or found.table.times is not None) and is_cut_off,
-        has_reward_noise=getattr(simulator.branching, "has_reward_noise", False),
+        has_reward_noise=simulator.branching.has_reward_noise,
     )
 
 

@@ -1,18 +1,24 @@
-"""Call a function once for each way that its random draws can go."""
+"""Call a function once for each sequence of results that its random draws can have.
 
+A draw is a `pick` among options with known probabilities. The picks of a call form a path in a tree, and each leaf is a
+*branch*. Python cannot fork a running function, so each branch is a new call that replays the picks which lead to it.
+"""
+
+import contextlib
 import math
 import random
 import statistics
 import sys
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 from rl_envs.state.errors import Refusal
 
-TAIL = 1e-15  # the most probability that is left unfollowed, in one call
+TAIL = 1e-15  # the most probability that is left out of one draw, or of one loop
 MAX_BRANCHES = 1_000_000
 MANY_BRANCHES = 2_000  # after this many, the number still to come is estimated
-DEEP = 8  # draws in one call, from which on there may be a loop
+MAX_PLAIN_DEPTH = 16  # a call with more picks than this is searched for loops
+DEEP = 8  # a path in a loop is followed this far, however unlikely it is
 MAX_DEPTH = 2_000
 MAX_ROUNDS = 100_000
 
@@ -26,90 +32,122 @@ class _Stop(BaseException):
 
 
 class Branching:
-    """Stand-in generators call `pick`. Each call of the function repeats the picks of the last, up to a changed one."""
+    """Stand-in generators call `pick`, and `branches` decides what it returns."""
 
     def __init__(self) -> None:
-        self.calls = self.uniforms = 0
+        self.calls = 0
+        self.continuous_draws = 0
+        self.last_continuous = ""  # the description of the last continuous draw of this call
+        self.has_reward_noise = False
+        self.has_cut_tail = False  # some draw, or some loop, had results that were too unlikely to follow
+        self.notes_lines = False  # whether descriptions name the user's line, which is slow to find
         self._picks: list[int] = []
-        self._probabilities: list[Sequence[float]] = []
         self._depth = 0
-        self._beyond: Callable[[Sequence[float]], int] = self._first_option
+        self._beyond: Callable[[Sequence[float]], int] | None = None  # makes the picks that are not replayed
+        self._probability = 1.0  # of all of `_picks`
+        self._forks: list[tuple[float, Sequence[float]]] = []  # for each pick: the probability before it, and options
         self._looping: set[Hashable] = set()
 
     @property
     def draws(self) -> int:
         """Grows with each draw of a call."""
-        return self._depth + self.uniforms
+        return self._depth + self.continuous_draws
 
     def pick(self, probabilities: Sequence[float]) -> int:
-        """The number of one of the options, whose `probabilities` are all above 0."""
-        depth = self._depth
-        if len(probabilities) == 1:
-            return 0
+        """The index of one of the options, whose `probabilities` are all above 0."""
+        depth, picks = self._depth, self._picks
         self._depth = depth + 1
-        if depth == len(self._picks):
-            self._picks.append(self._beyond(probabilities))
-            self._probabilities.append(probabilities)
-        elif self._picks[depth] >= len(probabilities):
+        if depth < len(picks):
+            if picks[depth] >= len(probabilities):
+                raise _Stop
+        elif self._beyond is not None:
+            picks.append(self._beyond(probabilities))
+        elif depth < MAX_PLAIN_DEPTH:
+            picks.append(0)
+            self._forks.append((self._probability, probabilities))
+            self._probability *= probabilities[0]
+        else:
             raise _Stop
-        return self._picks[depth]
+        return picks[depth]
 
     def branches(self, function: Function, name: Hashable = None) -> list[Branch]:
         """Every result of `function`, with its probability. Functions with one `name` are expected to loop alike."""
-        if name not in self._looping:
-            try:
-                return self._branches_in_order(function)
-            except _Stop:
-                _Tree(self, function).check_size()
-                self._looping.add(name)
-        return _Tree(self, function).branches()
-
-    def call(self, function: Function, picks: Picks, beyond: Callable[[Sequence[float]], int]) -> tuple[Any, Picks]:
-        """One call that starts with `picks` and leaves later ones to `beyond`. Returns its result and all its picks."""
-        self._picks, self._probabilities, self._depth, self._beyond = list(picks), [], 0, beyond
-        self.calls += 1
-        return function(), tuple(self._picks[: self._depth])
+        try:
+            if name not in self._looping:
+                try:
+                    return self._depth_first(function)
+                except _Stop:
+                    _LoopSearch(self, function).check_size()
+                    self._looping.add(name)
+            return _LoopSearch(self, function).branches()
+        except Refusal:
+            self._repeat_with_lines(function)
+            raise
 
     def sample(self, function: Function, rng: random.Random, picks: Picks = ()) -> tuple[Any, Picks]:
-        """One call whose draws go as they really would."""
+        """One call that starts with `picks`, and whose other draws go as they really would."""
 
         def draw(probabilities: Sequence[float]) -> int:
             if len(self._picks) > len(picks) + MAX_ROUNDS:
                 raise Refusal(f"one call makes more than {MAX_ROUNDS:,} random draws")
             return rng.choices(range(len(probabilities)), probabilities)[0]
 
-        return self.call(function, picks, draw)
+        try:
+            return self.call(function, picks, draw)
+        except Refusal:
+            self._repeat_with_lines(function)
+            raise
 
-    def _first_option(self, probabilities: Sequence[float]) -> int:
-        if len(self._picks) >= DEEP:
-            raise _Stop
-        return 0
+    def call(self, function: Function, picks: Picks, beyond: Callable[[Sequence[float]], int]) -> tuple[Any, Picks]:
+        """One call that starts with `picks` and leaves later ones to `beyond`. Returns its result and all its picks."""
+        self._picks, self._depth, self._beyond, self.last_continuous = list(picks), 0, beyond, ""
+        self.calls += 1
+        return function(), tuple(self._picks[: self._depth])
 
-    def _branches_in_order(self, function: Function) -> list[Branch]:
-        """Count through the picks like an odometer."""
-        picks: list[int] = []
-        probabilities: list[Sequence[float]] = []
-        self._picks, self._probabilities, self._beyond, found = picks, probabilities, self._first_option, []
+    def _depth_first(self, function: Function) -> list[Branch]:
+        """After each call, move the last pick that has an option left on to that option."""
+        picks = self._picks = []
+        forks = self._forks = []
+        self._beyond, self._probability = None, 1.0
+        found = []
         while True:
-            self._depth = 0
-            result, probability = function(), 1.0
+            self._depth, self.last_continuous = 0, ""
+            self.calls += 1
+            result = function()
+            found.append((self._probability, result))
             if self._depth < len(picks):
                 raise _unseen_state()
-            for options, pick in zip(probabilities, picks, strict=False):
-                probability *= options[pick]
-            found.append((probability, result))
-            while picks and picks[-1] + 1 == len(probabilities[-1]):
-                picks.pop()
-                probabilities.pop()
-            if not picks:
-                self.calls += len(found)
+            while picks:
+                before, options = forks[-1]
+                if (pick := picks[-1] + 1) < len(options):
+                    break
+                del picks[-1], forks[-1]
+            else:
                 return found
-            picks[-1] += 1
-            if len(found) % MANY_BRANCHES == 0:
+            if len(found) >= MANY_BRANCHES:
                 if len(found) == MANY_BRANCHES:
-                    _Tree(self, function).check_size()
-                    self._picks, self._probabilities, self._beyond = picks, probabilities, self._first_option
+                    _LoopSearch(self, function).check_size()
+                    self._picks, self._beyond = picks, None
                 _check_count(len(found))
+            picks[-1], self._probability = pick, before * options[pick]
+
+    def _repeat_with_lines(self, function: Function) -> None:
+        """Repeat a call that was refused, so that the refusal can say where each continuous draw was made."""
+        if self.last_continuous and not self.notes_lines:
+            self.notes_lines = True
+            try:
+                with contextlib.suppress(_Stop, Exception):
+                    self.call(function, tuple(self._picks), _stop)
+            finally:
+                self.notes_lines = False
+
+
+def summed(branches: Iterable[Branch]) -> dict[Any, float]:
+    """The probability of each distinct result."""
+    totals: dict[Any, float] = {}
+    for probability, result in branches:
+        totals[result] = totals.get(result, 0.0) + probability
+    return totals
 
 
 class _Node(NamedTuple):
@@ -118,18 +156,21 @@ class _Node(NamedTuple):
     probability: float
 
 
-class _Tree:
-    """The ways of a function that may loop.
+class _LoopSearch:
+    """The branches of a function that may draw in a loop.
 
-    A loop that draws until it likes the result has no end of ways. But its rejected rounds leave no trace, so they are
-    dropped, and the other ways share their probability. Any other loop is followed until less than `TAIL` is left.
+    Rejection sampling, which draws until the result suits it, has endlessly many branches. But a rejected round has no
+    effect, so it is dropped, and the loop's other branches share its probability. A loop's *head* is the picks that
+    lead to it. A round counts as rejected if it comes back to the draw at the head, and calls with that round put in
+    return what they did without it. Any other loop is followed until less than `TAIL` is left.
     """
 
     def __init__(self, branching: Branching, function: Function) -> None:
         self._branching, self._function, self._rng = branching, function, random.Random(0)
-        self._samples: dict[Picks, list[tuple[Any, Picks]]] = {}
-        self._accepted: set[Picks] = set()
-        self._traced: set[Hashable] = set()  # the sites of loops whose rejected rounds do leave a trace
+        self._samples: dict[Picks, list[tuple[Any, Picks]]] = {}  # random branches through each head
+        self._sample_count = 1
+        self._accepted: set[Picks] = set()  # rounds that looked rejected, and were not
+        self._counting: set[Hashable] = set()  # the sites of loops whose rejected rounds do have an effect
 
     def branches(self) -> list[Branch]:
         while True:
@@ -144,15 +185,17 @@ class _Tree:
                 if not self._is_skipped(node, head, inside[head])
             ]:
                 self._accepted.update(wrong)
-            elif traced := [head for head in heads if not self._is_traceless(head, rejections[head], inside[head])]:
-                self._check_rounds(traced[0], rejections[traced[0]], inside[traced[0]])
-                self._traced.add(rejections[traced[0]][0].sites[len(traced[0])])
+                self._sample_count += 3
+            elif counting := [head for head in heads if not self._is_memoryless(head, rejections[head], inside[head])]:
+                head = counting[0]
+                self._check_rounds(head, rejections[head], inside[head])
+                self._counting.add(rejections[head][0].sites[len(head)])
                 self.check_size()
             else:
                 return _without_rejections(results, rejections, heads)
 
     def check_size(self) -> None:
-        """Knuth's estimate: the product of the numbers of options along a random way down."""
+        """Refuse a tree that is too large, by Knuth's estimate: the product of the option counts on a random path."""
         sizes = []
         for _ in range(5):
             node, size = _Node((), (), 1.0), 1
@@ -170,7 +213,7 @@ class _Tree:
         _check_count(statistics.median(sizes))
 
     def _grow(self) -> tuple[list[tuple[_Node, Any]], dict[Picks, list[_Node]]]:
-        """The ways that return, and the rejected rounds by the picks that lead to their loop."""
+        """The branches that return, and the rejected rounds of each head."""
         results, rejections = [], dict[Picks, list[_Node]]()
         waiting, unlikely, floor, count = [_Node((), (), 1.0)], list[_Node](), TAIL / 10, 0
         while waiting:
@@ -187,6 +230,7 @@ class _Tree:
                 _check_count((count := count + len(node.picks)) / DEEP)
             if not waiting and sum(each.probability for each in unlikely) > TAIL / 10:
                 waiting, unlikely, floor = unlikely, [], floor / 16
+        self._branching.has_cut_tail |= bool(unlikely)
         return results, rejections
 
     def _visit(self, node: _Node) -> tuple[Any, list[_Node], int | None]:
@@ -207,7 +251,7 @@ class _Tree:
                 raise _unseen_state()
             return result, [], None
         site, probabilities = draws[0]
-        if site in node.sites and site not in self._traced and node.picks not in self._accepted:
+        if site in node.sites and site not in self._counting and node.picks not in self._accepted:
             head = len(node.sites) - 1 - node.sites[::-1].index(site)
             if self._looks_rejected(node.picks[:head], node.picks[head:]):
                 return None, [], head
@@ -221,9 +265,11 @@ class _Tree:
         )
 
     def _looks_rejected(self, head: Picks, picks: Picks) -> bool:
-        if head not in self._samples:
-            self._samples[head] = [self._branching.sample(self._function, self._rng, head) for _ in range(3)]
-        return all(self._gives(head + picks + branch[len(head) :], result) for result, branch in self._samples[head])
+        """A first test, on random branches. `_is_skipped` tests again once the loop's branches are known."""
+        samples = self._samples.setdefault(head, [])
+        while len(samples) < self._sample_count:
+            samples.append(self._branching.sample(self._function, self._rng, head))
+        return all(self._gives(head + picks + branch[len(head) :], result) for result, branch in samples)
 
     def _check_rounds(self, head: Picks, rejected: list[_Node], inside: list[tuple[_Node, Any]]) -> None:
         """A loop with a limit on its tries has to be followed round by round, each with all its rejected values."""
@@ -239,8 +285,8 @@ class _Tree:
         branches = inside[:: max(len(inside) // DEEP, 1)]
         return all(self._gives(rejected.picks + node.picks[len(head) :], result) for node, result in branches)
 
-    def _is_traceless(self, head: Picks, rejected: list[_Node], inside: list[tuple[_Node, Any]]) -> bool:
-        """Each way out of the loop must give the same result after few rounds, many, and the most that can matter."""
+    def _is_memoryless(self, head: Picks, rejected: list[_Node], inside: list[tuple[_Node, Any]]) -> bool:
+        """Each exit from the loop must give the same result after few rounds, many, and the most that can matter."""
         if not inside:
             return False
         rounds = [node.picks[len(head) :] for node in rejected]
@@ -255,27 +301,17 @@ class _Tree:
         )
 
     def _gives(self, picks: Picks, result: Any) -> bool:
-        def stop(probabilities: Sequence[float]) -> int:
-            raise _Stop
-
+        """Whether a call makes just these picks, and returns `result`."""
         try:
-            return bool(self._branching.call(self._function, picks, stop) == (result, picks))
+            return bool(self._branching.call(self._function, picks, _stop) == (result, picks))
         except (_Stop, Exception):  # such as an error after too many tries
             return False
-
-
-def summed(branches: Iterable[Branch]) -> dict[Any, float]:
-    """The probability of each distinct result."""
-    totals: dict[Any, float] = {}
-    for probability, result in branches:
-        totals[result] = totals.get(result, 0.0) + probability
-    return totals
 
 
 def _without_rejections(
     results: list[tuple[_Node, Any]], rejections: dict[Picks, list[_Node]], heads: list[Picks]
 ) -> list[Branch]:
-    """Share out the probability of each loop's rejected rounds among its other ways, inner loops first."""
+    """Share out the probability of each loop's rejected rounds among its other branches, inner loops first."""
     probabilities = {node.picks: node.probability for node, _ in results}
     probabilities |= {node.picks: node.probability for nodes in rejections.values() for node in nodes}
     for head in heads:
@@ -286,8 +322,12 @@ def _without_rejections(
     return [(probabilities[node.picks], result) for node, result in results]
 
 
+def _stop(probabilities: Sequence[float]) -> NoReturn:
+    raise _Stop
+
+
 def _site() -> Hashable:
-    """Where the function is: each frame's place in its code, up to the call."""
+    """Identifies a draw in the code: the position of each frame between `Branching.call` and the draw."""
     frame: Any = sys._getframe(2)
     places = []
     while frame.f_code is not Branching.call.__code__:
@@ -299,8 +339,8 @@ def _site() -> Hashable:
 def _check_count(branches: float) -> None:
     if branches > MAX_BRANCHES:
         raise Refusal(
-            f"the random draws of one call can go more than {MAX_BRANCHES:,} ways. Fewer draws would help, such as one "
-            "binomial for many coins"
+            f"the random draws of one call have more than {MAX_BRANCHES:,} combinations. Fewer draws would help, such "
+            "as one binomial for many coins"
         )
 
 

@@ -1,272 +1,235 @@
 """Generators that branch over their values instead of drawing one. They have the signatures of those they stand for."""
 
+import copy
 import functools
-import math
 import random
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, NoReturn
 
 import numpy as np
 
-from rl_envs.extraction.draws.branching import MAX_BRANCHES, TAIL, Branching
-from rl_envs.extraction.draws.continuous import Uniform
+from rl_envs.extraction.draws import samplers
+from rl_envs.extraction.draws.branching import Branching
+from rl_envs.extraction.draws.samplers import REAL, below, cached, elementwise, hashable, order
 from rl_envs.state.errors import refuse
 
-MAX_SIZE = 64  # values in one draw
-Law = tuple[Sequence[Any], Sequence[float]]  # values, and their chances
-SCALARS = (int, float, np.number)
-
-
-class Draws:
-    """What NumPy's two kinds of generator have in common."""
-
-    branching: Branching
-
-    def random(self, size: Any = None, dtype: Any = None, out: Any = None) -> Any:
-        if out is not None:
-            refuse("draws continuous numbers into an array")
-        return (
-            Uniform(self.branching) if size is None else _sized("random", lambda: Uniform(self.branching), size, object)
-        )
-
-    def uniform(self, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
-        return _sized("uniform", lambda a, b: Uniform(self.branching) * (b - a) + a, size, object, low, high)
-
-    def binomial(self, n: Any, p: Any, size: Any = None) -> Any:
-        return self._from_law("binomial", size, n, p)
-
-    def poisson(self, lam: Any = 1.0, size: Any = None) -> Any:
-        return self._from_law("poisson", size, lam)
-
-    def geometric(self, p: Any, size: Any = None) -> Any:
-        return self._from_law("geometric", size, p)
-
-    def negative_binomial(self, n: Any, p: Any, size: Any = None) -> Any:
-        return self._from_law("negative_binomial", size, n, p)
-
-    def hypergeometric(self, ngood: Any, nbad: Any, nsample: Any, size: Any = None) -> Any:
-        return self._from_law("hypergeometric", size, ngood, nbad, nsample)
-
-    def multinomial(self, n: Any, pvals: Any, size: Any = None) -> np.ndarray:
-        """Each count is binomial in what the earlier ones have left. The last takes the rest, as in NumPy."""
-        probabilities = np.asarray(pvals, float)
-        if probabilities.ndim != 1 or np.ndim(n):
-            refuse("draws from multinomial with arrays of n or of pvals; draw each in turn")
-        counts = np.zeros((*_shape(size), len(probabilities)), np.int64)
-        _check_size("multinomial", counts[..., 0].size)
-        for row in counts.reshape(-1, len(probabilities)):
-            for at, probability in enumerate(probabilities[:-1].tolist()):
-                rest = 1 - math.fsum(probabilities[:at])
-                row[at] = self.binomial(int(n - row.sum()), 1.0 if probability >= rest - 1e-15 else probability / rest)
-            row[-1] = n - row.sum()
-        return counts
-
-    def choice(
-        self, a: Any, size: Any = None, replace: bool = True, p: Any = None, axis: int = 0, shuffle: bool = True
-    ) -> Any:
-        items = None if isinstance(a, int | np.integer) else np.asarray(a)
-        count = int(a) if items is None else items.shape[axis]
-        weights = None if p is None else np.asarray(p, float).tolist()
-        if weights is not None and not (len(weights) == count and min(weights) >= 0 and abs(sum(weights) - 1) < 1e-3):
-            raise ValueError("p must hold a probability for each item, and sum to 1")
-        left = range(count) if weights is None else [at for at in range(count) if weights[at] > 0]
-
-        def one() -> int:
-            nonlocal left
-            if weights is None:
-                at = self._below(len(left), "choice")
-            else:
-                total = math.fsum([weights[each] for each in left])
-                at = self.branching.pick([weights[each] / total for each in left])
-            chosen = left[at]
-            if not replace:
-                left = [*left[:at], *left[at + 1 :]]
-            return chosen
-
-        if not shuffle and not replace:
-            refuse("calls choice with shuffle=False, whose order is not specified")
-        picked = _sized("choice", one, size, np.int64)
-        return picked if items is None else items[picked] if items.ndim == 1 else items.take(picked, axis)
-
-    def permutation(self, x: Any, axis: int = 0) -> np.ndarray:
-        items = np.arange(x) if isinstance(x, int | np.integer) else np.asarray(x)
-        return items.take(self._order(items.shape[axis], "permutation"), axis)
-
-    def shuffle(self, x: Any, axis: int = 0) -> None:
-        if isinstance(x, np.ndarray):
-            x[...] = x.take(self._order(x.shape[axis], "shuffle"), axis)
-        else:
-            for at, item in enumerate([x[each] for each in self._order(len(x), "shuffle")]):
-                x[at] = item
-
-    def _order(self, count: int, name: str) -> list[int]:
-        if count > MAX_SIZE or math.factorial(count) > MAX_BRANCHES:
-            refuse(
-                f"calls {name} on {count} items, which have more than {MAX_BRANCHES:,} orders; draw one item at a time"
-            )
-        left = list(range(count))
-        return [left.pop(self._below(len(left), name)) for _ in range(count)]
-
-    def _integers(self, low: Any, high: Any, size: Any, dtype: Any, extra: int) -> Any:
-        if high is None:
-            low, high = 0, low
-        if size is None and isinstance(low, SCALARS) and isinstance(high, SCALARS):
-            return dtype(int(low) + self._below(int(high) + extra - int(low), "integers"))
-        return _sized(
-            "integers", lambda a, b: int(a) + self._below(int(b) + extra - int(a), "integers"), size, dtype, low, high
-        )
-
-    def _below(self, count: int, name: str) -> int:
-        return below(self.branching, count, name)
-
-    def _from_law(self, name: str, size: Any, *parameters: Any) -> Any:
-        def one(*given: Any) -> int:
-            values, probabilities = _law(name, *given)
-            return values[self.branching.pick(probabilities)]
-
-        return _sized(name, one, size, np.int64, *parameters)
-
-
-def _refusing(kind: type) -> Callable[[type], type]:
-    """Make each draw of `kind` that a class does not follow refuse, by its name."""
-
-    def refusal(name: str) -> Callable[..., Any]:
-        return lambda *_, **__: refuse(f"draws from {name}, which is continuous or cannot be followed")
-
-    def decorate(own: type) -> type:
-        for name in dir(kind):
-            is_inherited = not any(name in vars(base) for base in (own, Draws))
-            if is_inherited and not name.startswith("_") and callable(getattr(kind, name)):
-                setattr(own, name, refusal(name))
-        return own
-
-    return decorate
+# Captured here, since their modules hold replacements while an env is explored.
+GENERATOR, RANDOM_STATE, RANDOM = np.random.Generator, np.random.RandomState, random.Random
+REPEATS = "so its draws repeat others and are not independent"
 
 
 class StandIn:
-    """There is nothing to a stand-in but its branching, so a copy is the same one."""
+    """A stand-in has no state of its own. So it cannot be seeded, set back or copied, which would repeat its draws."""
 
-    def __deepcopy__(self, memo: Any) -> Any:
-        return self
+    branching: Branching
+    library: str  # the name of the real class
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return _copy_of, (self.library,)
 
 
-def _refuse_seed(self: Any, seed: Any = None, *_: Any, **__: Any) -> None:
+class _OpaqueState:
+    """What a stand-in gives as its state. It can be logged, but not used."""
+
+    def __getitem__(self, key: Any) -> NoReturn:
+        refuse("reads the state of a generator")
+
+    def __reduce__(self) -> str:
+        return "OPAQUE_STATE"
+
+
+OPAQUE_STATE = _OpaqueState()
+
+
+def _get_state(*_: Any, **__: Any) -> Any:
+    return OPAQUE_STATE
+
+
+def _set_state(*_: Any, **__: Any) -> NoReturn:
+    refuse(f"sets the state of a generator, {REPEATS}")
+
+
+def _seed(self: Any, seed: Any = None, *_: Any, **__: Any) -> None:
     if seed is not None:
         refuse(f"seeds a generator with {seed!r} as it runs, so its draws are not random")
 
 
-@_refusing(np.random.Generator)
-class BranchingGenerator(StandIn, Draws, np.random.Generator):
+class _BitGenerator:
+    state = property(_get_state, _set_state)
+
+    def __getattr__(self, name: str) -> Any:
+        if not hasattr(np.random.PCG64, name) or name.startswith("__"):
+            raise AttributeError(name)
+        refuse(f"uses bit_generator.{name}, which cannot be followed; draw from the generator itself")
+
+
+def _methods(real: type) -> list[str]:
+    return [name for name in dir(real) if not name.startswith("_") and callable(getattr(real, name))]
+
+
+def _elementwise_method(library: str, name: str) -> Callable[..., Any]:
+    sampler_for = cached(functools.partial(elementwise, library, name))
+
+    def method(self: StandIn, *args: Any, **kwargs: Any) -> Any:
+        try:
+            sampler = sampler_for(*args, **kwargs)
+        except TypeError:  # an array cannot be hashed. Any other such error comes again
+            sampler = sampler_for(*map(hashable, args), **{key: hashable(each) for key, each in kwargs.items()})
+        return sampler(self.branching)
+
+    return method
+
+
+def _refusing_method(name: str) -> Callable[..., Any]:
+    return lambda *_, **__: refuse(f"draws from {name}, which cannot be followed")
+
+
+def _completed(real: type, followed: Iterable[str], inherited: Iterable[str] = ()) -> Callable[[Any], Any]:
+    """Give a stand-in each method of `real` that it does not define: a followed draw, or a refusal by its name."""
+
+    def complete(own: Any) -> Any:
+        own.library = real.__name__
+        for name in _methods(real):
+            if name not in inherited and not any(
+                name in vars(base) for base in own.__mro__ if base not in real.__mro__
+            ):
+                setattr(
+                    own, name, _elementwise_method(own.library, name) if name in followed else _refusing_method(name)
+                )
+        return own
+
+    return complete
+
+
+class NumpyStandIn(StandIn):
+    """What NumPy's two kinds of generator have in common."""
+
+    def choice(
+        self, a: Any, size: Any = None, replace: bool = True, p: Any = None, axis: int = 0, shuffle: bool = True
+    ) -> Any:
+        if not shuffle and not replace:
+            refuse("calls choice with shuffle=False, whose order is not specified")
+        items = None if type(a) is int else np.asarray(a)
+        population = a if items is None else items.shape or items.item()
+        if p is not None:  # only an array's dtype bears on how closely it must sum to 1
+            p = tuple(p) if type(p) is list and p and isinstance(p[0], float) else hashable(p)
+        size = size if size is None else hashable(size)
+        taken = samplers.choice(self.library, population, size, replace, p, axis)(self.branching)
+        if items is None or not items.ndim:
+            return taken
+        if items.ndim > 1:
+            return items.take(taken, axis)
+        return items[taken] if size is None else items[taken.ravel()].reshape(taken.shape)
+
+    def multinomial(self, n: Any, pvals: Any, size: Any = None) -> np.ndarray:
+        return samplers.multinomial(self.library, hashable(n), hashable(pvals), hashable(size))(self.branching)
+
+    def permutation(self, x: Any, axis: int = 0) -> np.ndarray:
+        REAL[self.library].permutation(x, *([axis] if axis else []))  # for its errors
+        items = np.arange(x) if isinstance(x, int | np.integer) else np.asarray(x)
+        return items.take(order(self.branching, items.shape[axis], "permutation"), axis)
+
+    def shuffle(self, x: Any, axis: int = 0) -> None:
+        REAL[self.library].shuffle(copy.copy(x), *([axis] if axis else []))  # for its errors
+        if isinstance(x, np.ndarray):
+            x[...] = x.take(order(self.branching, x.shape[axis], "shuffle"), axis)
+        else:
+            for at, item in enumerate([x[each] for each in order(self.branching, len(x), "shuffle")]):
+                x[at] = item
+
+
+@_completed(GENERATOR, samplers.NUMPY)
+class BranchingGenerator(NumpyStandIn, np.random.Generator):
+    bit_generator: Any = _BitGenerator()
+
     def __init__(self, branching: Branching) -> None:
-        np.random.Generator.__init__(self, np.random.PCG64(0))
+        self.bits = np.random.PCG64(0)  # code that goes around the stand-in draws from these
+        GENERATOR.__init__(self, self.bits)
         self.branching = branching
 
-    def integers(
-        self, low: Any, high: Any = None, size: Any = None, dtype: Any = np.int64, endpoint: Any = False
+    def multivariate_hypergeometric(
+        self, colors: Any, nsample: Any, size: Any = None, method: Any = "marginals"
     ) -> Any:
-        return self._integers(
-            low, high, size, dtype if isinstance(dtype, type) else np.dtype(dtype).type, int(endpoint)
-        )
+        return samplers.multivariate_hypergeometric(hashable(colors), nsample, hashable(size), method)(self.branching)
+
+    def permuted(self, x: Any, *, axis: Any = None, out: Any = None) -> Any:
+        REAL[self.library].permuted(x, axis=axis, out=copy.copy(out))  # for its errors
+        result = np.array(x, order="C")
+        lanes = result.reshape(-1) if axis is None else np.moveaxis(result, axis, -1)
+        for at in np.ndindex(lanes.shape[:-1]):
+            lanes[at] = lanes[at][order(self.branching, lanes.shape[-1], "permuted")]
+        if out is not None:
+            out[...] = result
+        return result if out is None else out
 
     def spawn(self, n_children: int) -> Any:
         return [self] * n_children
 
+    def __copy__(self) -> Any:  # a shallow copy of a real one shares its bits
+        return self
 
-@_refusing(np.random.RandomState)
-class BranchingRandomState(StandIn, Draws, np.random.RandomState):
+
+@_completed(RANDOM_STATE, samplers.NUMPY)
+class BranchingRandomState(NumpyStandIn, np.random.RandomState):
     def __init__(self, branching: Branching) -> None:
-        np.random.RandomState.__init__(self, 0)
+        self.bits = np.random.PCG64(0)
+        RANDOM_STATE.__init__(self, self.bits)
         self.branching = branching
 
-    def randint(self, low: Any, high: Any = None, size: Any = None, dtype: Any = int) -> Any:
-        return self._integers(low, high, size, dtype if isinstance(dtype, type) else np.dtype(dtype).type, 0)
-
-    def rand(self, *shape: int) -> Any:
-        return self.random(shape or None)
-
-    random_sample = sample = ranf = Draws.random
-    seed = _refuse_seed
+    seed: Any = _seed
+    get_state: Any = _get_state
+    set_state: Any = _set_state
 
 
+@_completed(RANDOM, samplers.PYTHON, inherited=("choice", "choices", "randint", "randrange", "sample", "shuffle"))
 class BranchingRandom(StandIn, random.Random):
-    """Python's own `randint`, `choice`, `choices`, `shuffle` and `sample` all come down to these methods."""
+    """The methods that it inherits come down to `random` and `_randbelow`."""
 
     def __init__(self, branching: Branching) -> None:
-        self.branching, self.gauss_next = branching, None
-
-    def random(self) -> Any:
-        return Uniform(self.branching)
+        self.branching = branching
 
     def getrandbits(self, k: int) -> int:
+        REAL[self.library].getrandbits(k)  # for its errors
         return below(self.branching, 2**k, "getrandbits")
 
     def _randbelow(self, n: int) -> int:
         return below(self.branching, n, "random")
 
-    seed: Any = _refuse_seed
+    seed: Any = _seed
+    getstate: Any = _get_state
+    setstate: Any = _set_state
 
 
-def below(branching: Branching, count: int, name: str) -> int:
-    if not 0 < count <= MAX_BRANCHES:
-        if count <= 0:
-            raise ValueError(f"{name} has no value to draw")
-        refuse(f"draws one of {count:,} values with {name}, which is more than {MAX_BRANCHES:,}")
-    return branching.pick(_equal_chances(count))
+STAND_INS: dict[type, Any] = {
+    GENERATOR: BranchingGenerator,
+    RANDOM_STATE: BranchingRandomState,
+    RANDOM: BranchingRandom,
+}
 
 
-@functools.lru_cache(maxsize=64)
-def _equal_chances(count: int) -> Sequence[float]:
-    return (1 / count,) * count
+class Guarded:
+    """A generator whose every method is that of `target()`, which may refuse."""
+
+    target: Callable[[], Any]
 
 
-@functools.lru_cache(maxsize=4_096)
-def _law(name: str, *given: Any) -> Law:
-    """Both tails are cut so far out that a hundred draws in one step still leave less than `TAIL`."""
-    from scipy import stats  # only here, since it is slow to import
+@functools.cache
+def _guarded_class(real: type) -> Any:
+    def method(name: str) -> Callable[..., Any]:
+        return lambda self, *args, **kwargs: getattr(self.target(), name)(*args, **kwargs)
 
-    laws = {
-        "binomial": stats.binom,
-        "poisson": stats.poisson,
-        "geometric": stats.geom,
-        "negative_binomial": stats.nbinom,
-    }
-    law, given = (laws[name], given) if name in laws else (stats.hypergeom, (given[0] + given[1], given[0], given[2]))
-    (lowest, highest), mean, reach = law.support(*given), law.mean(*given), 32
-    if np.isnan(lowest):
-        raise ValueError(f"{name} does not take the parameters {given}")
-    while True:
-        first, last = int(max(lowest, mean - reach)), int(min(highest, mean + reach))
-        if law.cdf(first - 1, *given) + law.sf(last, *given) < TAIL / 1e4:
-            break
-        if (reach := 2 * reach) > MAX_BRANCHES:
-            refuse(f"draws one of more than {MAX_BRANCHES:,} values with {name}")
-    values = np.arange(first, last + 1)
-    probabilities = law.pmf(values, *given)
-    kept = probabilities > 0
-    if len(values) > MAX_SIZE or highest == np.inf:
-        kept &= np.minimum(probabilities.cumsum(), probabilities[::-1].cumsum()[::-1]) > TAIL / 200
-    return values[kept].tolist(), (probabilities[kept] / probabilities[kept].sum()).tolist()
+    return type(real.__name__, (Guarded, STAND_INS[real]), {name: method(name) for name in _methods(real)})
 
 
-def _sized(name: str, one: Callable[..., Any], size: Any, dtype: Any, *parameters: Any) -> Any:
-    """One draw or, as NumPy does for a `size` or for arrays of parameters, an array of them."""
-    if size is None and all(isinstance(each, SCALARS) for each in parameters):
-        return one(*parameters)
-    if any(isinstance(each, Uniform) for each in parameters):
-        refuse(f"passes a continuous draw to {name}")
-    shape = np.broadcast_shapes(*map(np.shape, parameters)) if size is None else _shape(size)
-    _check_size(name, math.prod(shape))
-    columns = [np.broadcast_to(each, shape).ravel().tolist() for each in parameters]
-    drawn = np.empty(math.prod(shape), dtype)
-    for at in range(len(drawn)):
-        drawn[at] = one(*[column[at] for column in columns])
-    return drawn.reshape(shape) if shape or size is not None else drawn[0]
+def guarded(real: type, target: Callable[[], Any]) -> Any:
+    """A `Guarded` generator that passes for an instance of `real`."""
+    generator = _guarded_class(real)(None)
+    generator.target = target
+    return generator
 
 
-def _shape(size: Any) -> tuple[int, ...]:
-    return () if size is None else (int(size),) if isinstance(size, int | np.integer) else tuple(size)
-
-
-def _check_size(name: str, count: int) -> None:
-    if count > MAX_SIZE:
-        refuse(f"draws {count:,} values at once with {name}, which can go too many ways")
+@functools.cache
+def _copy_of(library: str) -> Any:
+    """Copying what holds a generator is harmless, as long as nothing is drawn from the copy."""
+    real = next(each for each in STAND_INS if each.__name__ == library)
+    return guarded(real, lambda: refuse(f"draws from a copy of a generator, {REPEATS}"))

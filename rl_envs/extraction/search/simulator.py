@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from rl_envs.env.layers import MaskReader
-from rl_envs.extraction.draws import following
+from rl_envs.extraction.draws import following, settled_reward
 from rl_envs.extraction.draws.patching import Following
 from rl_envs.extraction.errors import ReadsLimit, StepError
 from rl_envs.extraction.models import Method, Variant
@@ -29,7 +29,6 @@ from rl_envs.state.rewinding import Position, Rewinder
 from rl_envs.state.symbolic import Symbolic
 from rl_envs.utils.spaces import copy_of, observation_key, shown
 
-settled_reward = float  # TEMP
 Result = TypeVar("Result")
 # (next state, reward, whether it is cut off). An episode that ends with observation n has the next state -1 - n.
 # A reward that depends on the step count is an `Expression`.

@@ -19,11 +19,11 @@ MASKED = MDP.from_table([[[], [(1.0, 1, 1.0, False)], [(1.0, 1, 2.0, False)]], [
 
 
 class Drifting(gym.Wrapper):
-    """It has no finite model, since its rewards have noise."""
+    """It has no finite model, since its rewards have nonlinear noise."""
 
     def step(self, action):
         observation, reward, *rest = self.env.step(action)
-        return observation, reward + 1e-9 * self.np_random.normal(), *rest
+        return observation, reward + 1e-9 * np.tanh(self.np_random.normal()), *rest
 
 
 def lake(has_model, **options):

@@ -377,7 +377,7 @@ def test_an_episode_may_not_depend_on_earlier_ones(first_stock, cause):
 @pytest.mark.parametrize(
     ("make", "cause"),
     [
-        (lambda: gym.make("CartPole-v1"), "cartpole.py.*continuous draw"),
+        (lambda: gym.make("CartPole-v1"), "cartpole.py.*draw from uniform"),
         (lambda: gym.make("Pendulum-v1"), "not Discrete"),
         (lambda: wrappers.NormalizeReward(lake()), "return_rms"),
         (

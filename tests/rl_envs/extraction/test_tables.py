@@ -41,7 +41,7 @@ class Chain(gym.Env):
 
     def step(self, action):
         if self.is_noisy:
-            self.np_random.normal()
+            np.exp(self.np_random.normal())
         self.at = self.at + 1 if action else 0
         return self.at, self.prize * (self.at == 29), self.at == 29, False, {}
 
@@ -68,7 +68,7 @@ def test_where_step_cannot_be_explored_every_pair_is_sampled():
 def test_a_model_of_a_continuous_draw_is_checked_by_samples():
     class Normal(Shop):
         def demand(self):
-            return int(self.np_random.normal() > 0)
+            return int(self.np_random.normal() > self.np_random.normal())
 
     def written(chance):
         def outcomes(stock, order):

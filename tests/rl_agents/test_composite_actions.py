@@ -12,7 +12,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv
 
 import rl_agents
 from rl_agents import Greedy, QLearning, RecordRegret, diagnose, evaluate, policy_of, solve
-from rl_envs import MDP
+from rl_envs import MDP, ModelError, check_model, get_mdp, tabulate
 from tests.helpers import quick_compare
 
 PAIRS = [(0, 0), (0, 1), (1, 0), (1, 1)]
@@ -164,6 +164,28 @@ class Lamps(gym.Env):
 
     def step(self, action):
         return 0, float(3 * action[0] - action[1]), True, False, {}
+
+
+class BrokenLamp(Lamps):
+    def action_masks(self):
+        return [True, False, True, True]
+
+    def step(self, action):
+        result = super().step(action)
+        action[:] = 1  # which must not reach the next call
+        return result
+
+
+def test_a_simulator_with_a_mask_for_each_bit():
+    mdp = get_mdp(Lamps())
+    assert mdp.expected_rewards[0].tolist() == [0, -1, 3, 2]
+    with pytest.raises(ModelError, match=r"action \[0, 1\] pays"):
+        check_model(mdp.replace(rewards=2 * mdp.rewards), Lamps())
+    assert evaluate(lambda seen: [0, 1], BrokenLamp()).regret == pytest.approx(1)
+    (copy := tabulate(BrokenLamp())).reset()
+    assert copy.action_space == MultiBinary(2)
+    assert copy.unwrapped.action_masks().tolist() == BrokenLamp().action_masks()
+    assert QLearning(BrokenLamp(), seed=0).learn(50).predict(0, deterministic=True)[0].tolist() == [0, 0]
 
 
 def test_compare_gives_maskable_ppo_a_mask_for_each_value_of_each_bit():

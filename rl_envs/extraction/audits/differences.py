@@ -72,7 +72,7 @@ def first_difference(written: MDP, true: MDP, *, by_outcome: bool) -> str | None
         own: Any = match(state)
         name = written.name_of(own)
         for action in range(true.n_actions):
-            place = f"in {name}, action {action}"
+            place = f"in {name}, action {true.actions.text(action)}"
             is_listed, is_open = written.action_mask[own, action], true.action_mask[state, action]
             if true.has_masks and is_listed != is_open:
                 one, other = ("model", "env") if is_listed else ("env", "model")

@@ -21,7 +21,16 @@ import numpy as np
 
 from rl_envs.extraction.draws.branching import Branching
 from rl_envs.extraction.draws.samplers import hashable, scipy_rvs
-from rl_envs.extraction.draws.stand_ins import REPEATS, STAND_INS, Guarded, StandIn, guarded
+from rl_envs.extraction.draws.stand_ins import (
+    REPEATS,
+    STAND_INS,
+    Generator,
+    Guarded,
+    Random,
+    RandomState,
+    StandIn,
+    guarded,
+)
 from rl_envs.internals.gymnasium import generator_attribute
 from rl_envs.internals.numba import why_generators_are_hidden
 from rl_envs.state.errors import Refusal, refuse
@@ -40,14 +49,14 @@ class Following:
     def __init__(self, snapshot: Snapshot) -> None:
         self.branching, self._snapshot = Branching(), snapshot
         self._stand_ins = {real: own(self.branching) for real, own in STAND_INS.items()}
-        self.generator, self._legacy = self._stand_ins[np.random.Generator], self._stand_ins[np.random.RandomState]
+        self.generator, self._legacy = self._stand_ins[Generator], self._stand_ins[RandomState]
         self._twins = self._guarded_twins()
         self._seeded: dict[tuple[int, int], Any] = {}  # by the seed, and the count of such seeds earlier in the call
         self._seeds: list[tuple[int, int]] = []  # the call and the seed
         self._thread: int | None = threading.get_ident()  # the one that gets the stand-ins
         self._module_count, self._originals = len(sys.modules), list[Callable[..., Any]]()
         self._other_threads = set(threading.enumerate()) - {threading.current_thread()}
-        self._spares = {"random": random.Random(), "np.random": np.random.RandomState()} if self._other_threads else {}
+        self._spares = {"random": Random(time.time_ns()), "np.random": RandomState(np.random.PCG64(time.time_ns()))}
 
     def install(self, stand_ins: dict[int, Any]) -> None:
         self._replaced = self._snapshot.replace(stand_ins)
@@ -64,14 +73,7 @@ class Following:
 
     def watch(self) -> None:
         """Note the states of the real generators, once the functions of their modules have been replaced."""
-        for _ in range(100):  # another thread may have been stopped in the middle of a draw
-            frames = sys._current_frames().values()  # noqa: SLF001
-            if not any(
-                each.f_globals is vars(random) and each.f_locals.get("self") is shared_generators()["random"]
-                for each in frames
-            ):
-                break
-            time.sleep(0.001)
+        _finish_draws_of_other_threads()
         watched = [(f"the global generator of {name}", each) for name, each in shared_generators().items()]
         watched += [("the bits of a generator", each.bits) for each in (self.generator, self._legacy)]
         watched += [
@@ -132,11 +134,11 @@ class Following:
         yield np.random, "seed", self._legacy.seed
         yield np.random, "sample", self._legacy.random_sample
         yield np.random, "ranf", self._legacy.random_sample
-        default_rng, seed = np.random.default_rng, random.Random.seed
+        default_rng, seed = np.random.default_rng, Random.seed
         yield np.random, "default_rng", lambda seed=None: self.generator if seed is None else default_rng(seed)
         yield gym.utils.seeding, "np_random", functools.partial(self._np_random, gym.utils.seeding.np_random)
-        yield random.Random, "seed", lambda own, a=None, version=2: _entropy() if a is None else seed(own, a, version)
-        for owner, kind in ((random, random.Random), (np.random, np.random.RandomState)):
+        yield Random, "seed", lambda own, a=None, version=2: _entropy() if a is None else seed(own, a, version)
+        for owner, kind in ((random, Random), (np.random, RandomState)):
             yield owner, kind.__name__, functools.partial(self._new_generator, kind)
         for name in [name for name, each in vars(random).items() if each is os.urandom]:  # `SystemRandom` calls it
             yield random, name, _entropy
@@ -263,6 +265,15 @@ def following(snapshot: Snapshot) -> Iterator[Following]:
         follower.watch()
         yield follower
         follower.check()
+
+
+def _finish_draws_of_other_threads() -> None:
+    """One may have been interrupted inside a function of `random`, which it entered before that was replaced."""
+    for _ in range(100):
+        frames = [each for each in sys._current_frames().values() if each.f_globals is vars(random)]  # noqa: SLF001
+        if not any(each.f_locals.get("self") is shared_generators()["random"] for each in frames):
+            return
+        time.sleep(0.001)
 
 
 def _if_alone(stand_in: Any, used: dict[int, str], stream: int, name: str) -> Any:

@@ -230,16 +230,18 @@ def scipy_rvs(rvs: Callable[..., Any], family: Any, /, *args: Any, **kwargs: Any
 @cached
 def choice(library: str, population: Any, size: Any, replace: bool, p: Any, axis: int) -> Sampler:
     """The indices that `choice` takes. `population` is a count, or the shape of an array."""
-    is_count = not isinstance(population, tuple)
-    items = population if is_count else np.broadcast_to(0, population)
-    REAL[library].choice(items, size, replace, p, *([axis] if axis else []))
-    count = int(population if is_count else population[axis])
-    example = REAL[library].choice(count, size, replace, p)
+    example: Any
+    if isinstance(population, tuple):
+        REAL[library].choice(np.broadcast_to(0, population), size, replace, p, *([axis] if axis else []))
+        count, example = population[axis], 0 if size is None else np.zeros(size, np.int64)
+    else:
+        example, count = REAL[library].choice(population, size, replace, p), int(population)
     if p is None:
         options = Finite(range(count), equal_probabilities(count, "choice") if count else ())
     else:
         weights = np.asarray(p, float)
-        options = Finite(np.flatnonzero(weights).tolist(), (weights[weights > 0] / math.fsum(weights)).tolist())
+        (possible,) = weights.nonzero()
+        options = Finite(possible.tolist(), (weights[possible] / weights.sum()).tolist())
     if replace or size is None:
         return _like(example, "choice", lambda: options, {})
     _check_size("choice", example.size)
@@ -303,20 +305,23 @@ def equal_probabilities(count: int, name: str) -> Sequence[float]:
 
 def _like(example: Any, name: str, function: Callable[..., Distribution | Finite], given: dict[str, Any]) -> Sampler:
     """A sampler whose results have the type and shape of `example`. The `given` arguments of `function` broadcast."""
-    is_array, shape = isinstance(example, np.ndarray), np.shape(example)
-    _check_size(name, math.prod(shape))
-    columns = {key: np.broadcast_to(each, shape).ravel().tolist() for key, each in given.items() if key != "dtype"}
-    rows = list(zip(*columns.values(), strict=True)) or [()] * math.prod(shape)
-    if any(each != each for row in rows for each in row):
-        refuse(f"passes nan to {name}")
-    kind = example.dtype.type if is_array else type(example)
-    distinct = {row: _scalar(function(**dict(zip(columns, row, strict=True))), name, kind) for row in set(rows)}
-    samplers = [distinct[row] for row in rows]
-    if not is_array:
-        return samplers[0]
-    if not samplers:
+    given.pop("dtype", None)
+
+    def scalar(values: Sequence[Any], kind: Any) -> Sampler:
+        if any(each != each for each in values):
+            refuse(f"passes nan to {name}")
+        return _scalar(function(**dict(zip(given, values, strict=True))), name, kind)
+
+    if not isinstance(example, np.ndarray):
+        return scalar([np.asarray(each).item() for each in given.values()], type(example))
+    _check_size(name, example.size)
+    if not example.size:
         return lambda branching: example.copy()
-    return lambda branching: packed([each(branching) for each in samplers], shape)
+    columns = [np.broadcast_to(each, example.shape).ravel().tolist() for each in given.values()]
+    rows = list(zip(*columns, strict=True)) or [()] * example.size
+    distinct = {row: scalar(row, example.dtype.type) for row in set(rows)}
+    samplers = [distinct[row] for row in rows]
+    return lambda branching: packed([each(branching) for each in samplers], example.shape)
 
 
 def _scalar(distribution: Distribution | Finite, name: str, kind: Any) -> Sampler:

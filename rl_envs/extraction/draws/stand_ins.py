@@ -14,7 +14,7 @@ from rl_envs.extraction.draws.samplers import REAL, below, cached, elementwise, 
 from rl_envs.state.errors import refuse
 
 # Captured here, since their modules hold replacements while an env is explored.
-GENERATOR, RANDOM_STATE, RANDOM = np.random.Generator, np.random.RandomState, random.Random
+Generator, RandomState, Random = np.random.Generator, np.random.RandomState, random.Random
 REPEATS = "so its draws repeat others and are not independent"
 
 
@@ -89,13 +89,9 @@ def _completed(real: type, followed: Iterable[str], inherited: Iterable[str] = (
 
     def complete(own: Any) -> Any:
         own.library = real.__name__
-        for name in _methods(real):
-            if name not in inherited and not any(
-                name in vars(base) for base in own.__mro__ if base not in real.__mro__
-            ):
-                setattr(
-                    own, name, _elementwise_method(own.library, name) if name in followed else _refusing_method(name)
-                )
+        defined = {name for base in own.__mro__ if base not in real.__mro__ for name in vars(base)}
+        for name in set(_methods(real)) - defined - set(inherited):
+            setattr(own, name, _elementwise_method(own.library, name) if name in followed else _refusing_method(name))
         return own
 
     return complete
@@ -111,10 +107,8 @@ class NumpyStandIn(StandIn):
             refuse("calls choice with shuffle=False, whose order is not specified")
         items = None if type(a) is int else np.asarray(a)
         population = a if items is None else items.shape or items.item()
-        if p is not None:  # only an array's dtype bears on how closely it must sum to 1
-            p = tuple(p) if type(p) is list and p and isinstance(p[0], float) else hashable(p)
-        size = size if size is None else hashable(size)
-        taken = samplers.choice(self.library, population, size, replace, p, axis)(self.branching)
+        p = tuple(p) if type(p) is list and p and isinstance(p[0], float) else hashable(p)  # a tuple is the quicker key
+        taken = samplers.choice(self.library, population, hashable(size), replace, p, axis)(self.branching)
         if items is None or not items.ndim:
             return taken
         if items.ndim > 1:
@@ -138,13 +132,13 @@ class NumpyStandIn(StandIn):
                 x[at] = item
 
 
-@_completed(GENERATOR, samplers.NUMPY)
+@_completed(Generator, samplers.NUMPY)
 class BranchingGenerator(NumpyStandIn, np.random.Generator):
     bit_generator: Any = _BitGenerator()
 
     def __init__(self, branching: Branching) -> None:
         self.bits = np.random.PCG64(0)  # code that goes around the stand-in draws from these
-        GENERATOR.__init__(self, self.bits)
+        Generator.__init__(self, self.bits)
         self.branching = branching
 
     def multivariate_hypergeometric(
@@ -169,11 +163,11 @@ class BranchingGenerator(NumpyStandIn, np.random.Generator):
         return self
 
 
-@_completed(RANDOM_STATE, samplers.NUMPY)
+@_completed(RandomState, samplers.NUMPY)
 class BranchingRandomState(NumpyStandIn, np.random.RandomState):
     def __init__(self, branching: Branching) -> None:
         self.bits = np.random.PCG64(0)
-        RANDOM_STATE.__init__(self, self.bits)
+        RandomState.__init__(self, self.bits)
         self.branching = branching
 
     seed: Any = _seed
@@ -181,7 +175,7 @@ class BranchingRandomState(NumpyStandIn, np.random.RandomState):
     set_state: Any = _set_state
 
 
-@_completed(RANDOM, samplers.PYTHON, inherited=("choice", "choices", "randint", "randrange", "sample", "shuffle"))
+@_completed(Random, samplers.PYTHON, inherited=("choice", "choices", "randint", "randrange", "sample", "shuffle"))
 class BranchingRandom(StandIn, random.Random):
     """The methods that it inherits come down to `random` and `_randbelow`."""
 
@@ -201,9 +195,9 @@ class BranchingRandom(StandIn, random.Random):
 
 
 STAND_INS: dict[type, Any] = {
-    GENERATOR: BranchingGenerator,
-    RANDOM_STATE: BranchingRandomState,
-    RANDOM: BranchingRandom,
+    Generator: BranchingGenerator,
+    RandomState: BranchingRandomState,
+    Random: BranchingRandom,
 }
 
 

@@ -141,7 +141,7 @@ def few_tries(env):
         (lambda env: round(env.np_random.uniform(0, 2)), {0: 0.25, 1: 0.5, 2: 0.25}),
         (few_tries, {0: 2**-20, 1: 1 - 2**-20}),
         (lambda env: max(0, round(env.np_random.normal(4, 1.5))), rounded(stats.norm(4, 1.5), 0, 30)),
-        (lambda env: copy.deepcopy(env).die.n + copy.copy(env.np_random).integers(-5, 1), DIE),
+        (lambda env: copy.deepcopy(env.die).n + copy.copy(env.np_random).integers(-5, 1), DIE),
     ],
 )
 def test_a_draw_is_followed(draw, expected):

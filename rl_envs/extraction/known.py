@@ -47,6 +47,7 @@ def known_model(env: Any) -> EnvModel | None:
         mdp, moving = written, {"player", "dealer"}
     else:
         return None
+    table = mdp
     for wrapper in reversed(changes):
         if isinstance(wrapper, gym.RewardWrapper):
             rewards, places = np.unique(mdp.rewards, return_inverse=True)
@@ -56,7 +57,7 @@ def known_model(env: Any) -> EnvModel | None:
         else:
             mdp = mdp.seen_as(FlatObservations(mdp.observations))
     model = EnvModel(mdp, time_limit(env), frozenset(moving))
-    return model if (isinstance(base, TabularEnv) and not changes) or _fits_play(env, model) else None
+    return model if (isinstance(base, TabularEnv) and not changes) or _fits_play(env, model, table) else None
 
 
 def follows_its_table(base: Any) -> bool:
@@ -102,8 +103,9 @@ def _runs_stock_code(layer: Any) -> bool:
     return True
 
 
-def _fits_play(env: Any, model: EnvModel) -> bool:
-    key = tuple(map(type, layers_of(env))), model.mdp.digest, model.time_limit
+def _fits_play(env: Any, model: EnvModel, table: MDP) -> bool:
+    """`table` is the model before the wrappers, which keeps its digest from one call to the next."""
+    key = tuple(map(type, layers_of(env))), table.digest, model.time_limit
     if not _played.get(key):
         try:
             check_play(env, model, steps=PLAYED_STEPS, constants=(getattr(env.unwrapped, "P", None),))

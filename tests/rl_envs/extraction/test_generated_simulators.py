@@ -14,7 +14,7 @@ from hypothesis import given, note, settings, strategies as st
 from scipy.stats import norm, poisson
 
 from rl_envs import NoExactModel
-from rl_envs.extraction import env_model
+from rl_envs.extraction import DEFAULT_LIMITS, env_model
 
 HORIZON = 4
 SOURCE = """
@@ -49,7 +49,8 @@ class Simulator(gym.Env):
         {put_y}
         reward = float({pay}) + {bonus}
         {book.update}
-        terminated, truncated = bool({ends} or {clock.terminates}), {clock.truncates}
+        terminated = bool({ends} or {clock.terminates})
+        truncated = {clock.truncates}
         reward += {clock.pays} + {noise}
         return int({observation}), reward, terminated, truncated, dict(shown={book.show})
 """
@@ -102,6 +103,16 @@ BOOKS = [
     Book("self.log = []", "self.log.append(dict(x=x))", "self.log[-1]", "any(each['x'] for each in self.log)"),
     Book("self.visits = np.zeros(3)", "self.visits[x] += 1", "self.visits.copy()", "int(self.visits[x] > 1)"),
     Book("self.stats = dict(moves=0)", "self.stats['moves'] += action", "dict(self.stats)", "self.stats['moves'] % 2"),
+    Book("self.seen = set()", "self.seen.add(int(x))", "len(self.seen)", "(x in self.seen)", True),
+    Book("self.was = False", "self.was = self.was or x == 1", "self.was", "(3 if self.was else 0)", True),
+    Book("self.note = ''", "self.note = f'at {x}'", "self.note", "self.note.endswith('1')", True),
+    Book("self.n = 0", "self.n = (self.n + action) % 3", "self.n", "[1, 0, 2][self.n]", True),
+    Book("self.n = 0", "self.n = (self.n + action) % 3", "self.n", "(type(self.n) is int and np.sign(self.n))", True),
+    Book("self.old = self.new = 0", "self.old, self.new = self.new, x", "self.old", "int(self.old)", True),
+    Book("self.log = self.alias = []", "self.log.append(x)", "len(self.log)", "(len(self.alias) == 1)"),
+    Book("self.log = [0]", "self.log = self.log + [x]", "np.mean(self.log)", "(np.mean(self.log) > 0.6)"),
+    Book("self.cost = self.mean = 0", "self.cost += x; self.mean = self.cost / self.t", "self.mean", "(self.mean > 1)"),
+    Book("self.own = SimpleNamespace(n=0)", "self.own.n += int(draw)", "str(self.own)", "min(self.own.n, 2)"),
 ]
 
 
@@ -124,6 +135,14 @@ CLOCKS = [
     Clock(pays="(self.t == 2)", limit=4),
     Clock(terminates="self.t >= 3"),
     Clock(terminates="self.t + x > 3", pays="self.t % 2"),
+    Clock(truncates="3 - self.t <= 0"),
+    Clock(truncates="self.t * 0.5 > 1"),
+    Clock(truncates="self.t % 3 == 0"),
+    Clock(truncates="not terminated and self.t == 3"),
+    Clock(truncates="self.t >= 4", pays="[0, 1, 0, 2, 0][min(self.t, 4)]"),
+    Clock(truncates="self.t >= 4", pays="terminated * (1 - 0.9 * self.t / 4)"),
+    Clock(truncates="self.t >= 3", terminates="self.t >= 2 and action == 1"),
+    Clock(pays="np.cos(self.t)", limit=3),
 ]
 
 
@@ -152,20 +171,26 @@ def cases(draw):
     (first, firsts), (each, eaches), (noise, noises) = one_of(*DRAWS), one_of(*DRAWS), one_of(NOISES[0], *NOISES)
     step = [list(enumerate(eaches)), [(value, 1 / len(noises)) for value in noises]]
     # A count that sets only `truncated` is a time limit, and the model goes on past it.
-    is_endless = not book.is_finite and clock.terminates == "False"
+    is_endless = not book.is_finite and (clock.terminates == "False" or clock.truncates != "False")
     return Case(
         SOURCE.format(first=first, draw=each, noise=noise, **parts),
         SOURCE.format(**dict.fromkeys(["first", "draw", "noise"], "next(self.script)"), **parts),
         clock.limit,
         [list(enumerate(firsts)), *step * HORIZON],
         must_refuse="episodes" in bonus,
-        may_refuse=bonus == book.use and (is_endless or not is_cleared),
+        may_refuse="alias" in book.make or (bonus == book.use and (is_endless or not is_cleared)),
     )
 
 
 def maker(source, limit):
     exec(source, scope := {"__name__": "generated"})
     return lambda: TimeLimit(scope["Simulator"](), limit) if limit else scope["Simulator"]()
+
+
+def explored(case):
+    """One that may have no end of states is given up early, to save time."""
+    limits = DEFAULT_LIMITS._replace(max_states=300) if case.may_refuse else DEFAULT_LIMITS
+    return env_model(maker(case.source, case.limit)(), limits=limits)
 
 
 def play(env, script, actions):
@@ -212,7 +237,7 @@ def modelled_episodes(model, actions):
 def test_an_explored_model_gives_each_episode_its_probability(case, actions):
     note(case.source)
     try:
-        model = env_model(maker(case.source, case.limit)())
+        model = explored(case)
     except NoExactModel:
         if case.must_refuse or case.may_refuse:
             return

@@ -57,7 +57,7 @@ def recall_or_explore(env: Any, variant: Variant, limits: Limits, explore: Calla
     with _after_reset(env) as (loan, snapshot, info):  # one loan for both, since it costs more than the replay
         key = Fingerprint(_file_stamp).of(env, loan.onlookers), _equal_generators(snapshot), variant
         entry = _entries.get(key)
-        replayed = _replay(env, info) if entry and entry.model else ""
+        replayed = _replay(env, info, entry.model) if entry and entry.model else ""
     if entry is None or not _still_holds(entry, env, limits, replayed):
         entry = _new_entry(env, limits, explore)
     remember(key, entry)
@@ -93,7 +93,7 @@ def _new_entry(env: Any, limits: Limits, explore: Callable[[], EnvModel]) -> Ent
             if refusal.__cause__ is not None:  # the env raised an error, which may not come again
                 raise NoExactModel(message) from refusal.__cause__
     others = frozenset({*threads, *threading.enumerate()} - {threading.current_thread()})
-    return Entry(model, message, limits, files, environ, others, _replay_of(env) if model else "")
+    return Entry(model, message, limits, files, environ, others, _replay_of(env, model) if model else "")
 
 
 def _still_holds(entry: Entry, env: Any, limits: Limits, replayed: str) -> bool:
@@ -105,10 +105,10 @@ def _still_holds(entry: Entry, env: Any, limits: Limits, replayed: str) -> bool:
         return limits == entry.limits and all(thread.is_alive() for thread in entry.threads)
     if replayed == entry.replay:
         return True
-    if replayed == _replay_of(env):  # seeds do fix its play, so the env has changed
+    if replayed == _replay_of(env, entry.model):  # seeds do fix its play, so the env has changed
         return False
     try:
-        check_play(env, entry.model, numpy_actions=True, steps=STEPS_WITHOUT_REPLAY)
+        check_play(env, entry.model, numpy_actions=not entry.model.needs_python_actions, steps=STEPS_WITHOUT_REPLAY)
     except Mismatch:
         return False
     return True
@@ -127,19 +127,21 @@ def _after_reset(env: Any) -> Iterator[tuple[Borrowed, Snapshot, Any]]:
         yield loan, snapshot, info
 
 
-def _replay_of(env: Any) -> str:
+def _replay_of(env: Any, model: EnvModel) -> str:
     with _after_reset(env) as (_, _, info):
-        return _replay(env, info)
+        return _replay(env, info, model)
 
 
-def _replay(env: Any, info: Any) -> str:
+def _replay(env: Any, info: Any, model: EnvModel) -> str:
     """A hash of all that a player sees from a `reset` on, and of the type of any error."""
     rng, actions, masks = random.Random("replay"), Actions(env.action_space), MaskReader(env)
     seen: list[Any] = []
     try:
         for _ in range(0 if info is None else REPLAY_STEPS):
             available = range(len(actions)) if (mask := masks(info)) is None else np.flatnonzero(mask).tolist()
-            observation, reward, *endings, info = env.step(with_numpy_ints(actions[rng.choice(available)]))
+            action = actions[rng.choice(available)]
+            action = action if model.needs_python_actions else with_numpy_ints(action)
+            observation, reward, *endings, info = env.step(action)
             seen += [available, observation_key(observation), float(reward), endings]
             if any(endings):
                 observation, info = env.reset()

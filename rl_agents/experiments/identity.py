@@ -63,10 +63,7 @@ def own_code_hash() -> str:
     """A hash of our code that trains and scores, without its comments, docstrings and layout."""
     hashed = hashlib.sha256()
     for path in _own_files():
-        tree = ast.parse(path.read_bytes())
-        for node in ast.walk(tree):
-            if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef) and ast.get_docstring(node, clean=False):
-                del node.body[0]
+        _drop_docstrings(tree := ast.parse(path.read_bytes()))
         hashed.update(ast.dump(tree).encode())
     return hashed.hexdigest()
 
@@ -85,6 +82,15 @@ def own_files_hash() -> str:
 @functools.cache
 def library_versions(with_torch: bool) -> dict[str, str]:
     return {name: version(name) for name in (*LIBRARIES, *["torch"] * with_torch)}
+
+
+def _drop_docstrings(node: ast.Module | ast.ClassDef | ast.FunctionDef) -> None:
+    """It visits only definitions, since a walk over all nodes would take as long as parsing them."""
+    if ast.get_docstring(node, clean=False):
+        del node.body[0]
+    for child in node.body:
+        if isinstance(child, ast.ClassDef | ast.FunctionDef):
+            _drop_docstrings(child)
 
 
 def _own_files() -> list[Path]:

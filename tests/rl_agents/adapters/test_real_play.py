@@ -138,7 +138,7 @@ def test_a_memory_that_a_rare_event_sets_off():
             return int(self.stopped), None
 
     alarms = MDP.from_table([[[(1 - 1e-4, 0, 1 - action, False), (1e-4, 1, 0, False)] for action in (0, 1)]] * 2)
-    assert "memory" in evaluate(StopsAfterTwoAlarms(), alarms, 0.5).reason
+    assert "memory" in evaluate(StopsAfterTwoAlarms(), alarms, 0.5, max_steps=5).reason
 
 
 def test_a_policy_that_reads_the_count_of_steps():

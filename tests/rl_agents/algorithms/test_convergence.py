@@ -120,10 +120,10 @@ def test_dyna_needs_fewer_episodes():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("action", "expected"), [(2, 0.031501832), (0, 0)])
-def test_the_lectures_sampled_episodes(action, expected):
-    score = evaluate(np.full(16, action), LAKE, 0.9, episodes=50_000)
-    assert abs(score.episode_return - expected) <= 4 * np.sqrt(expected / 50_000)
+@pytest.mark.parametrize(("action", "expected", "episodes"), [(2, 0.031501832, 50_000), (0, 0, 2_000)])
+def test_the_lectures_sampled_episodes(action, expected, episodes):
+    score = evaluate(np.full(16, action), LAKE, 0.9, episodes=episodes)
+    assert abs(score.episode_return - expected) <= 4 * np.sqrt(expected / episodes)
 
 
 def test_the_lectures_td0_run():

@@ -130,7 +130,14 @@ def test_failed_runs_are_reported_and_the_others_finish(tmp_path):
             return super().learn(*args, **options)
 
     with pytest.raises(RunsFailed, match=r"(?s)seed 1: KeyError: 'planted'.*seed 2: its worker process died") as caught:
-        compare(MAZE, Fragile, seeds=5, total_timesteps=100, out=tmp_path, workers=2)
+        compare(
+            MAZE,
+            {"name": Fragile, "settings": {"compiled": False}},
+            seeds=5,
+            total_timesteps=100,
+            out=tmp_path,
+            workers=2,
+        )
     assert set(pd.read_csv(tmp_path / "results.csv")["seed"]) == {0, 3, 4}
     assert caught.value.results.missing == [(MAZE, "Fragile", 1), (MAZE, "Fragile", 2)]
     assert "Traceback" in next(tmp_path.glob("runs/*/seed-1-failure.txt")).read_text()

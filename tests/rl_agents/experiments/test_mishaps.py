@@ -26,7 +26,7 @@ class Heavy(RandomAgent):
 @pytest.mark.slow
 def test_a_run_whose_agent_cannot_be_saved_fails_and_is_done_again(tmp_path):
     (tmp_path / "heavy.py").write_text(HEAVY)
-    line = command("compare", "--env", MAZE, "--agent=heavy:Heavy", "--seeds=1", "--steps=10")
+    line = command("compare", "--env", MAZE, "--agent=heavy:Heavy", "--set=compiled=false", "--seeds=1", "--steps=10")
 
     def limit():
         resource.setrlimit(resource.RLIMIT_FSIZE, (2_000_000, 2_000_000))
@@ -77,7 +77,7 @@ def test_the_command_ends_without_psutil_or_pgrep(tmp_path):
     (tmp_path / "psutil.py").write_text("raise ImportError")
     settings = os.environ | {"PATH": str(tmp_path), "PYTHONPATH": str(tmp_path)}
     done = subprocess.run(
-        command("compare", "--agent=random", "--seeds=1", "--steps=10"),
+        command("compare", "--env", MAZE, "--agent=planner", "--seeds=1", "--steps=10"),
         cwd=tmp_path,
         env=settings,
         timeout=60,

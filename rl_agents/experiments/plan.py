@@ -112,7 +112,7 @@ def _add_env(
             "agents": {},
             "ranges": score_ranges(scorer),
             "reason": scorer.reason,
-            "has_reward_noise": getattr(model, "has_reward_noise", False),
+            "has_reward_noise": model is not None and model.has_reward_noise,
             **_reference_scores(scorer, twin, plan),
         }
         explored = remembered(env)

@@ -6,7 +6,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium import spaces
-from gymnasium.wrappers import StickyAction, TimeLimit, TransformObservation
+from gymnasium.wrappers import StickyAction, TimeLimit, TransformObservation, TransformReward
 from stable_baselines3.common.monitor import Monitor
 
 from rl_agents import DynaQ, QLearning, RandomAgent, evaluate, make_agent
@@ -104,6 +104,15 @@ def test_it_says_so_and_real_steps_are_other_runs(tmp_path, capsys):
         saved = QLearning.load(results.agent_file("shop", "q-learning", 0))
         np.testing.assert_equal(saved.q, QLearning(env, seed=0).learn(500).q)
         assert ("twin of shop" in repr(results)) == ("twin of shop" in capsys.readouterr().err) != real_steps
+
+
+def test_it_says_when_the_noise_in_a_reward_is_not_the_simulators():
+    def noisy():
+        return TransformReward(shop := Shop(), lambda reward: reward + shop.np_random.normal())
+
+    for env in (noisy, Shop):
+        results = quick_compare(env, "q-learning", seeds=1, total_timesteps=10)
+        assert ("noise has only two values" in " ".join(repr(results).split())) == (env is noisy)
 
 
 def test_learning_costs_what_it_would_on_the_simulator():

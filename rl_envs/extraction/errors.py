@@ -20,11 +20,11 @@ class NeedsLimit(Refusal):
 
 
 class Growing(Obstacle):
-    """A field takes ever more values. If it `may_count_steps`, a time limit would bound it."""
+    """A field takes ever more values. If it `counts_steps`, a time limit would bound it."""
 
-    def __init__(self, name: str, reason: str, may_count_steps: bool) -> None:
+    def __init__(self, name: str, reason: str, counts_steps: bool) -> None:
         super().__init__(name, reason)
-        self.may_count_steps = may_count_steps
+        self.counts_steps = counts_steps
 
 
 class Mismatch(Refusal):

@@ -99,7 +99,7 @@ def _next_method(env: Any, method: Method, tracer: Tracer, refusal: Refusal) -> 
         return method._replace(traces_limit=True)
     has_limit = not method.keeps_limit and (time_limit(env) is not None or bool(tracer.clocks))
     with_limit = Method(method.numpy_actions, traces_limit=True, keeps_limit=True) if has_limit else None
-    if isinstance(refusal, NeedsLimit) or (isinstance(refusal, Growing) and refusal.may_count_steps):
+    if isinstance(refusal, NeedsLimit) or (isinstance(refusal, Growing) and refusal.counts_steps):
         return with_limit
     if isinstance(refusal, StepError) and not method.numpy_actions:  # as for `action.item()`
         return method._replace(numpy_actions=True)
@@ -120,6 +120,7 @@ def _search(
 ) -> Result | None:
     """`use(what was found)`, while the env is still borrowed."""
     timed_for: list[str] | None = None  # the counts that have been found to be state
+    tracer.uses_deadlines &= not method.keeps_limit
 
     def work(simulator: Simulator, first: Position) -> Result | None:
         nonlocal timed_for
@@ -133,7 +134,7 @@ def _search(
             search.finish(start := simulator.starts(first))
             (later := LaterEpisodes(simulator, start)).follow(search.finish)
         except TimeMatters:
-            timed_for = list(tracer.clocks)
+            timed_for, tracer.uses_deadlines = None if tracer.uses_deadlines else list(tracer.clocks), False
             raise Restart from None
         if timed_for == list(tracer.clocks):
             tracer.check_counts_are_wanted()
@@ -198,4 +199,7 @@ def _with_other_obstacles(
             except Obstacle as other:
                 obstacle = other
                 reasons.append(str(other))
-    return Refusal(". Also, ".join(reasons) + (f". {ignore_hint(*variant.ignore, *names)}" if names else ""))
+    hints = [ignore_hint(*variant.ignore, *names)] * bool(names)
+    if isinstance(obstacle, Growing) and not method.keeps_limit and (time_limit(env) or tracer.clocks):
+        hints.append("If only the time limit bounds it, give solve or evaluate that limit as horizon=")
+    return Refusal(". ".join([". Also, ".join(reasons), *hints]))

@@ -62,17 +62,14 @@ class Contents:
 
 
 class Describer:
-    """Gives the keys of the objects that it is shown. Between `begin([])` and the next `begin`, it also saves them.
+    """Gives the keys of the objects that it is shown. While `held` is a list, it also saves them there.
 
     The objects whose ids are `known` stand for themselves, since they are fixed or are described on their own.
     """
 
     def __init__(self, known: Collection[int], abstraction: Abstraction, with_generators: bool) -> None:
         self._known, self._abstraction, self._with_generators = known, abstraction, with_generators
-        self.begin(None)
-
-    def begin(self, held: list[Held] | None) -> None:
-        self._held = held
+        self.held: list[Held] | None = None
         self.met: dict[int, int] = {}  # the id of each mutable object, and its place in the order of meeting them
 
     def key(self, value: Any, name: str) -> Hashable:
@@ -86,14 +83,21 @@ class Describer:
             return Variable, address
         if address in met:  # it matters that two attributes are one object
             return Contents, met[address]
+        if kind is list or kind is deque:
+            met[address] = len(met)
+            if ATOMS.issuperset(map(type, value)):
+                if self.held is not None:
+                    self.held.append((value, holders.KINDS[kind], kind(value)))
+                return kind, *value
+            return kind, self.holder_key(value, holders.KINDS[kind], name)
         if issubclass(kind, Symbolic):
             return value.as_state(name).state_key
         met[address] = len(met)
-        if kind is list or kind is deque:
-            return kind, self.holder_key(value, holders.KINDS[kind], name)
-        if kind is np.ndarray and not value.dtype.hasobject:
-            key = self.holder_key(value, ARRAY, name)
-            if isinstance(base := value.base, np.ndarray):  # a write to a view also changes what it shows
+        if kind is np.ndarray and not (dtype := value.dtype).hasobject:
+            key = value.tobytes(), value.shape, dtype
+            if self.held is not None:
+                self.held.append((value, ARRAY, key[0]))
+            if (base := value.base) is not None and isinstance(base, np.ndarray):  # a write to a view changes that too
                 return key, self.key(base, name), value.ctypes.data - base.ctypes.data, value.strides
             return key
         return self._object_key(value, name)
@@ -103,7 +107,7 @@ class Describer:
         key: Any
         if kind is SET and self._abstraction.orders_sets:
             kind = ORDERED_SET
-        contents = holder if self._held is None and kind.is_container else kind.read(holder)
+        contents = holder if self.held is None and kind.is_container else kind.read(holder)
         if kind.is_flat:
             key = (contents, holder.shape, holder.dtype) if kind is ARRAY else contents
         elif kind is VARIABLE:
@@ -114,19 +118,19 @@ class Describer:
             contents = {field: each[0] for field, each in fields.items()}
         elif kind is DICT:
             key = tuple([(self.key(field, name), self.key(each, name)) for field, each in contents.items()])
-            contents = self._held is not None and {field: as_state(each, name) for field, each in contents.items()}
+            contents = self.held is not None and {field: as_state(each, name) for field, each in contents.items()}
         elif ATOMS.issuperset(map(type, contents)):
             key = frozenset(contents) if kind is SET else tuple(contents)
         else:
             key = (frozenset if kind is SET else tuple)([self.key(each, name) for each in contents])
-            contents = self._held is not None and type(contents)(as_state(each, name) for each in contents)
-        if self._held is not None:
-            self._held.append((holder, kind, contents))
+            contents = self.held is not None and type(contents)(as_state(each, name) for each in contents)
+        if self.held is not None:
+            self.held.append((holder, kind, contents))
         return key
 
     def save(self, value: Any, name: str) -> None:
         """For an ignored value: as far as it can be saved, and with no key."""
-        if self._held is not None:
+        if self.held is not None:
             with contextlib.suppress(Unsavable):
                 self.key(value, name)
 

@@ -64,12 +64,14 @@ class Kind(NamedTuple):
 Held = tuple[Any, Kind, Any]  # a holder, its kind and its contents
 
 
-def _refill(extend: str) -> Callable[[Any, Any], None]:
-    def write(holder: Any, contents: Any) -> None:
-        holder.clear()
-        getattr(holder, extend)(contents)
+def _write_by_update(holder: Any, contents: Any) -> None:
+    holder.clear()
+    holder.update(contents)
 
-    return write
+
+def _write_deque(holder: collections.deque[Any], contents: collections.deque[Any]) -> None:
+    holder.clear()
+    holder.extend(contents)
 
 
 def _write_list(holder: list[Any], contents: list[Any]) -> None:
@@ -120,9 +122,9 @@ def _write_generator(holder: Any, contents: bytes) -> None:
         holder.set_state(sys.modules["torch"].from_numpy(np.frombuffer(contents, np.uint8).copy()))
 
 
-DICT, LIST = Kind(dict, _refill("update"), is_container=True), Kind(list, _write_list, is_container=True)
-SET, ORDERED_SET = Kind(set, _refill("update"), is_container=True), Kind(list, _write_ordered_set)
-DEQUE = Kind(collections.deque, _refill("extend"), is_container=True)
+DICT, LIST = Kind(dict, _write_by_update, is_container=True), Kind(list, _write_list, is_container=True)
+SET, ORDERED_SET = Kind(set, _write_by_update, is_container=True), Kind(list, _write_ordered_set)
+DEQUE = Kind(collections.deque, _write_deque, is_container=True)
 ARRAY, BUFFER = Kind(np.ndarray.tobytes, _write_array, True), Kind(bytes, _write_buffer, True)
 OBJECT_ARRAY = Kind(lambda holder: list(holder.flat), _write_objects)
 GENERATOR = Kind(_read_generator, _write_generator, True)

@@ -17,7 +17,7 @@ from rl_envs.state import holders
 from rl_envs.state.contents import LARGE, Abstraction, Contents, Describer, as_state, named_parts
 from rl_envs.state.errors import Restart, Unsavable
 from rl_envs.state.guards import Written, guarding, is_read_only, is_write_error
-from rl_envs.state.holders import ATOMS, DICT, GENERATOR, Held
+from rl_envs.state.holders import ATOMS, DICT, GENERATOR
 from rl_envs.state.snapshot import Place, Saved, Snapshot
 from rl_envs.state.symbolic import Symbolic
 from rl_envs.state.variables import MISSING
@@ -51,6 +51,8 @@ class Rewinder:
         self.slots: list[Slot] = []
         self.moving: list[Saved] = []  # the containers and variables that move
         self.saved_bytes = 0
+        self._roots: list[tuple[Any, str, int]] = []  # (value, field, role) of the slots that are not their own keys
+        self._clean: Contents | None = None  # what the env's mutable objects are known to hold now
 
     def run(self, work: Callable[[Position], Result]) -> Result:
         """`work(first)`, where `first` is the env as it is now. It is started again whenever it raises `Restart`."""
@@ -68,54 +70,52 @@ class Rewinder:
 
     def key(self) -> tuple[Any, ...]:
         """The key of the position that the env is in. Raises `Restart` if something else has moved."""
-        self._values = values = []
-        self._roots = roots = []
-        keys = []
+        keys: list[Any] = []
+        roots = self._roots = []
         for scope, expected, name, path, role in self._watched:
             value = expected[name] = scope.get(name, MISSING)
-            if value is MISSING:
-                del expected[name]
-            elif role == TRACED and issubclass(type(stand_in := self._abstraction.stand_in(path, value)), Symbolic):
-                values.append(stand_in)
+            if role == TRACED and issubclass(type(stand_in := self._abstraction.stand_in(path, value)), Symbolic):
                 keys.append(stand_in.state_key)
-                continue
-            values.append(value)
-            if type(value) in ATOMS or (type(value) is tuple and ATOMS.issuperset(map(type, value))):
+            elif type(value) in ATOMS or (type(value) is tuple and holders.are_atoms(value)):
                 keys.append(None if role == IGNORED else value)
             else:
                 roots.append((value, path, role))
                 keys.append(Contents)
+            if value is MISSING:
+                del expected[name]
         if not self._fixed.is_unchanged():
             raise Restart
-        if roots or self._described:
-            keys.append(self._contents_number())
+        if self._large is not None and self._is_unchanged(self._large):
+            self._clean = self._large.contents
+            return *keys, self._large.key[-1]
+        self._clean = None
+        if not (roots or self._described):
+            return tuple(keys)
+        keys.append(self._numbers.setdefault(self._describe(), len(self._numbers)) if self._has_keys else 0)
         return tuple(keys)
 
     def save(self, key: tuple[Any, ...]) -> Position:
         """The position whose key has just been taken."""
-        if not (self._roots or self._described):
-            return Position(self._values, None, key)
-        contents = self._saved.get(key[-1]) if self._has_keys else self._clean
-        if contents is None:
-            held: list[Held] = []
-            keys = self._describe(held)
-            roots = [value if role == IGNORED else as_state(value, path) for value, path, role in self._roots]
-            contents = Contents(held, roots, self._keys[key[-1]] if self._has_keys else keys)
-            self.saved_bytes += 2 * contents.size  # the key is as large again
+        contents = None
+        if self._roots or self._described:
+            contents = self._clean or self._saved.get(key[-1]) or self._saved_contents()
             if self._has_keys:
                 self._saved[key[-1]] = contents
-        roots = contents.roots[::-1]
-        values = [roots.pop() if part is Contents else value for value, part in zip(self._values, key, strict=False)]
+        values, roots = [], iter(contents.roots if contents else ())
+        for (scope, _, name, path, role), part in zip(self._watched, key, strict=False):
+            value = next(roots) if part is Contents else scope.get(name, MISSING)
+            values.append(self._abstraction.stand_in(path, value) if role == TRACED and part is not Contents else value)
         return Position(values, contents, key)
 
     def restore(self, position: Position) -> None:
-        values, contents, _ = self._last = position
-        for (scope, name, _), value in zip(self.slots, values, strict=False):
+        if position is not self._restored:  # a search restores each position many times in a row
+            self._prepare(position)
+        for scope, name, value in self._assignments:
             scope[name] = value
-            if value is MISSING:
-                del scope[name]
-        if contents is not None and contents is not self._clean:
-            for holder, kind, saved in contents.held:
+        for scope, name in self._deletions:
+            scope.pop(name, None)
+        if self._clean is None or self._clean is not position.contents:
+            for holder, kind, saved in self._held:
                 kind.write(holder, saved)
         self._clean = None
 
@@ -192,11 +192,9 @@ class Rewinder:
         # A step count inside an object must be looked at after every step, even if it has not changed.
         self._may_skip = {slot.place.name for slot in self.slots}.issuperset(abstraction.clocks)
         self._numbers: dict[Hashable, int] = {}  # of the distinct contents
-        self._keys: list[tuple[Any, ...]] = []
         self._saved: dict[int, Contents] = {}
-        self._last = Position([], None, ())  # the one that was restored
-        self._clean: Contents | None = None  # what the env's mutable objects are known to hold now
-        self.saved_bytes = 0
+        self._prepare(Position([], None, ()))
+        self._clean, self.saved_bytes = None, 0
 
     def _role(self, name: str) -> int:
         return IGNORED if self._abstraction.is_ignored(name) else TRACED if self._abstraction.is_traced(name) else STATE
@@ -227,31 +225,36 @@ class Rewinder:
                 names.add(place.name)
         self.moving += [each for each in self._checked if each.place.name in names and not has_slots(each)]
 
-    def _contents_number(self) -> int:
-        """A number for what the moving holders hold, and the new objects that they or the slots lead to."""
-        contents = self._last.contents
-        if (
-            contents is not None
-            and contents.size > LARGE
-            and self._may_skip
-            and len(self._roots) == len(contents.roots)
-            and all(map(operator.is_, map(operator.itemgetter(0), self._roots), contents.roots))
-            and contents.are_unchanged()
-        ):
-            self._clean = contents
-            return self._last.key[-1]
-        self._clean = None
-        if not self._has_keys:
-            return 0
-        keys = self._describe(None)
-        number = self._numbers.setdefault(keys, len(self._keys))
-        if number == len(self._keys):
-            self._keys.append(keys)
-        return number
+    def _prepare(self, position: Position) -> None:
+        pairs = list(zip(self.slots, position.values, strict=False))
+        self._assignments = [(slot.scope, slot.name, value) for slot, value in pairs if value is not MISSING]
+        self._deletions = [(slot.scope, slot.name) for slot, value in pairs if value is MISSING]
+        self._restored, contents = position, position.contents
+        self._held = contents.held if contents else []
+        self._large = position if contents and contents.size > LARGE and self._may_skip else None
 
-    def _describe(self, held: list[Held] | None) -> tuple[Any, ...]:
+    def _is_unchanged(self, position: Position) -> bool:
+        """Whether the mutable objects are still this position's, and hold the same."""
+        assert position.contents is not None
+        roots = position.contents.roots
+        are_same = len(roots) == len(self._roots) and all(map(operator.is_, roots, (each[0] for each in self._roots)))
+        return are_same and position.contents.are_unchanged()
+
+    def _saved_contents(self) -> Contents:
+        held = self._describer.held = []
+        try:
+            keys = self._describe()
+        finally:
+            self._describer.held = None
+        roots = [value if role == IGNORED else as_state(value, path) for value, path, role in self._roots]
+        contents = Contents(held, roots, keys)
+        self.saved_bytes += 3 * contents.size  # its keys, here and in `_numbers`, are as large again
+        return contents
+
+    def _describe(self) -> tuple[Any, ...]:
+        """The keys of what the moving holders hold, and of the new objects that they or the slots lead to."""
         describer, keys = self._describer, []
-        describer.begin(held)
+        describer.met = {}
         for value, path, role in self._roots:
             keys.append(describer.save(value, path) if role == IGNORED else describer.key(value, path))  # type: ignore[func-returns-value]
         for holder, kind, _, place in self._described:

@@ -8,15 +8,17 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.vector.utils import concatenate, create_empty_array
 
+SCALARS = (int, float, np.generic, str)
+
 
 def observation_key(observation: Any) -> Hashable:
     """Equal for two observations that an agent cannot tell apart."""
-    if type(observation) is int:  # the commonest case, and the test for a `Mapping` is slow
-        return observation
     if isinstance(observation, np.ndarray):
         if observation.dtype.hasobject:
             return observation_key(observation.tolist())
         return observation.tobytes() if observation.ndim else observation.item()
+    if isinstance(observation, SCALARS):  # early, since the test for a `Mapping` is slow
+        return observation
     if isinstance(observation, tuple | list):
         return tuple(map(observation_key, observation))
     if isinstance(observation, Mapping):

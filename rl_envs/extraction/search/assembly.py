@@ -96,21 +96,23 @@ def _ranks(space: Any, observations: list[Any], is_acted_on: np.ndarray) -> np.n
     return np.argsort(np.lexsort(columns[::-1])) if columns else np.arange(len(observations))
 
 
-def _arrays(space: Any, observations: list[Any]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def _arrays(space: Any, observations: list[Any]) -> Iterator[tuple[np.ndarray, Any]]:
     """For each part of a space that holds numbers: a row for each observation, and whether it is within the bounds."""
     if isinstance(space, spaces.Dict | spaces.Tuple):
-        for key in sorted(space) if isinstance(space, spaces.Dict) else range(len(space)):
-            yield from _arrays(space[key], [each[key] for each in observations])
-    elif isinstance(space, spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary):
-        numbers = np.array(observations).reshape(len(observations), math.prod(space.shape or ()))
-        if isinstance(space, spaces.Box):
-            low, high = space.low, space.high
-            rounded = numbers.astype(space.dtype) if np.issubdtype(space.dtype, np.floating) else numbers
-        else:
-            low, size = getattr(space, "start", 0), 2 if isinstance(space, spaces.MultiBinary) else _sizes(space)
-            high, rounded = low + size - 1, numbers
-        yield numbers, ((np.ravel(low) <= rounded) & (rounded <= np.ravel(high))).all(axis=1)
+        parts: Any = sorted(space.items()) if isinstance(space, spaces.Dict) else enumerate(space)
+        for key, part in parts:
+            yield from _arrays(part, [each[key] for each in observations])
+    elif bounds := _bounds(space):
+        numbers = np.array(observations).reshape(len(observations), math.prod(space.shape))
+        rounded = numbers.astype(space.dtype) if np.issubdtype(space.dtype, np.floating) else numbers
+        yield numbers, ((np.ravel(bounds[0]) <= rounded) & (rounded <= np.ravel(bounds[1]))).all(axis=1)
 
 
-def _sizes(space: Any) -> Any:
-    return space.nvec if isinstance(space, spaces.MultiDiscrete) else space.n
+def _bounds(space: Any) -> tuple[Any, Any] | None:
+    if isinstance(space, spaces.Discrete):
+        return space.start, space.start + space.n - 1
+    if isinstance(space, spaces.MultiDiscrete):
+        return space.start, space.start + space.nvec - 1
+    if isinstance(space, spaces.MultiBinary):
+        return 0, 1
+    return (space.low, space.high) if isinstance(space, spaces.Box) else None

@@ -1,6 +1,7 @@
 """Find every state that a simulator can reach, and every outcome there, where a step count can only set `truncated`."""
 
 import math
+import operator
 from collections.abc import Collection
 
 import numpy as np
@@ -36,7 +37,7 @@ class Search:
             for action in range(simulator.n_actions):
                 row: Row = {}
                 if mask is None or mask[action]:
-                    row = (walked and walked.pop((state, action), None)) or self._row(state, action)
+                    row = walked.pop((state, action), row) or self._row(state, action)
                 rows.add(row, row.values())
             self._done += 1
             self._growth.watch(self._done, len(rows))
@@ -48,9 +49,10 @@ class Search:
         row, until = self._simulator.row(state, action)
         if not self._simulator.tracer.clocks:
             return row
-        if any(type(reward) is tuple for _, reward, _ in row):
+        limits = {cut or math.inf for next_state, _, cut in row if next_state >= 0}
+        if len(limits) > 1 or tuple in map(type, map(operator.itemgetter(1), row)):
             raise TimeMatters
-        limit, goes_on = math.inf, any(next_state >= 0 for next_state, _, _ in row)
+        limit, goes_on = min(limits, default=math.inf), bool(limits)
         while until < min(limit, self.time_limit or math.inf):
             time = int(until)
             later, until = self._simulator.row(state, action, time)

@@ -1,6 +1,5 @@
 """Notice early that a search will not end within its limits, and name the field that is the cause."""
 
-import itertools
 import random
 from collections import defaultdict
 from collections.abc import Callable, Hashable
@@ -139,12 +138,18 @@ class Growth:
                 raise self._growing(name, f"has taken more than {MAX_VALUES:,} values")
 
     def _growing(self, name: str, evidence: str) -> Growing:
-        # A count of steps takes one value at each depth of the search, in even strides.
-        values = [self._parts(state).get(name, (None,))[0] for state in range(len(self._simulator.positions))[:10_000]]
-        numbers = sorted(set(values)) if all(isinstance(each, int | float) for each in values) else []
-        strides = {round(later - earlier, 9) for earlier, later in itertools.pairwise(numbers)}
         reason = f"its state keeps growing: {name} {evidence}{self._why(name)}. If it is bounded, pass max_states="
-        return Growing(name, reason, may_count_steps=len(strides) == 1)
+        return Growing(name, reason, self._counts_steps(name))
+
+    def _counts_steps(self, name: str) -> bool:
+        """Whether every step changes a field alike, whatever the action and the draws, in the first states."""
+        simulator = self._simulator
+        for state in range(min(len(simulator.positions), STALE)):
+            outcomes = [each for action in simulator.actions(state) for each in simulator.row(state, action)[0]]
+            values = {self._parts(next_state).get(name) for next_state, _, _ in outcomes if next_state >= 0}
+            if len(values) > 1 or self._parts(state).get(name) in values:
+                return False
+        return True
 
     def _too_many(self, claim: str) -> Refusal:
         self._take_census()

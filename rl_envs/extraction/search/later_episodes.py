@@ -28,6 +28,7 @@ class _Leftover(Symbolic):
     """Stands in for an attribute until `reset` sets it. Any use adds its name to `read`."""
 
     __slots__ = ("_note",)
+    _note: Callable[[], None]
 
     def __init__(self, name: str, read: set[str]) -> None:
         object.__setattr__(self, "_note", lambda: read.add(name))
@@ -38,7 +39,7 @@ class _Leftover(Symbolic):
 
     as_state = as_float = __getattr__ = __setattr__ = __getitem__ = __setitem__ = __delitem__ = __call__ = _use
     __bool__ = __contains__ = __format__ = __str__ = __array_ufunc__ = __array_function__ = _use
-    __class__ = property(_use)  # type: ignore[assignment]
+    __class__ = property(_use)
 
 
 for _name in (*BINARY, *(f"r{each}" for each in BINARY), *UNARY, *COMPARISONS, *CONVERSIONS):

@@ -14,7 +14,11 @@ class Progress:
         self._name, self._began = name, time.monotonic()
         self._is_live, self._is_shown = sys.stderr is not None and sys.stderr.isatty(), False
         self._due = self._began + QUIET_SECONDS
-        self._earlier = self._recent = self._began, 0, 0  # (time, done, found), from about half the states ago
+        self._earlier = self._recent = (
+            self._began,
+            sys.maxsize,
+            0,
+        )  # (time, done, found), from about half the states ago
 
     def __enter__(self) -> "Progress":
         return self
@@ -25,7 +29,7 @@ class Progress:
 
     def show(self, done: int, found: int) -> None:
         now = time.monotonic()
-        if done <= self._recent[1]:  # the search has started again
+        if done <= self._recent[1]:  # the search has started, or started again
             self._earlier = self._recent = now, done, found
         elif done >= 1.5 * self._recent[1]:
             self._earlier, self._recent = self._recent, (now, done, found)

@@ -11,14 +11,14 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from rl_envs.env.layers import MaskReader
+from rl_envs.env.layers import MaskReader, has_mask_method
 from rl_envs.extraction.draws import following, settled_reward
 from rl_envs.extraction.draws.patching import Following
 from rl_envs.extraction.errors import ReadsLimit, StepError
 from rl_envs.extraction.models import Method, Variant
 from rl_envs.extraction.tracing.builtins import redirected_builtins
 from rl_envs.extraction.tracing.opaque import Opaque
-from rl_envs.extraction.tracing.step_counts import Formula
+from rl_envs.extraction.tracing.step_counts import NUMBERS, Deadline, Formula
 from rl_envs.extraction.tracing.tracer import END, START, STEP, Tracer
 from rl_envs.internals.gymnasium import ELAPSED_ATTRIBUTES
 from rl_envs.model.actions import Actions, with_numpy_ints
@@ -32,7 +32,8 @@ from rl_envs.utils.spaces import copy_of, observation_key, shown
 Result = TypeVar("Result")
 # (next state, reward, whether it is cut off). An episode that ends with observation n has the next state -1 - n.
 # A reward that depends on the step count is an `Expression`.
-Outcome = tuple[int, Any, bool]
+# For an episode that goes on, the last is False, or else the step at which a `Deadline` would cut it off.
+Outcome = tuple[int, Any, Any]
 Row = dict[Outcome, float]
 
 
@@ -49,6 +50,7 @@ class Simulator:
             with_numpy_ints(actions[at]) if method.numpy_actions else actions[at] for at in range(len(actions))
         ]
         self._masks = MaskReader(env) if variant.heeds_masks else lambda info: None
+        self._has_mask_method = has_mask_method(env)
         self._sealed: list[tuple[Any, str, bytes]] = []
         self.doing = "reset"
         self.forget()
@@ -144,9 +146,11 @@ class Simulator:
                 "that of the old Gym had four values"
             ) from None
         if type(reward) is not float:
-            reward = float(reward) if type(reward) is int else self._reward(reward)
+            reward = float(reward) if type(reward) in NUMBERS else self._reward(reward)
         if terminated:
             return self._arrive(observation, info, END), reward, False
+        if type(truncated) is Deadline:
+            return self._arrive(observation, info, STEP), reward, truncated.time + 1
         if truncated:
             return self._arrive(observation, info, END), reward, True
         return self._arrive(observation, info, STEP), reward, False
@@ -154,7 +158,7 @@ class Simulator:
     def _reward(self, reward: Any) -> Any:
         if issubclass(type(reward), Formula):
             return reward.expression
-        if type(reward) is Opaque:
+        if issubclass(type(reward), Opaque):
             self.tracer.note_effect(reward.traced_name, "the reward depends on it")
         if issubclass(type(reward), np.ndarray | list | tuple):
             if np.size(reward) != 1:
@@ -167,7 +171,9 @@ class Simulator:
         seen = observation if type(observation) is int else observation_key(observation)
         if (observation_id := self._observation_ids.get(seen)) is None:
             observation_id = self._new_observation(seen, observation)
-        mask: Any = None if moment == END else self._masks(info)
+        mask = None
+        if moment != END and (info or self._has_mask_method) and (flags := self._masks(info)) is not None:
+            mask = flags.tobytes()
         tracer.is_running, tracer.moment = False, moment
         key = self.rewinder.key()
         if tracer.containers.pending:
@@ -176,9 +182,8 @@ class Simulator:
             if key not in self.endings:
                 self.endings[key] = self.rewinder.save(key)
             return -1 - observation_id
-        state = key, observation_id, None if mask is None else mask.tobytes()
-        number = self._numbers.get(state)
-        return self._new_state(*state) if number is None else number
+        number = self._numbers.get((key, observation_id, mask))
+        return self._new_state(key, observation_id, mask) if number is None else number
 
     def _new_state(self, key: Any, observation_id: int, mask: bytes | None) -> int:
         if mask is not None and (len(mask) != self.n_actions or not any(mask)):

@@ -39,5 +39,10 @@ class Rows:
 
     def table(self, states: np.ndarray) -> Table:
         next_states, rewards, truncated = np.frombuffer(self._outcomes).reshape(-1, 3).T
-        columns = np.array(self._probabilities), next_states.astype(np.int64), rewards.copy(), truncated > 0
+        columns = (
+            np.array(self._probabilities),
+            next_states.astype(np.int64),
+            rewards.copy(),
+            (truncated > 0) & (next_states < 0),
+        )
         return Table(np.array(self._offsets), *columns, states)

@@ -99,9 +99,10 @@ class TimedSearch:
             to_come = min(last, last_change) - time if np.array_equal(following, present) else 1
             self._growth.check_unrolled(total + len(following) * to_come, len(taken) / len(present), self._counts())
             present = following
-        sizes, *columns = map(np.concatenate, zip(*parts, strict=True))
+        sizes, probabilities, next_states, rewards, truncated = map(np.concatenate, zip(*parts, strict=True))
         times = np.repeat(np.arange(len(layers)), list(map(len, layers)))
-        return Table(np.append(0, sizes.cumsum()), *columns, np.concatenate(layers), times)
+        offsets = np.append(0, sizes.cumsum())
+        return Table(offsets, probabilities, next_states, rewards, truncated, np.concatenate(layers), times)
 
     def _span(self, state: int, action: int, time: int) -> Span:
         for span in (known := self._known[state, action]):

@@ -11,13 +11,13 @@ from types import FunctionType
 from typing import Any
 
 from rl_envs.extraction.tracing.opaque import Opaque
-from rl_envs.extraction.tracing.step_counts import Count, Formula
+from rl_envs.extraction.tracing.step_counts import Count, Deadline, Formula
 from rl_envs.internals.cpython import with_calls_renamed
 from rl_envs.state.symbolic import Symbolic
 
 PREFIX = "exact-rl "  # no program has a name with a space
 NAMES = frozenset({"float", "int", "len", "min", "max", "sum", "any", "all", "list", "tuple", "dict", "sorted", "type"})
-TRACED = {Opaque, Formula, Count}
+TRACED = {Opaque, Formula, Count, Deadline}
 
 
 @contextlib.contextmanager
@@ -41,7 +41,7 @@ def pass_on_opaque(is_on: bool) -> None:
 
 
 def _float(value: Any = 0.0) -> Any:
-    return value.as_float() if issubclass(type(value), Symbolic) else float(value)
+    return value.as_float() if isinstance(value, Symbolic) else float(value)
 
 
 def _type(*args: Any, **kwargs: Any) -> Any:
@@ -63,8 +63,9 @@ def _symbolic_result(function: Callable[..., Any], args: tuple[Any, ...], kwargs
     # What is handed something to run must run it. And a count can be compared as it is.
     if kwargs or any(issubclass(kind, Iterator) for kind in kinds) or (Count in kinds and function in (min, max)):
         return function(*args, **kwargs)
-    if Opaque in kinds:
-        return args[kinds.index(Opaque)]
+    for each in args:
+        if type(each) in (Opaque, Deadline):
+            return each.traced_result
     if kinds == [Count] and function is int and type(args[0].expression[1] + args[0].expression[2]) is int:
         return args[0]
     return next(each for each in args if type(each) in TRACED).apply(function, *args)

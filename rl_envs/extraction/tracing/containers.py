@@ -70,7 +70,7 @@ class Containers:
 
     def _note_items(self, name: str, container: Any) -> None:
         if type(container) is np.ndarray:
-            items = [None] if container.dtype.hasobject else []
+            items: Any = [None] if container.dtype.hasobject else []
         else:
             items = container.values() if isinstance(container, dict) else container
         if name not in self._unsafe and not PLAIN.issuperset(map(type, items)):

@@ -42,8 +42,7 @@ class Formula(Opaque):
     __slots__ = ("expression",)
 
     def __init__(self, opaque: Opaque, expression: Expression) -> None:
-        for attribute in Opaque.__slots__:
-            object.__setattr__(self, attribute, getattr(opaque, attribute))
+        super().__init__(opaque.traced_by, opaque.traced_name, opaque)
         object.__setattr__(self, "expression", expression)
 
     def apply(self, function: Callable[..., Any], *args: Any) -> Any:
@@ -55,7 +54,7 @@ class Formula(Opaque):
             elif type(each) in NUMBERS:
                 parts.append(each)
             else:
-                return each if type(each) is Opaque else self.traced_result
+                return _opaque_of(each, self)
         return Formula(self.traced_result, (function, *parts))
 
     def as_float(self) -> Any:
@@ -71,6 +70,19 @@ class Formula(Opaque):
         if method != "__call__" or options or ufunc.types[0].endswith("?"):
             return super().__array_ufunc__(ufunc, method, *inputs, **options)
         return self.apply(ufunc, *inputs)
+
+
+class Deadline(Opaque):
+    """A comparison of a count that is false now, and first true at `time`.
+
+    It is opaque. So if it is only returned as `truncated`, it is known to be a time limit with no step taken at `time`.
+    """
+
+    __slots__ = ("time",)
+
+    def __init__(self, opaque: Opaque, time: float) -> None:
+        super().__init__(opaque.traced_by, opaque.traced_name, opaque)
+        object.__setattr__(self, "time", time)
 
 
 class Count(Formula):
@@ -112,14 +124,17 @@ class Count(Formula):
     def compare(self, test: Callable[[Any, Any], Any], other: Any) -> Any:
         tracer = self.traced_by
         if type(other) not in NUMBERS or not tracer.is_running:
-            return other if type(other) is Opaque else self.traced_result
-        _, offset, slope = self.expression
-        if (changes := self._results.get((test, other))) is None:
-            changes = self._results[test, other] = _changes(test, offset, slope, other)
-        for time in changes:
-            if tracer.time < time < tracer.until:
-                tracer.until = time
-        return test(offset + slope * tracer.time, other)
+            return _opaque_of(other, self)
+        if (known := self._results.get((test, other, tracer.time))) is None:
+            _, offset, slope = self.expression
+            until = min((time for time in _changes(test, offset, slope, other) if time > tracer.time), default=math.inf)
+            result = test(offset + slope * tracer.time, other)
+            if tracer.deadline is not None and not result and until < math.inf:
+                result, until = Deadline(tracer.deadline, until), math.inf
+            known = self._results[test, other, tracer.time] = result, until
+        if known[1] < tracer.until:
+            tracer.until = known[1]
+        return known[0]
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
         """NumPy's numbers leave their operators to this."""
@@ -127,6 +142,11 @@ class Count(Formula):
             return super().__array_ufunc__(ufunc, method, *inputs, **options)
         result = getattr(operator, UFUNCS[ufunc])(*[each if type(each) is Count else _plain(each) for each in inputs])
         return np.bool_(result) if type(result) is bool else result
+
+
+def _opaque_of(operand: Any, formula: Formula) -> Opaque:
+    """The other operand takes the blame if it can, since a count can still be one after that has become state."""
+    return (operand if issubclass(type(operand), Opaque) else formula).traced_result
 
 
 def _plain(number: Any) -> Any:

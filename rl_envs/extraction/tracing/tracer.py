@@ -23,6 +23,7 @@ from rl_envs.state.variables import MISSING
 
 MAX_TESTS = 64  # combinations of answers that are tried for one state and action
 START, STEP, END = range(3)  # what has just happened: a reset, a step, or the end of an episode
+DEADLINE = "a comparison of a count"  # in place of a field's name
 Question = tuple[str, int]  # a field, and how often this call has tested it before
 
 
@@ -45,6 +46,7 @@ class Tracer(Abstraction):
         self._ignored, self._only, self.orders_sets = set(ignored), only, only is not None
         self.uses: dict[str, Use] = {}  # of the fields that are state, or that are ignored and cannot be traced
         self.clocks: dict[str, Any] = {}  # the step counts, each with what a step adds; None until that is seen
+        self.uses_deadlines = only is None
         self.is_frozen = False  # the search is over, so a use is someone else's
         self._reasons: dict[str, Use] = {}  # the first use of each, or its first effect
         self._kinds: dict[str, type] = {}  # of each field's last real value: int for any that could be a count
@@ -59,7 +61,9 @@ class Tracer(Abstraction):
         self._lines: dict[Question, str] = {}
         self._answers: frozenset[Question] = frozenset()  # those that are answered with True
         self._opaque: dict[str, Opaque] = {}
+        self._usual: dict[str, Opaque] = {}  # the same, without the counts
         self._counts: dict[tuple[str, Any], Count] = {}
+        self.deadline = Opaque(self, DEADLINE) if self.uses_deadlines else None
         pass_on_opaque(False)
 
     def is_traced(self, name: str) -> bool:
@@ -74,15 +78,17 @@ class Tracer(Abstraction):
 
     def stand_in(self, name: str, value: Any) -> Any:
         kind = type(value)
-        if kind is Opaque and value is self._opaque.get(name) and name not in self.clocks:
-            return value
+        # The usual cases come first: a total that has been added to, a last value, and a count that has gone on.
+        if (opaque := self._usual.get(name)) is not None and (value is opaque or kind is int or kind is float):
+            return opaque
+        if kind is Count and self.moment == STEP and value.shift == self.clocks.get(name) and value.traced_name == name:
+            return value.start
         if value is None or kind is bool or value is MISSING or not self.is_traced(name):
             return value  # `is` cannot be traced, and these have few values anyway
         if name in self.clocks:
             return self._count(name, value)
         if kind in ATOMS:
-            if self.moment != STEP or name not in self._kinds:
-                self._kinds[name] = int if is_exact(value) else object
+            self._kinds[name] = int if is_exact(value) else object
         elif kind is tuple or kind in CONTAINERS or issubclass(kind, Symbolic):
             self._kinds.setdefault(name, kind)
             self.containers.note_value(name, value)
@@ -90,7 +96,7 @@ class Tracer(Abstraction):
             self._use(name, Use("it holds an object", False))
         else:
             return value  # the fields of an object are traced one by one
-        return self._opaque.get(name) if name in self._opaque else self._new_opaque(name)
+        return self._usual.setdefault(name, self._opaque_for(name))
 
     def decide(self, name: str) -> bool:
         """The answer to a test on an opaque value."""
@@ -100,7 +106,7 @@ class Tracer(Abstraction):
         self.tests[name], self.questions[question] = question[1] + 1, None
         if question not in self._lines:
             self._lines[question] = _line() or "the end of the episode"
-            if question[1] == MAX_TESTS or self.is_frozen:
+            if question[1] == MAX_TESTS or self.is_frozen or name == DEADLINE:
                 self.note_conversion(name)
         return question in self._answers
 
@@ -148,7 +154,9 @@ class Tracer(Abstraction):
             raise Refusal(f"it reads {name}, which is no part of the state")
         if name not in self._reasons or use.is_effect > self._reasons[name].is_effect:
             self._reasons[name] = use
-        if self.is_traced(name) and not self.must_restart:
+        if name == DEADLINE:
+            self.uses_deadlines = False
+        elif self.is_traced(name) and not self.must_restart:
             if may_be_count and name not in self.clocks and self._kinds.get(name) is int:
                 self.clocks[name] = None
             else:
@@ -159,9 +167,11 @@ class Tracer(Abstraction):
         self.must_restart = True  # in case the env, or a library, catches the exception
         raise Restart
 
-    def _new_opaque(self, name: str) -> Opaque:
-        pass_on_opaque(True)
-        return self._opaque.setdefault(name, Opaque(self, name))
+    def _opaque_for(self, name: str) -> Opaque:
+        if name not in self._opaque:
+            pass_on_opaque(True)
+            self._opaque[name] = Opaque(self, name)
+        return self._opaque[name]
 
     def _count(self, name: str, value: Any) -> Any:
         """`reset` must set a count to a number, and each step must add the same to it."""
@@ -173,7 +183,7 @@ class Tracer(Abstraction):
             if slope is None and is_exact(value.shift) and value.shift:
                 self.clocks[name] = value.shift
                 raise Restart
-        opaque = self._opaque[name] if name in self._opaque else self._new_opaque(name)
+        opaque = self._opaque_for(name)
         if self.moment == END:
             return opaque
         if self.moment == STEP or not is_exact(value):

@@ -109,7 +109,7 @@ def test_a_state_that_only_the_time_bounds():
     assert solve(env, 1, horizon=10).value == pytest.approx(7)
     assert evaluate(lambda stock: 2, env, 1, horizon=10).value == pytest.approx(7)
     for horizon in (None, 11):
-        with pytest.raises(NoExactModel, match="keeps growing: x"):
+        with pytest.raises(NoExactModel, match="keeps growing: x .*horizon="):
             solve(env, horizon=horizon)
 
 

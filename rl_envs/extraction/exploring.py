@@ -131,6 +131,7 @@ def _search(
             growth.walk(first, search.row)
             if only_walks:
                 return None
+            search.finish([0])  # one start first: the others may be many, and the search may still start again
             search.finish(start := simulator.starts(first))
             (later := LaterEpisodes(simulator, start)).follow(search.finish)
         except TimeMatters:
@@ -151,7 +152,7 @@ def _explored(
     found = _search(env, variant, method, tracer, limits, progress, lambda found: found)
     assert found is not None
     if found.simulator.branching.has_cut_tail:
-        check_tails(found.mdp.probabilities, found.mdp.rewards, found.mdp.offsets)
+        check_tails(found.mdp)
     limit = min(found.time_limit or math.inf, time_limit(env) or math.inf)
     simulator, is_cut_off = found.simulator, found.mdp.truncated is not None and found.time_limit in (None, math.inf)
     return EnvModel(

@@ -25,6 +25,7 @@ from rl_envs.env.tabular import Cache
 from rl_envs.internals import gymnasium as internals
 from rl_envs.state.errors import refuse
 from rl_envs.state.generators import global_generators, makes_own_generator, reseed
+from rl_envs.state.holders import GENERATOR
 from rl_envs.state.snapshot import Place, Snapshot
 from rl_envs.state.variables import MISSING, Variable
 
@@ -141,7 +142,8 @@ def seed_generators(snapshot: Snapshot, seed: int) -> None:
     lazy = [each for owner in owners if (each := internals.existing_generator(owner))]
     seeds = [int(rng.integers(2**32)) for _ in owners]
     # These come last, so that the seeds of the others do not depend on whether they had been made yet.
-    reseed(sorted(snapshot.generators, key=lambda each: any(each is other for other in lazy)), rng)
+    generators = sorted(snapshot.generators, key=lambda each: any(each is other for other in lazy))
+    reseed(generators, [GENERATOR.read(each) for each in generators], rng)
     for owner, own_seed in zip(owners, seeds, strict=True):
         internals.seed_generator(owner, own_seed)
 

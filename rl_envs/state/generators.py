@@ -38,10 +38,11 @@ def global_generators(seed: int | None = None) -> Iterator[None]:
             np.random.set_state(saved[1])  # noqa: NPY002
 
 
-def reseed(generators: Iterable[Any], rng: np.random.Generator) -> None:
-    """Give each generator, in place, a stream of its own that `rng` fixes."""
-    for generator in generators:
-        seed = int(rng.integers(2**32))
+def reseed(generators: Iterable[Any], states: Iterable[bytes], rng: np.random.Generator) -> None:
+    """Give each generator, in place, a stream that `rng` fixes. Those whose `states` were equal stay equal."""
+    seeds: dict[bytes, int] = {}
+    for generator, state in zip(generators, states, strict=True):
+        seed = seeds.setdefault(state, int(rng.integers(2**32)))
         if isinstance(generator, np.random.Generator | np.random.BitGenerator):
             bits = bits_of(generator)
             bits.state = type(bits)(seed).state

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable
 from typing import Any
 
+import numpy as np
 from gymnasium import spaces
 
 from rl_envs.extraction.errors import Growing
@@ -142,14 +143,17 @@ class Growth:
         return Growing(name, reason, self._counts_steps(name))
 
     def _counts_steps(self, name: str) -> bool:
-        """Whether every step changes a field alike, whatever the action and the draws, in the first states."""
-        simulator = self._simulator
+        """Whether each step from the first states adds the same to a field, or to its length, whatever happens."""
+        simulator, strides = self._simulator, set()
+
+        def amount(state: int) -> float:
+            part = self._parts(state).get(name, (0,))[0]
+            return part if isinstance(part, int | float | np.number) else _entries(part)
+
         for state in range(min(len(simulator.positions), STALE)):
             outcomes = [each for action in simulator.actions(state) for each in simulator.row(state, action)[0]]
-            values = {self._parts(next_state).get(name) for next_state, _, _ in outcomes if next_state >= 0}
-            if len(values) > 1 or self._parts(state).get(name) in values:
-                return False
-        return True
+            strides |= {round(amount(each[0]) - amount(state), 9) for each in outcomes if each[0] >= 0}
+        return len(strides) == 1 and 0 not in strides
 
     def _too_many(self, claim: str) -> Refusal:
         self._take_census()

@@ -255,7 +255,9 @@ def _failure(simulator: Simulator, error: Exception) -> Refusal:
     frames = [each for each in traceback.extract_tb(error.__traceback__) if "numpy" not in each.filename]
     place = f"{frames[-1].name} ({os.path.basename(frames[-1].filename)}, line {frames[-1].lineno})"
     kind = ReadsLimit if isinstance(error, AttributeError) and error.name in ELAPSED_ATTRIBUTES else StepError
-    return kind(f"exploring its {simulator.doing} raised {type(error).__name__} in {place}: {error}")
+    draw = simulator.branching.last_continuous if isinstance(error, TypeError | IndexError) else ""
+    hint = f". It may need the value of {draw}, which has to be rounded or compared first" * bool(draw)
+    return kind(f"exploring its {simulator.doing} raised {type(error).__name__} in {place}: {error}{hint}")
 
 
 def _size(key: Any) -> int:

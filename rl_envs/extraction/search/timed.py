@@ -43,7 +43,7 @@ class TimedSearch:
 
     def finish(self, starts: Collection[int]) -> None:
         """In the order of time, so that each state is first met at its earliest, and no time after the end is tried."""
-        simulator, met, done = self._simulator, set(starts), 0
+        simulator, met, done = self._simulator, set(starts), set[int]()
         self._starts = np.array(sorted(starts))
         self._spans: list[tuple[int, int, Span]] = []  # (time, number of the row, span)
         self._last_step: float = 0  # no episode takes a step at a later time
@@ -61,8 +61,9 @@ class TimedSearch:
                         met.add(next_state)
                         for each in simulator.actions(next_state):
                             heapq.heappush(waiting, (time + 1, next_state, each))
-            if len(met) - len(waiting) // simulator.n_actions > done:
-                self._growth.watch(done := done + 1, self._outcomes)
+            if state not in done:
+                done.add(state)
+                self._growth.watch(len(done), self._outcomes)
         self._met = np.array(sorted(met))
 
     def table(self) -> Table:

@@ -207,3 +207,18 @@ def test_the_users_functions_are_left_as_they_were():
     code = type(env).step.__code__
     get_mdp(env)
     assert type(env).step.__code__ is code
+
+
+def test_a_draw_that_is_kept_and_paid_later_may_not_outgrow_its_tail():
+    lines = (
+        "reward, terminated = {}**self.x * (self.x > 0), self.x > 0; self.x = self.x or self.np_random.geometric(0.5)"
+    )
+    assert solve(shop_with(lines.format(1.2), x=0), 1).value == pytest.approx(0.6 / 0.4)
+    with pytest.raises(NoExactModel, match="too unlikely to follow"):
+        get_mdp(shop_with(lines.format(1.9), x=0))
+
+
+def test_two_generators_with_one_seed_stay_alike_in_a_sampled_score():
+    env = shop_with("reward, terminated = self.a.integers(4) == self.b.integers(4), True")
+    env.a, env.b = np.random.default_rng(0), np.random.default_rng(0)
+    assert evaluate([0] * 5, env).value == 1

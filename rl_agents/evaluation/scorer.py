@@ -124,7 +124,7 @@ class Scorer:
         try:
             return [self.scored_env.variant(self.model, heeds_masks=False)]
         except NoExactModel as error:  # if a masked action raises an error, no scored agent takes one
-            return [self.model] if "step raised" in str(error) else []
+            return [self.model] if error.__cause__ is not None else []
 
     def _exact(self, policy: Policy, policy_table: PolicyTable) -> Score:
         model = policy_table.model

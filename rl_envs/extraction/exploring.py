@@ -128,7 +128,7 @@ def _search(
         is_timed = bool(tracer.clocks) and (method.keeps_limit or timed_for == list(tracer.clocks))
         search = (TimedSearch if is_timed else Search)(simulator, growth)
         try:
-            growth.walk(first, search.row)
+            growth.walk(first, search.row, is_timed)
             if only_walks:
                 return None
             search.finish([0])  # one start first: the others may be many, and the search may still start again

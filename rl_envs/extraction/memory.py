@@ -85,7 +85,7 @@ def env_fingerprint(env: Any, fingerprint: Fingerprint | None = None) -> str:
 
 def _new_entry(env: Any, limits: Limits, explore: Callable[[], EnvModel]) -> Entry:
     model, message, threads = None, "", set(threading.enumerate())
-    with recording_inputs() as files, recording_environ() as environ:
+    with recording_inputs(with_hook=False) as files, recording_environ() as environ:
         try:
             model = explore()
         except Refusal as refusal:

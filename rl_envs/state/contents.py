@@ -30,8 +30,8 @@ class Abstraction:
     checks_spaces = False  # its owner calls `Rewinder.check_spaces`, so `key` need not look into spaces
     clocks: Collection[str] = ()  # the fields whose stand-ins must be made anew after every step
 
-    def begin(self) -> None:
-        """The work starts, or starts again."""
+    def begin(self, more_moves: bool) -> None:
+        """The work starts, or starts again: perhaps because more has been found to move."""
 
     def stand_in(self, name: str, value: Any) -> Any:
         """What to save in the place of a field's value."""

@@ -1,17 +1,23 @@
 """The files and environment variables that some code reads. What it computed is reused only while they are unchanged.
 
-An agent or an env may open a file that no setting names. So an audit hook (`sys.addaudithook`) notes each path that the
-thread opens or lists. Installed packages, system files and paths that the code itself writes are left out. What
-compiled code reads without going through Python is not seen.
+An agent or an env may open a file that no setting names. So each path that the thread opens or lists is noted.
+Installed packages, system files and paths that the code itself writes are left out. What compiled code reads without
+going through Python is not seen.
+
+An audit hook (`sys.addaudithook`) sees the most. But it can never be removed, and it halves the speed of `deepcopy`. So
+it is for workers; in the user's own process, the usual functions for files are wrapped for a while instead.
 """
 
+import builtins
 import contextlib
 import functools
 import hashlib
+import io
 import os
+import stat
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from rl_envs.state.variables import INSTALLED, is_users
@@ -21,21 +27,24 @@ SYSTEM = (*INSTALLED, "/proc/", "/sys/", "/dev/", "/etc/", "/usr/lib", "/usr/sha
 CODE_READERS = ("importlib", "_frozen_importlib", "tokenize", "linecache", "numba")
 NO_FILE = "missing"
 _Environ: Any = type(os.environ)
-_thread = threading.local()
+_stat, _thread = os.stat, threading.local()
+PATCHING = threading.RLock()  # held while functions that belong to the whole process are replaced
 _variables_lock, _variables_read = threading.Lock(), dict[object, dict[str, str | None]]()
 
 
 @contextlib.contextmanager
-def recording_inputs() -> Iterator[dict[str, str]]:
+def recording_inputs(with_hook: bool = True) -> Iterator[dict[str, str]]:
     """After the block, the dict has a hash for each path that this thread has tried to read, and not written to."""
-    _install_audit_hook()
+    if with_hook:
+        _install_audit_hook()
     inputs: dict[str, str] = {}
     read: dict[str, Any] = {}
     written, loaded = set[str](), set(sys.modules)
     outer = getattr(_thread, "recordings", ())
     _thread.recordings = (*outer, (read, written))
     try:
-        yield inputs
+        with contextlib.nullcontext() if with_hook else _wrapped_file_functions():
+            yield inputs
     finally:
         _thread.recordings = outer
     for name in sys.modules.keys() - loaded:  # modules imported meanwhile, which a fingerprint may have missed
@@ -100,7 +109,7 @@ def _overlap(one: str, other: str) -> bool:
 
 def _stat_key(path: Any) -> tuple[int, ...] | None:
     with contextlib.suppress(OSError, ValueError):
-        found = os.stat(path)
+        found = _stat(path)
         return found.st_size, found.st_mtime_ns, found.st_ctime_ns
     return None
 
@@ -112,13 +121,45 @@ def _install_audit_hook() -> None:
 
 
 def _on_audit_event(event: str, arguments: tuple[Any, ...]) -> None:
-    if event in ("open", "os.listdir", "os.scandir", "os.mkdir") and getattr(_thread, "recordings", None):
-        if isinstance(arguments[0], int) or str(sys._getframe(1).f_globals.get("__name__")).startswith(CODE_READERS):
-            return
-        path = os.fsdecode(arguments[0] or ".")
+    if event in ("open", "os.listdir", "os.scandir", "os.mkdir"):
+        _note(arguments[0], event == "os.mkdir" or (event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR)))
+
+
+@contextlib.contextmanager
+def _wrapped_file_functions() -> Iterator[None]:
+    """`os.stat` is behind `os.path.exists`, which NumPy's readers call before an `open` of their own."""
+
+    def wrapped(function: Callable[..., Any]) -> Callable[..., Any]:
+        def call(*args: Any, **kwargs: Any) -> Any:
+            path, mode = next(iter(args or kwargs.values()), "."), args[1] if args[1:] else kwargs.get("mode", "r")
+            if isinstance(path, str | bytes | os.PathLike) and not (function is _stat and _is_folder(path)):
+                _note(path, not set("wax+").isdisjoint(str(mode)))
+            return function(*args, **kwargs)
+
+        return functools.wraps(function)(call)
+
+    with PATCHING, contextlib.ExitStack() as stack:
+        for module, name in (builtins, "open"), (io, "open"), (os, "stat"), (os, "listdir"), (os, "scandir"):
+            stack.callback(setattr, module, name, getattr(module, name))
+            setattr(module, name, wrapped(getattr(module, name)))
+        yield
+
+
+def _is_folder(path: Any) -> bool:
+    with contextlib.suppress(OSError, ValueError):
+        return stat.S_ISDIR(_stat(path).st_mode)
+    return False
+
+
+def _note(path: Any, is_written: bool) -> None:
+    recordings = getattr(_thread, "recordings", ())
+    if not recordings or isinstance(path, int):
+        return
+    if not str(sys._getframe(2).f_globals.get("__name__")).startswith(CODE_READERS):
+        path = os.fsdecode(path or ".")
         absolute = os.path.abspath(path)
-        for read, written in _thread.recordings:
-            if event == "os.mkdir" or (event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR)):
+        for read, written in recordings:
+            if is_written:
                 written.add(absolute)
             elif not absolute.startswith(SYSTEM) and "-info" + os.sep not in absolute:
                 read.setdefault(path, _stat_key(path))

@@ -152,7 +152,10 @@ class Rewinder:
         self._describer = Describer(base.objects, self._abstraction, self._has_keys)
         spaces = [value for value, _ in base.objects.values() if isinstance(value, gym.Space)]
         self._in_spaces = Snapshot(spaces).objects.keys() if self._abstraction.checks_spaces else set()
+        n_moving = 0
         while True:  # each round finds more that moves, or more that matters
+            self._abstraction.begin(len(self.slots) + len(self.moving) > n_moving)
+            n_moving = len(self.slots) + len(self.moving)
             self._start()
             try:
                 return work(self.capture())
@@ -163,7 +166,6 @@ class Rewinder:
 
     def _start(self) -> None:
         base, abstraction = self._base, self._abstraction
-        abstraction.begin()
         # A container behind a stand-in is out of the env's reach, unless something else refers to it too.
         traced = {
             place.name

@@ -36,10 +36,10 @@ from rl_envs.internals.numba import why_generators_are_hidden
 from rl_envs.state.errors import Refusal, refuse
 from rl_envs.state.generators import bits_of, makes_own_generator, shared_generators
 from rl_envs.state.holders import GENERATOR
+from rl_envs.state.inputs import PATCHING
 from rl_envs.state.snapshot import Snapshot
 from rl_envs.state.variables import Variable
 
-_one_at_a_time = threading.RLock()  # the functions of `random` and `np.random` belong to the whole process
 Patch = tuple[Any, str, Callable[..., Any]]  # a module or a class, a name in it, and the replacement
 
 
@@ -248,7 +248,7 @@ class Following:
 @contextlib.contextmanager
 def following(snapshot: Snapshot) -> Iterator[Following]:
     """The snapshot's holders refer to the stand-ins until the caller restores it, or withdraws them."""
-    with _one_at_a_time, contextlib.ExitStack() as stack:
+    with PATCHING, contextlib.ExitStack() as stack:
         follower = Following(snapshot)
         stack.callback(follower.close)
         stand_ins = {key: new for key, (old, _) in snapshot.objects.items() if (new := follower.stand_in_for(old))}

@@ -21,7 +21,6 @@ MAX_BYTES = 1_000_000_000  # of saved attributes and observations
 MAX_VALUES = 5_000  # of one field, unless it is part of what a bounded observation shows
 MAX_GROWTH = 500  # entries that a container may gain in one walk
 CALLS_PER_STATE = 50  # the budget of calls to `step`, for each state that is allowed
-WALK_CALLS = 400_000
 STALE = 50  # steps without a new state, after which a walk has seen enough
 TRIES = 20  # to take a step that does not end the episode, in a walk
 RAISE_LIMIT = "To try all the same, use tabulate(env, max_states=...)"
@@ -36,33 +35,34 @@ class Growth:
         self._by_observation: defaultdict[str, dict[int, int]] = defaultdict(dict)
         self._hidden: set[str] = set()  # the fields that the observation does not give away
         self._counted = 0
-        self._first_call = simulator.branching.calls
+        self._first_call = self._first_outcomes = 0
         self._last_look = 0, 0  # the states that were done, and found
 
-    def walk(self, first: Position, row: Callable[[int, int, int], Row]) -> None:
-        """Walk in straight lines: take the same action, and its outcome of the same rank, while that finds new states.
+    def walk(self, first: Position, row: Callable[[int, int, int], Row], is_timed: bool) -> None:
+        """Walk in straight lines: repeat an action, with the same draws, for as long as that finds new states.
 
-        So a total or a log shows long before a search by breadth would show it. The walk also finds most of what moves
-        and matters, while starting again is still cheap. `row(state, action, time)` gives the outcomes.
+        So a total or a log shows long before a search by breadth would show it. The first steps also try all outcomes,
+        by `row(state, action, time)`. That finds most of what moves and matters, while starting again is still cheap.
         """
         simulator, rng = self._simulator, random.Random(0)
         state, time, failures, stale = simulator.sample_start(first, rng), 0, 0, 0
-        path, sizes, heading = {state}, dict[str, int](), (rng.random(), rng.random())
+        path, sizes, heading = {state}, dict[str, int](), rng.random()
         for step in range(5 * MAX_VALUES if self._limits.is_wary else STALE):
-            actions = simulator.actions(state)
-            outcomes = list(row(state, actions[int(heading[0] * len(actions))], time))
-            next_state = outcomes[int(heading[1] * len(outcomes))][0]
+            action = (draws := random.Random(heading)).choice(simulator.actions(state))
+            if step < STALE:
+                row(state, action, time)
+            next_state = simulator.sample_step(state, action, time, draws)
             if stale := stale + 1 if next_state < 0 or next_state in path else 0:
-                heading = rng.random(), rng.random()
+                heading = rng.random()
             if next_state >= 0:
-                state, time, failures = next_state, time + 1, 0
+                state, time, failures = next_state, time + is_timed, 0
                 path.add(state)
             elif (failures := failures + 1) == TRIES:
                 state, time, failures = simulator.sample_start(first, rng), 0, 0
             self._check_size()
             if stale > STALE:
                 return
-            if len(path) > 1.1 * MAX_VALUES or simulator.branching.calls > self._first_call + WALK_CALLS:
+            if len(path) > 1.1 * MAX_VALUES:
                 break
             for name, part in self._parts(state).items() if step % STALE == 0 else ():
                 if (size := _entries(part)) > sizes.setdefault(name, size) + MAX_GROWTH + sizes[name]:
@@ -83,8 +83,11 @@ class Growth:
         if not is_power_of_two:
             return
         simulator.check()
-        calls, budget = simulator.branching.calls - self._first_call, min(CALLS_PER_STATE * max_states, MAX_OUTCOMES)
-        if (is_wary and (calls - WALK_CALLS) * found / max(done, 2) > budget) or outcomes * found / done > MAX_OUTCOMES:
+        if done == 1:  # count from here, without the walk
+            self._first_call, self._first_outcomes = simulator.branching.calls, outcomes
+        calls = simulator.branching.calls - self._first_call + self._first_outcomes
+        budget = min(CALLS_PER_STATE * max_states, MAX_OUTCOMES)
+        if (is_wary and calls * found / max(done, 2) > budget) or outcomes * found / done > MAX_OUTCOMES:
             raise Refusal(
                 f"it has at least {found:,} states with {calls // done:,} branches each, which would take more than "
                 f"{budget:,} calls of step. {RAISE_LIMIT}"

@@ -73,13 +73,13 @@ class Simulator:
 
     def sample_start(self, position: Position, rng: random.Random) -> int:
         self._from, self.doing = position, "reset"
-        try:
-            return self.branching.sample(self._reset, rng)[0]
-        except Exception:
-            self.tracer.blame_answers()
-            raise
-        finally:
-            self.tracer.questions.clear()
+        return self._sample(self._reset, rng)
+
+    def sample_step(self, state: int, action: int, time: int, rng: random.Random) -> int:
+        """The next state of one outcome."""
+        self._from, self._action, self.doing = self.positions[state], self._own_actions[action], "step"
+        self.tracer.time = time
+        return self._sample(self._step, rng)[0]
 
     def row(self, state: int, action: int, time: int = 0) -> tuple[Row, float]:
         """The outcomes after `time` steps of the episode, and the first later time at which they may be others."""
@@ -103,6 +103,19 @@ class Simulator:
             if pickle.dumps(value) != content:
                 raise _unsavable(name, value)
 
+    def _sample(self, call: Callable[[], Any], rng: random.Random) -> Any:
+        try:
+            return self.branching.sample(call, rng)[0]
+        except Exception as error:
+            self._blame(error)
+            raise
+        finally:
+            self.tracer.questions.clear()
+
+    def _blame(self, error: Exception) -> None:
+        if not is_write_error(error):
+            self.tracer.blame_answers()
+
     def _results(self, call: Callable[[], Any]) -> dict[Any, float]:
         results = self._summed(call)
         if self.tracer.questions:
@@ -115,8 +128,7 @@ class Simulator:
             for probability, result in self.branching.branches(call, self.doing):
                 results[result] = results.get(result, 0.0) + probability
         except Exception as error:
-            if not is_write_error(error):
-                self.tracer.blame_answers()
+            self._blame(error)
             raise
         if self.tracer.must_restart:
             raise Restart

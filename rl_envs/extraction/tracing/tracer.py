@@ -50,9 +50,12 @@ class Tracer(Abstraction):
         self.is_frozen = False  # the search is over, so a use is someone else's
         self._reasons: dict[str, Use] = {}  # the first use of each, or its first effect
         self._kinds: dict[str, type] = {}  # of each field's last real value: int for any that could be a count
-        self.begin()
+        self.begin(False)
 
-    def begin(self) -> None:
+    def begin(self, more_moves: bool) -> None:
+        if more_moves:  # a real value may have been needed only for what is now opaque too, as in `log[at] = x`
+            self.uses = {name: use for name, use in self.uses.items() if use.is_effect}
+            self._reasons = {name: use for name, use in self._reasons.items() if name in self.uses | self.clocks}
         self.is_running, self.moment, self.must_restart = False, END, False
         self.time, self.until = 0, math.inf  # the env is stepped at `time`, and behaves the same before `until`
         self.containers = Containers(self._give_up_container)

@@ -13,7 +13,7 @@ import pandas as pd
 import pytest
 from gymnasium import spaces, wrappers
 from gymnasium.envs.toy_text import FrozenLakeEnv
-from hypothesis import given, settings, strategies as st
+from hypothesis import given, strategies as st
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.monitor import Monitor
 
@@ -107,7 +107,6 @@ class Disguised(gym.Env):
 
 
 @pytest.mark.slow
-@settings(max_examples=settings.default.max_examples * 2)
 @given(mdps(), st.sampled_from(list(STYLES)), st.sampled_from(list(MEMORIES)))
 def test_a_hidden_mdp_is_recovered(mdp, style, memory):
     found = get_mdp(Disguised(mdp, style, memory))

@@ -2,11 +2,13 @@
 
 import timing  # noqa: F401  # isort: skip
 
+import math
 import resource
 import subprocess
 import sys
 import time
 import tracemalloc
+from collections import deque
 from collections.abc import Callable
 from typing import Any
 from unittest import mock
@@ -16,12 +18,11 @@ import minigrid  # noqa: F401
 import numpy as np
 from gymnasium import spaces
 
-from rl_agents import solve
 from rl_agents.evaluation.scorer import SCORING_LIMITS
 from rl_envs import NoExactModel, get_mdp
 from rl_envs.extraction import memory
 from rl_envs.extraction.finding import find_model
-from rl_envs.extraction.search import breadth_first as search
+from rl_envs.extraction.search.simulator import Simulator
 
 MEMORY_CAP = 3 * 2**30
 
@@ -84,62 +85,117 @@ class Arcade(gym.Env):
         return frame
 
 
-class Counting(Inventory):
-    steps = 0
+class Pipeline(gym.Env):
+    """An inventory whose orders take three weeks to arrive."""
+
+    observation_space, action_space = spaces.MultiDiscrete([156, 4, 4, 4]), spaces.Discrete(4)
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
+        super().reset(seed=seed)
+        self.stock, self.orders = 0, deque([0, 0, 0])
+        return np.array([self.stock, *self.orders]), {}
 
     def step(self, action: int) -> Any:
-        self.steps += 1
-        return super().step(action)
+        self.stock = min(self.stock + self.orders.popleft(), 155)
+        self.orders.append(int(action))
+        sold = min(self.np_random.poisson(1.5), self.stock)
+        self.stock -= sold
+        return np.array([self.stock, *self.orders]), 3.0 * sold - action - 0.1 * self.stock, False, False, {}
 
 
-class Logging(Inventory):
+class PipelineWithBooks(Pipeline):
     def reset(self, **options: Any) -> Any:
-        self.log: list[int] = []
+        self.week, self.profit, self.last_reward = 0, 0.0, 0.0
         return super().reset(**options)
 
     def step(self, action: int) -> Any:
-        self.log.append(action)
-        return super().step(action)
+        observation, self.last_reward, _, _, _ = super().step(action)
+        self.week += 1
+        self.profit += self.last_reward
+        return observation, self.last_reward, False, self.week >= 52, {"profit": self.profit}
 
 
-EXPLORED: dict[str, Callable[[], Any]] = {
-    "inventory, 1,000 states": lambda: Inventory(1_000),
-    "grid, 100x100": lambda: Grid(100),
-    "8x8 lake under StickyAction": lambda: gym.wrappers.StickyAction(gym.make("FrozenLake8x8-v1"), 0.25),
-    "fickle Taxi": lambda: gym.make("Taxi-v4", fickle_passenger=True),
-    "MiniGrid-Empty-8x8": lambda: gym.make("MiniGrid-Empty-8x8-v0"),
+class Queues(gym.Env):
+    """Two queues in a list, and one server."""
+
+    def __init__(self, room: float = 316) -> None:
+        self.room, self.observation_space, self.action_space = room, spaces.Box(0, room, (2,)), spaces.Discrete(2)
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
+        super().reset(seed=seed)
+        self.waiting = [0, 0]
+        return np.array(self.waiting, np.float32), {}
+
+    def step(self, action: int) -> Any:
+        if self.waiting[action] and self.np_random.random() < 0.8:
+            self.waiting[action] -= 1
+        for queue, probability in enumerate((0.3, 0.4)):
+            if self.np_random.random() < probability:
+                self.waiting[queue] = min(self.waiting[queue] + 1, self.room - 1)
+        return np.array(self.waiting, np.float32), -float(sum(self.waiting)), False, False, {}
+
+
+class Heated(Inventory):
+    """A large hidden array, which each step changes and the reward depends on."""
+
+    def reset(self, **options: Any) -> Any:
+        self.heat = np.zeros((500, 500))
+        return super().reset(**options)
+
+    def step(self, action: int) -> Any:
+        self.heat[self.stock, action] += 1
+        observation, reward, *rest = super().step(action)
+        return observation, reward - self.heat[0, 0], *rest
+
+
+# Each with its target, as a multiple of a bare step.
+EXPLORED: dict[str, tuple[Callable[[], Any], float | None]] = {
+    "inventory, in a number": (lambda: Inventory(1_000), 3),
+    "inventory, with a deque": (Pipeline, 3),
+    "the same, with bookkeeping": (PipelineWithBooks, 5),
+    "two queues, in a list": (Queues, 3),
+    "grid, in an array": (lambda: Grid(100), 3),
+    "fickle Taxi": (lambda: gym.make("Taxi-v4", fickle_passenger=True), None),
 }
 REFUSED: dict[str, Callable[[], Any]] = {
     "CartPole": lambda: gym.make("CartPole-v1"),
     "frames of Atari's size": Arcade,
-    "a count of steps": lambda: Counting(20),
-    "a log": lambda: Logging(20),
+    "queues with no cap": lambda: Queues(math.inf),
+    "a large hidden array": lambda: Heated(20),
     "MiniGrid-DoorKey-16x16": lambda: gym.make("MiniGrid-DoorKey-16x16-v0"),
     "a grid of four million cells": lambda: Grid(2_000),
 }
 
 
 def explored(env: Any) -> tuple[float, int, int]:
-    """The seconds of `get_mdp` with nothing remembered, the branches of the search, and the model's outcomes."""
+    """The seconds of `get_mdp` with nothing remembered, the branches that the model needs, and its outcomes."""
     memory._entries.clear()
-    branches, row = [], search.Search._row
-    with mock.patch.object(search.Search, "_row", lambda own, ways: branches.append(len(ways)) or row(own, ways)):
-        began = time.perf_counter()
-        mdp = get_mdp(env)
-        return time.perf_counter() - began, sum(branches), len(mdp.rewards)
+    branches, own_row = dict[tuple[int, int], int](), Simulator.row
+
+    def row(simulator: Simulator, state: int, action: int, time: int = 0) -> Any:
+        before, result = simulator.branching.calls, own_row(simulator, state, action, time)
+        branches[state, action] = simulator.branching.calls - before
+        return result
+
+    with mock.patch.object(Simulator, "row", row):
+        get_mdp(env)
+    memory._entries.clear()
+    began, mdp = time.perf_counter(), get_mdp(env)
+    return time.perf_counter() - began, sum(branches.values()), len(mdp.rewards)
 
 
-def step_seconds(env: Any, steps: int = 20_000) -> float:
-    """Of `step` alone, in random play."""
+def step_seconds(env: Any, kind: type) -> float:
+    """Of a bare `step` in random play, with actions of this type. The resets are timed apart and taken off."""
     env.reset(seed=0)
-    total = 0.0
-    for action in np.random.default_rng(0).integers(env.action_space.n, size=steps):  # NumPy's, as in training
-        began = time.perf_counter()
-        _, _, terminated, truncated, _ = env.step(action)
-        total += time.perf_counter() - began
-        if terminated or truncated:
+    actions, resetting = list(map(kind, np.random.default_rng(0).integers(env.action_space.n, size=20_000))), 0.0
+    began = time.perf_counter()
+    for action in actions:
+        result = env.step(action)
+        if result[2] or result[3]:
+            resetting -= time.perf_counter()
             env.reset()
-    return total / steps
+            resetting += time.perf_counter()
+    return (time.perf_counter() - began - resetting) / len(actions)
 
 
 def refusal(name: str) -> None:
@@ -153,15 +209,14 @@ def refusal(name: str) -> None:
 
 def main() -> None:
     get_mdp(Inventory(1))  # loads SciPy's distributions
-    for name, make in EXPLORED.items():
-        step = min(step_seconds(make()) for _ in range(3))
-        seconds, branches, _ = min(explored(make()) for _ in range(2))
-        cost = seconds / branches / step
-        print(
-            f"{name:30} {seconds:6.2f} s {branches:9,} branches   step {step * 1e6:5.1f} us   ratio {cost:4.1f}",
-            end="",
-        )
-        print(f"   target 5: {'met' if cost <= 5 else 'MISSED'}", flush=True)
+    for name, (make, target) in EXPLORED.items():
+        seconds, branches, _ = explored(make())
+        print(f"{name:28} {seconds:6.2f} s {branches:10,} branches", end="")
+        for kind in (np.int64, int):  # training gives NumPy's ints, with which a step is often slower
+            cost = seconds / branches / min(step_seconds(make(), kind) for _ in range(3))
+            verdict = "" if target is None else f" ({'within' if cost <= target else 'MISSES'} {target})"
+            print(f"   {cost:4.1f} steps with {kind.__name__}{verdict}", end="", flush=True)
+        print()
     for make, sizes in ((Inventory, (1_000, 10_000)), (Grid, (50, 158))):
         figures = []
         for size in sizes:
@@ -175,8 +230,9 @@ def main() -> None:
                 make.__name__, *np.divide(figures[1], figures[0])
             )
         )
-    began, value = time.perf_counter(), solve("MiniGrid-DoorKey-5x5-v0", 1).value
-    print(f"MiniGrid-DoorKey-5x5 is solved in {time.perf_counter() - began:.0f} s: {value:.6f}", flush=True)
+    for name in ("MiniGrid-Empty-8x8-v0", "MiniGrid-DoorKey-5x5-v0"):
+        began, mdp = time.perf_counter(), get_mdp(name)
+        print(f"{name}: {mdp.n_states:,} states in {time.perf_counter() - began:.1f} s", flush=True)
     for name in REFUSED:
         subprocess.run([sys.executable, __file__, name], check=True, timeout=120, stderr=subprocess.DEVNULL)
 

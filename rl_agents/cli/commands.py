@@ -14,8 +14,8 @@ from rl_agents.cli.envs import named_env
 from rl_agents.cli.solve_command import check_animation, show_solution, write_animation
 from rl_agents.experiments.registry import known_agents
 from rl_agents.planning.objectives import CRITERIA, objective_of
+from rl_agents.planning.solving import model_for
 from rl_envs import tabulate
-from rl_envs.extraction import checked_model
 from rl_envs.registration import ENVIRONMENTS
 from rl_envs.rendering.text import printable
 from rl_envs.utils.arguments import check_name
@@ -152,7 +152,7 @@ def solve(
     objective = objective_of(gamma, horizon, criterion)
     if animate is not None:
         check_animation(animate, objective, method, temperature)
-    model = checked_model(named_env(env, option or []), ignore or [], max_states)
+    model = model_for(named_env(env, option or []), objective, ignore or [], max_states)
     show_solution(env, model, objective, hardness, tol=tol, method=method, temperature=temperature, sweeps=sweeps)
     if animate is not None:
         write_animation(animate, model, objective, method, sweeps)

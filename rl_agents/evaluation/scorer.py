@@ -68,8 +68,8 @@ class Scorer:
             self._scores = RecentCache(max(CACHED_PAIRS // max(self.model.mdp.action_mask.size, 100), 1))
         except NoExactModel as error:
             self.reason = self.reason or str(error)
-        if self.model is not None and self.objective.criterion == "average":
-            check_has_long_run(self.model)
+        if self.model is not None and self.objective.criterion == "average" and not self.scored_env.is_bare:
+            check_has_long_run(self.model.mdp)
 
     def __call__(self, agent: Any) -> Score | SampledScore:
         policy, reason = self.policy(agent), self.reason

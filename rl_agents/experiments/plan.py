@@ -29,7 +29,7 @@ from rl_agents.planning import PlanningError, optimum, policy_values
 from rl_agents.planning.policies import uniform_policy
 from rl_agents.training.agent import Agent
 from rl_envs import MDP, TabularEnv
-from rl_envs.env.layers import changes_nothing, time_limit, wrappers
+from rl_envs.env.layers import changes_nothing, wrappers
 from rl_envs.extraction import env_model, follows_its_table, known_model, remembered, warn_of_traps
 from rl_envs.model.observations import StateNumbers
 from rl_envs.problems.maps import MAX_MAP_BYTES
@@ -108,7 +108,7 @@ def _add_env(
             "options": {name: shown(value) for name, value in choice.options.items()},
             "wrappers": [type(each).__name__ for each in wrappers(env) if not changes_nothing(each)][::-1],
             "total_timesteps": choice.total_timesteps,
-            "time_limit": time_limit(env),
+            "time_limit": scorer.scored_env.time_limit,
             "agents": {},
             "ranges": score_ranges(scorer),
             "reason": scorer.reason,

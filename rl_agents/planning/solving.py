@@ -1,14 +1,14 @@
 """`solve` and `policy_values`: check the arguments, and hand them to the objective."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from rl_agents.planning.objectives import Objective, objective_of
 from rl_agents.planning.policies import policy_tables
 from rl_agents.planning.request import EVALUATIONS, MAX_SWEEPS, Request
 from rl_agents.planning.solution import Solution, Values
-from rl_envs.extraction import check_has_long_run, checked_model
+from rl_envs.extraction import EnvModel, check_has_long_run, checked_model
 from rl_envs.model import MDP
 from rl_envs.utils.arguments import check_count, check_name, check_number
 from rl_envs.utils.cache import RecentCache
@@ -58,7 +58,7 @@ def solve(
         progress: A function that is called with each sweep's number and its residual, the largest change of a value.
     """
     objective = objective_of(gamma, horizon, criterion)
-    mdp = _model_for(env, objective)
+    mdp = model_for(env, objective).mdp
     request = _request(method, METHODS, tol, sweeps, initial, max_sweeps, keep_iterates)
     request.initial_policy, request.seed, request.progress = initial_policy, seed, progress
     if evaluations is not EVALUATIONS:
@@ -113,7 +113,7 @@ def policy_values(
     solution = policy if isinstance(policy, Solution) else None
     is_own = solution is not None and gamma is None and horizon is None and criterion is None
     objective = policy.objective if is_own else objective_of(gamma, horizon, criterion)
-    mdp = _model_for(env, objective)
+    mdp = model_for(env, objective).mdp
     request = _request(method, ("direct", "iteration"), tol, sweeps, initial, max_sweeps, keep_iterates)
     if method == "direct" and (sweeps is not None or initial is not None):
         raise ValueError('sweeps and initial need method="iteration"')
@@ -138,13 +138,12 @@ def optimum(mdp: MDP, objective: float | Objective) -> Solution:
     return dataclasses.replace(best, mdp=mdp)  # its labels and observations may differ
 
 
-def _model_for(env: Any, objective: Objective) -> MDP:
-    if isinstance(env, MDP):
-        return env
-    model = checked_model(env, (), None, objective.horizon)
-    if objective.criterion == "average":
-        check_has_long_run(model)
-    return model.mdp
+def model_for(env: Any, objective: Objective, ignore: Iterable[str] = (), max_states: int | None = None) -> EnvModel:
+    """An env's model, as far as it depends on the objective. The other arguments are those of `get_mdp`."""
+    model = checked_model(env, ignore, max_states, objective.horizon)
+    if objective.criterion == "average" and not isinstance(env, MDP):
+        check_has_long_run(model.mdp)
+    return model
 
 
 def _request(

@@ -22,7 +22,7 @@ from rl_agents.plots.movie import DPI, MAX_FRAMES, Movie, MovieFigure, check_fps
 from rl_agents.plots.sources import env_for
 from rl_agents.plots.style import INK, PALETTE
 from rl_envs import MDP, NoExactModel
-from rl_envs.env.layers import MaskReader, time_limit
+from rl_envs.env.layers import MaskReader
 from rl_envs.rendering.text import printable
 from rl_envs.utils.arguments import check_count
 from rl_envs.utils.spaces import copy_of
@@ -61,13 +61,13 @@ def replay(
     check_is_agent(agent)
     seed, scored_env = check_count("seed", seed, 0), ScoredEnv(env_for(agent, env))
     horizon = objective_for(agent).horizon
-    steps = min(horizon or time_limit(scored_env.env) or STEPS, MAX_FRAMES)
-    steps = steps if max_steps is None else check_count("max_steps", max_steps, 1, MAX_FRAMES)
     fps = min(scored_env.env.metadata.get("render_fps") or 4, 50) if fps is None else check_fps(fps)
     try:
         mdp, refusal = scored_env.model.mdp, None
     except NoExactModel as error:
         mdp, refusal = None, error
+    steps = min(horizon or scored_env.time_limit or STEPS, MAX_FRAMES)
+    steps = steps if max_steps is None else check_count("max_steps", max_steps, 1, MAX_FRAMES)
     policy = scored_env.policy(agent, deterministic, mdp, horizon)
     with borrowed_agent(policy, seed), borrowed_env(scored_env.env, seed) as (loan, _):
         loan.limit_time(True)

@@ -26,7 +26,7 @@ def get_mdp(env: Any, *, ignore: Iterable[str] = (), max_states: int | None = No
 
     Args:
         env: A Gymnasium env, its id, or a vector env of identical ones. It is left as it was.
-        ignore: Attributes that are no part of its state, such as a log. One that turns out to matter is an error.
+        ignore: Attributes that have no effect, but cannot be traced or saved. One that turns out to matter is an error.
         max_states: Explore up to this many states, even if they seem to have no end. By default up to a million.
     """
     return env if isinstance(env, MDP) else checked_model(env, ignore, max_states).mdp
@@ -63,16 +63,15 @@ def env_model(
         raise
 
 
-def check_has_long_run(model: EnvModel) -> None:
-    """Refuse the average reward of a simulator that ends every episode in time. It would be 0 for any policy."""
-    if model.variant is not None:
-        moves = _moves(model.mdp)
-        n_components = scipy.sparse.csgraph.connected_components(moves, connection="strong")[0]
-        if n_components == model.mdp.n_states and not moves.diagonal().any():
-            raise ValueError(
-                "this env has no average reward in the long run, since no episode can go on for ever. Use gamma=1 for "
-                "the total reward; or let its count of steps only set `truncated`, which makes that a time limit"
-            )
+def check_has_long_run(mdp: MDP) -> None:
+    """Refuse the average reward of an env that ends every episode in time. It would be 0 for any policy."""
+    moves = _moves(mdp)
+    n_components = scipy.sparse.csgraph.connected_components(moves, connection="strong")[0]
+    if n_components == mdp.n_states and not moves.diagonal().any():
+        raise ValueError(
+            "this env has no average reward in the long run, since no episode can go on for ever. Use gamma=1 for the "
+            "total reward; or let its count of steps only set `truncated`, which makes that a time limit"
+        )
 
 
 def _moves(mdp: MDP) -> Any:

@@ -33,7 +33,7 @@ def check_model(mdp: MDP, env: Any, *, ignore: Iterable[str] = (), max_states: i
         mdp: The model that you wrote. Its states are matched to the env's by their observations, their labels or else
             their numbers.
         env: The simulator that it should describe: a Gymnasium env or its id.
-        ignore: Names of the env's attributes that are no part of its state, such as a log.
+        ignore: Attributes that have no effect, but cannot be traced or saved, such as a connection.
         max_states: Explore up to this many states, even if they seem to have no end. By default up to a million.
     """
     if not isinstance(mdp, MDP):

@@ -13,7 +13,7 @@ def tabulate(env: Any, *, ignore: Iterable[str] = (), max_states: int | None = N
 
     Args:
         env: The Gymnasium env to imitate, or its id. It is left as it was.
-        ignore: Names of the env's attributes that are no part of its state, such as a log.
+        ignore: Attributes that have no effect, but cannot be traced or saved, such as a connection.
         max_states: Explore up to this many states, even if they seem to have no end. By default up to a million.
     """
     model = checked_model(env, ignore, max_states)

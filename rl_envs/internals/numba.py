@@ -50,7 +50,7 @@ class _SeedOnlyGenerator(random.Random):
         self._kind = kind
 
     def getstate(self) -> Any:
-        return None
+        return self._kind
 
     def seed(self, a: Any = None, version: int = 2) -> None:
         _compiled_seed()(self._kind == "py", a)

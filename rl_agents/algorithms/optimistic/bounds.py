@@ -52,7 +52,8 @@ class Bounds(Struct):
             with contextlib.suppress(NoExactModel):
                 limit = limit or time_limit(single_env(agent.env))
                 if agent.reward_range is None and (before is None or before.model is not None):
-                    self.model = env_model(single_env(agent.env), limits=BRIEF_SEARCH).mdp
+                    found = env_model(single_env(agent.env), limits=BRIEF_SEARCH)
+                    self.model, limit = found.mdp, agent.horizon or found.time_limit
         elif before is not None:
             limit = before.time_limit or None
         if agent.reward_range is None and self.model is None and before is not None:

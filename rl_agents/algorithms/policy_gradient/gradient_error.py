@@ -9,8 +9,7 @@ import numpy as np
 
 from rl_agents.planning.gradients import gradient_at
 from rl_envs import get_mdp
-from rl_envs.env.layers import time_limit
-from rl_envs.extraction import single_env
+from rl_envs.extraction import env_model
 from rl_envs.utils.arguments import check_count
 
 
@@ -49,7 +48,7 @@ def measure_gradient_error(agent: Any, episodes: int) -> GradientError:
     if agent.env is None or agent.n_envs > 1 or agent.discretiser is not None:
         raise ValueError("gradient_error needs one env with a finite model, and no discretiser")
     mdp, episodes = get_mdp(agent.env), check_count("episodes", episodes, 2)
-    if time_limit(single_env(agent.env)) is None and not mdp.terminated.any():
+    if env_model(agent.env).time_limit is None and not mdp.terminated.any():
         raise ValueError("gradient_error needs episodes that end; give the env a time limit")
     encoder = agent.observation_encoder
     rows, player = encoder.rows_of_model(mdp), copy.deepcopy(agent)

@@ -56,7 +56,7 @@ def explore(env: Any, variant: Variant, limits: Limits) -> EnvModel:
     first_failure: Refusal | None = None
     with Progress(type(env.unwrapped).__name__) as progress:
         while True:  # each round sets one more field of the method
-            tracer = Tracer(variant.ignore, method.only_traces)
+            tracer = Tracer(variant.ignore, method)
             try:
                 return _audited(env, _explored(env, variant, method, tracer, limits, progress), tracer)
             except Refusal as refusal:
@@ -73,7 +73,7 @@ def visit_explored(env: Any, model: EnvModel, visit: Callable[[int], Any]) -> No
     """Put the env in each of its states in turn, and call `visit(state)`. Several may be one state of the model."""
     assert model.variant is not None
     assert model.method is not None
-    tracer = Tracer(model.variant.ignore, model.method.only_traces)
+    tracer = Tracer(model.variant.ignore, model.method)
 
     def visit_all(found: Found) -> None:
         simulator, table = found.simulator, found.table
@@ -90,15 +90,17 @@ def visit_explored(env: Any, model: EnvModel, visit: Callable[[int], Any]) -> No
 
 
 def _at_time(count: Count, time: int | None) -> Any:
-    return count.traced_result if time is None else values_at(count.expression, [time])[0]
+    return count.as_state("") if time is None else values_at(count.expression, [time])[0]
 
 
 def _next_method(env: Any, method: Method, tracer: Tracer, refusal: Refusal) -> Method | None:
     """What to try after a refusal, if anything."""
     if isinstance(refusal, ReadsLimit) and not method.traces_limit:
         return method._replace(traces_limit=True)
+    if isinstance(refusal, Obstacle) and refusal.name in tracer.formatted and refusal.name not in method.logged:
+        return method._replace(logged=(*method.logged, refusal.name))  # it has too many values for a table's keys
     has_limit = not method.keeps_limit and (time_limit(env) is not None or bool(tracer.clocks))
-    with_limit = Method(method.numpy_actions, traces_limit=True, keeps_limit=True) if has_limit else None
+    with_limit = method._replace(traces_limit=True, keeps_limit=True, only_traces=None) if has_limit else None
     if isinstance(refusal, NeedsLimit) or (isinstance(refusal, Growing) and refusal.counts_steps):
         return with_limit
     if isinstance(refusal, StepError) and not method.numpy_actions:  # as for `action.item()`
@@ -120,7 +122,6 @@ def _search(
 ) -> Result | None:
     """`use(what was found)`, while the env is still borrowed."""
     timed_for: list[str] | None = None  # the counts that have been found to be state
-    tracer.uses_deadlines &= not method.keeps_limit
 
     def work(simulator: Simulator, first: Position) -> Result | None:
         nonlocal timed_for
@@ -131,7 +132,6 @@ def _search(
             growth.walk(first, search.row, is_timed)
             if only_walks:
                 return None
-            search.finish([0])  # one start first: the others may be many, and the search may still start again
             search.finish(start := simulator.starts(first))
             (later := LaterEpisodes(simulator, start)).follow(search.finish)
         except TimeMatters:
@@ -194,7 +194,7 @@ def _with_other_obstacles(
             if (use := tracer.uses.get(obstacle.name)) and use.is_effect:
                 break
             names.append(obstacle.name)
-            tracer = Tracer((*variant.ignore, *(name.rpartition(".")[2] for name in names)), method.only_traces)
+            tracer = Tracer((*variant.ignore, *(name.rpartition(".")[2] for name in names)), method)
             try:
                 _search(env, variant, method, tracer, limits, Progress(""), lambda found: None, only_walks=True)
             except Obstacle as other:

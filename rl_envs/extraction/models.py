@@ -30,6 +30,7 @@ class Method(NamedTuple):
     traces_limit: bool = False  # a `TimeLimit` stays in place, since something may react to it
     keeps_limit: bool = False  # every step count is state, so a time limit ends the episode in the model
     only_traces: tuple[str, ...] | None = None  # the fields that may be traced; None for all
+    logged: tuple[str, ...] = ()  # the fields whose text, as in an f-string, is taken to be only for people
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,7 @@ import functools
 import itertools
 import sys
 import warnings
-from types import CodeType
+from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
 try:  # the functions of `signal` wrap these and convert to enums, which takes ten times as long
@@ -21,7 +21,11 @@ __all__ = [
     "assigned_attributes",
     "get_signal_handler",
     "global_uses",
+    "has_effects",
+    "has_handlers",
+    "may_catch",
     "set_signal_handler",
+    "tests_bools",
     "why_bytecode_is_unknown",
     "with_calls_renamed",
 ]
@@ -68,6 +72,43 @@ def assigned_attributes(code: CodeType) -> list[str]:
         for operation, swap, step in zip(steps, steps[1:], steps[2:], strict=False)
         if step.opname == "STORE_ATTR" and not (swap.opname == "SWAP" and operation.argrepr.endswith("="))
     ]
+
+
+@functools.lru_cache(maxsize=4_096)
+def tests_bools(code: CodeType) -> bool:
+    """Whether some code, or a function inside it, has `is True`, `is False` or such a `case`."""
+    pairs = itertools.pairwise(_instructions(code))
+    return any(type(one.argval) is bool and other.opname == "IS_OP" for one, other in pairs) or any(
+        tests_bools(each) for each in code.co_consts if isinstance(each, CodeType)
+    )
+
+
+def has_handlers(code: CodeType) -> bool:
+    """Whether some code, or a function inside it, has a `try` or a `with`."""
+    return bool(_guarded_offsets(code)) or any(has_handlers(each) for each in code.co_consts if type(each) is CodeType)
+
+
+def may_catch(frame: FrameType) -> bool:
+    """Whether a frame is inside a `try` or a `with` now."""
+    return any(frame.f_lasti in offsets for offsets in _guarded_offsets(frame.f_code))
+
+
+@functools.lru_cache(maxsize=4_096)
+def has_effects(code: CodeType) -> bool:
+    """Whether some code calls anything, or assigns more than its own variables."""
+    names = [step.opname for step in _instructions(code)]
+    return any(
+        name.startswith(("CALL", "STORE")) and not name.startswith(("STORE_FAST", "CALL_INTRINSIC")) for name in names
+    )
+
+
+@functools.lru_cache(maxsize=4_096)
+def _guarded_offsets(code: CodeType) -> list[range]:
+    """From Python 3.12 on, generators and comprehensions have a handler of their own, which catches nothing."""
+    if not any(step.opname == "PUSH_EXC_INFO" for step in _instructions(code)):
+        return []
+    entries = getattr(dis.Bytecode(code), "exception_entries", None)
+    return [range(len(code.co_code))] if entries is None else [range(each.start, each.end) for each in entries]
 
 
 def with_calls_renamed(code: CodeType, names: frozenset[str], prefix: str) -> CodeType:

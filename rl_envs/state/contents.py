@@ -23,7 +23,8 @@ class Abstraction:
     """Decides how each field counts in a key. This one takes them all as they are; exploring has one that traces.
 
     A field is an attribute, a variable, or an entry of a small dict with text keys. Its name is the path to it, such as
-    "stats.steps". The objects in one container share the names of their fields.
+    "stats.steps". The objects in one container share the names of their fields, and the values of any other dict
+    are one field.
     """
 
     orders_sets = False  # the order in which a set gives its members is part of the key
@@ -117,8 +118,9 @@ class Describer:
             key = _Fields([(field, each[1]) for field, each in fields.items()])
             contents = {field: each[0] for field, each in fields.items()}
         elif kind is DICT:
-            key = tuple([(self.key(field, name), self.key(each, name)) for field, each in contents.items()])
-            contents = self.held is not None and {field: as_state(each, name) for field, each in contents.items()}
+            entries = {entry: self._field(each, f"{name}.values") for entry, each in contents.items()}
+            key = tuple([(self.key(entry, name), each[1]) for entry, each in entries.items()])
+            contents = {entry: each[0] for entry, each in entries.items()}
         elif ATOMS.issuperset(map(type, contents)):
             key = frozenset(contents) if kind is SET else tuple(contents)
         else:
@@ -128,11 +130,15 @@ class Describer:
             self.held.append((holder, kind, contents))
         return key
 
-    def save(self, value: Any, name: str) -> None:
-        """For an ignored value: as far as it can be saved, and with no key."""
+    def save(self, value: Any, name: str, kind: Kind | None = None) -> None:
+        """For an ignored value: as far as it can be saved, and with no key. With its `kind`, even if it is known."""
         if self.held is not None:
-            with contextlib.suppress(Unsavable):
-                self.key(value, name)
+            abstraction, self._abstraction = self._abstraction, Abstraction()  # nothing in it is traced
+            try:
+                with contextlib.suppress(Unsavable):
+                    self.key(value, name) if kind is None else self.holder_key(value, kind, name)
+            finally:
+                self._abstraction = abstraction
 
     def _field(self, value: Any, name: str) -> tuple[Any, Hashable]:
         """(what to save, its key)"""
@@ -142,7 +148,9 @@ class Describer:
         if type(stand_in) in ATOMS:
             return stand_in, stand_in
         if issubclass(type(stand_in), Symbolic) and self._abstraction.is_traced(name):
-            return stand_in, stand_in.state_key
+            # Objects that share a field's name must not share its stand-in, or they would compare as equal.
+            is_shared = self.held is not None and name not in self._abstraction.clocks
+            return stand_in.as_state(name) if is_shared else stand_in, stand_in.state_key
         return as_state(value, name), self.key(value, name)
 
     def _object_key(self, value: Any, name: str) -> Any:

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from types import FrameType
 from typing import Any, NoReturn
 
 # Frames of these modules are skipped when a message names the user's line.
@@ -43,6 +44,10 @@ def users_line() -> str:
     frame: Any = sys._getframe()
     while frame.f_back and str(frame.f_globals.get("__name__")).startswith(LIBRARIES):
         frame = frame.f_back
+    return line_of(frame)
+
+
+def line_of(frame: FrameType) -> str:
     return f"{frame.f_code.co_qualname} ({os.path.basename(frame.f_code.co_filename)}, line {frame.f_lineno})"
 
 

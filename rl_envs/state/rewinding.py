@@ -5,7 +5,6 @@ and the work starts again. Most steps of a search lead to a position that is kno
 position, and `save` is called for the few that are new.
 """
 
-import contextlib
 import operator
 from collections import Counter
 from collections.abc import Callable, Hashable
@@ -15,7 +14,7 @@ import gymnasium as gym
 
 from rl_envs.state import holders
 from rl_envs.state.contents import LARGE, Abstraction, Contents, Describer, as_state, named_parts
-from rl_envs.state.errors import Restart, Unsavable
+from rl_envs.state.errors import Restart
 from rl_envs.state.guards import Written, guarding, is_read_only, is_write_error
 from rl_envs.state.holders import ATOMS, DICT, GENERATOR
 from rl_envs.state.snapshot import Place, Saved, Snapshot
@@ -263,7 +262,6 @@ class Rewinder:
             if not self._abstraction.is_ignored(place.name):
                 keys.append(describer.holder_key(holder, kind, place.name, id(holder) in self._base.scopes))
                 continue
-            with contextlib.suppress(Unsavable):
-                describer.holder_key(holder, kind, place.name)
+            describer.save(holder, place.name, kind)
             keys.append(None)
         return tuple(keys)

@@ -21,6 +21,7 @@ MAX_PLAIN_DEPTH = 16  # a call with more picks than this is searched for loops
 DEEP = 8  # a path in a loop is followed this far, however unlikely it is
 MAX_DEPTH = 2_000
 MAX_ROUNDS = 100_000
+MAX_ROUND_DRAWS = 6  # at one site, in one round of a loop
 
 Function = Callable[[], Any]
 Picks = tuple[int, ...]
@@ -252,9 +253,10 @@ class _LoopSearch:
             return result, [], None
         site, probabilities = draws[0]
         if site in node.sites and site not in self._counting and node.picks not in self._accepted:
-            head = len(node.sites) - 1 - node.sites[::-1].index(site)
-            if self._looks_rejected(node.picks[:head], node.picks[head:]):
-                return None, [], head
+            # A round may draw several times at one site, as `integers(5, size=2)` does.
+            for head in [at for at, each in enumerate(node.sites) if each == site][: -MAX_ROUND_DRAWS - 1 : -1]:
+                if self._looks_rejected(node.picks[:head], node.picks[head:]):
+                    return None, [], head
         if len(node.picks) >= MAX_DEPTH:
             raise Refusal(f"one call can make more than {MAX_DEPTH:,} random draws; replace the loop by one draw")
         sites = (*node.sites, site)

@@ -38,7 +38,7 @@ class _Leftover(Symbolic):
         raise _Read
 
     as_state = as_float = __getattr__ = __setattr__ = __getitem__ = __setitem__ = __delitem__ = __call__ = _use
-    __bool__ = __contains__ = __format__ = __str__ = __array_ufunc__ = __array_function__ = _use
+    __bool__ = __iter__ = __contains__ = __format__ = __str__ = __array_ufunc__ = __array_function__ = _use
     __class__ = property(_use)
 
 

@@ -137,7 +137,7 @@ class Simulator:
     def _reset(self) -> int:
         self.rewinder.restore(self._from)
         self.tracer.tests.clear()
-        self.tracer.is_running = True
+        self.tracer.is_running, self.tracer.results = True, 0
         result = self.env.reset()
         if not (type(result) is tuple and len(result) == 2 and issubclass(type(result[1]), dict | Opaque | None)):
             raise Refusal("its reset must return (observation, info), as in Gymnasium; that of the old Gym did not")
@@ -148,7 +148,7 @@ class Simulator:
         self.rewinder.restore(self._from)
         if tracer.tests:
             tracer.tests.clear()
-        tracer.is_running = True
+        tracer.is_running, tracer.results = True, 0
         result = self.env.step(action if type(action) is int else copy_of(action))
         try:
             observation, reward, terminated, truncated, info = result
@@ -234,6 +234,7 @@ def simulate(
         with contextlib.suppress(ValueError):  # what is ignored and cannot be copied has to be used as it is
             swap_sealed(snapshot, [each for each in snapshot.sealed if tracer.is_named(each[1].name)], loan.layers)
         functions = () if snapshot.has_numba_code else snapshot.functions  # numba must find the real builtins
+        tracer.read_code(snapshot.functions)
         with following(snapshot) as follower, redirected_builtins(functions):
             if snapshot.caches:
                 now = loan.snapshot()

@@ -7,16 +7,17 @@ an env is explored, its functions call these builtins under other names, to whic
 import builtins
 import contextlib
 from collections.abc import Callable, Iterable, Iterator
-from types import FunctionType
+from types import FunctionType, GeneratorType
 from typing import Any
 
-from rl_envs.extraction.tracing.opaque import Opaque
+from rl_envs.extraction.tracing.opaque import Opaque, OpaqueItems
 from rl_envs.extraction.tracing.step_counts import Count, Deadline, Formula
-from rl_envs.internals.cpython import with_calls_renamed
+from rl_envs.internals.cpython import has_effects, with_calls_renamed
 from rl_envs.state.symbolic import Symbolic
 
 PREFIX = "exact-rl "  # no program has a name with a space
-NAMES = frozenset({"float", "int", "len", "min", "max", "sum", "any", "all", "list", "tuple", "dict", "sorted", "type"})
+NAMES = frozenset({"float", "int", "len", "min", "max", "sum", "any", "all", "type"})
+NAMES |= {"list", "tuple", "dict", "set", "sorted"}
 TRACED = {Opaque, Formula, Count, Deadline}
 
 
@@ -53,9 +54,17 @@ def _passing_on(function: Callable[..., Any]) -> Callable[..., Any]:
         for each in args:
             if type(each) in TRACED:
                 return _symbolic_result(function, args, kwargs)
+            if type(each) is GeneratorType and len(args) == 1 and not kwargs and (source := _only_reads(each)):
+                return source.opaque.function_result()
         return function(*args, **kwargs)
 
     return call
+
+
+def _only_reads(generator: Any) -> OpaqueItems | None:
+    """The opaque items that a generator expression runs over, if running it could change nothing."""
+    source = generator.gi_frame.f_locals.get(".0") if generator.gi_frame else None
+    return source if type(source) is OpaqueItems and not has_effects(generator.gi_code) else None
 
 
 def _symbolic_result(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -65,7 +74,7 @@ def _symbolic_result(function: Callable[..., Any], args: tuple[Any, ...], kwargs
         return function(*args, **kwargs)
     for each in args:
         if type(each) in (Opaque, Deadline):
-            return each.traced_result
+            return each.function_result() if function in (any, all) else each.fallible_result()
     if kinds == [Count] and function is int and type(args[0].expression[1] + args[0].expression[2]) is int:
         return args[0]
     return next(each for each in args if type(each) in TRACED).apply(function, *args)

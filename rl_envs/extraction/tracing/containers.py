@@ -13,14 +13,12 @@ from rl_envs.extraction.tracing.opaque import Opaque
 from rl_envs.state.holders import ATOMS, CONTAINERS
 from rl_envs.state.symbolic import Symbolic
 
-PLAIN = ATOMS - {type(None)}
-
 
 class Containers:
     """What has been done with each traced field. `give_up(name)` is called for one that cannot stay opaque."""
 
-    def __init__(self, give_up: Callable[[str], None]) -> None:
-        self._give_up = give_up
+    def __init__(self, give_up: Callable[[str], None], tests_bools: bool) -> None:
+        self._give_up, self._plain = give_up, ATOMS - {type(None), *[bool] * tests_bools}
         self.written: set[str] = set()
         self.flows: set[tuple[str, str]] = set()  # (from, to): a value of one field has been put in another
         self.pending: list[tuple[str, Any, bool]] = []  # (field, a mutable object, whether it is the whole value)
@@ -33,7 +31,7 @@ class Containers:
 
     def note_write(self, name: str, item: Any) -> None:
         self._add(self.written, name)
-        if type(item) not in PLAIN:
+        if type(item) not in self._plain:
             self.note_item(name, item)
 
     def note_operand(self, name: str, value: Any) -> None:
@@ -58,7 +56,7 @@ class Containers:
             if is_whole or name not in self._unsafe:
                 self.pending.append((name, item, is_whole))
                 self._note_items(name, item)
-        elif kind not in PLAIN and not issubclass(kind, Symbolic):
+        elif kind not in self._plain and not issubclass(kind, Symbolic):
             self._add(self._unsafe, name)
 
     def check_sharing(self, is_shared: Callable[[Any, str], bool]) -> None:
@@ -73,11 +71,11 @@ class Containers:
             items: Any = [None] if container.dtype.hasobject else []
         else:
             items = container.values() if isinstance(container, dict) else container
-        if name not in self._unsafe and not PLAIN.issuperset(map(type, items)):
+        if name not in self._unsafe and not self._plain.issuperset(map(type, items)):
             for each in items:
                 if any(each is seen for _, seen, _ in self.pending[-8:]):  # it may hold itself
                     self._add(self._unsafe, name)
-                elif type(each) not in PLAIN:
+                elif type(each) not in self._plain:
                     self.note_item(name, each)
 
     def _add(self, facts: set[Any], fact: Any) -> None:

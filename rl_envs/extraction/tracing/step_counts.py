@@ -42,12 +42,14 @@ class Formula(Opaque):
     __slots__ = ("expression",)
 
     def __init__(self, opaque: Opaque, expression: Expression) -> None:
-        super().__init__(opaque.traced_by, opaque.traced_name, opaque)
+        super().__init__(opaque.traced_by, opaque.traced_name, opaque.traced_results)
         object.__setattr__(self, "expression", expression)
 
     def apply(self, function: Callable[..., Any], *args: Any) -> Any:
         """`function(*args)`, where this is one of the arguments."""
         parts = []
+        if self.traced_by.catches_errors and function not in (operator.add, operator.sub, operator.mul):
+            self.traced_by.check_not_caught(self.traced_name)
         for each in args:
             if issubclass(type(each), Formula):
                 parts.append(each.expression)
@@ -55,7 +57,7 @@ class Formula(Opaque):
                 parts.append(each)
             else:
                 return _opaque_of(each, self)
-        return Formula(self.traced_result, (function, *parts))
+        return Formula(self, (function, *parts))
 
     def as_float(self) -> Any:
         return self.apply(float, self)
@@ -81,7 +83,7 @@ class Deadline(Opaque):
     __slots__ = ("time",)
 
     def __init__(self, opaque: Opaque, time: float) -> None:
-        super().__init__(opaque.traced_by, opaque.traced_name, opaque)
+        super().__init__(opaque.traced_by, opaque.traced_name, opaque.traced_results)
         object.__setattr__(self, "time", time)
 
 
@@ -102,7 +104,7 @@ class Count(Formula):
         if not is_exact(other):
             return self.apply(operator.add, self, other)
         _, offset, slope = self.expression
-        result = Count(self.traced_result, offset + other, slope, self.start, self.shift + other)
+        result = Count(self, offset + other, slope, self.start, self.shift + other)
         return self._results.setdefault(other, result) if type(other) is int else result
 
     def __sub__(self, other: Any) -> Any:
@@ -113,7 +115,7 @@ class Count(Formula):
 
     def __neg__(self) -> Any:
         _, offset, slope = self.expression
-        return Count(self.traced_result, -offset, -slope, self.start, math.nan)
+        return Count(self, -offset, -slope, self.start, math.nan)
 
     def as_float(self) -> Any:
         return self + 0.0
@@ -124,7 +126,7 @@ class Count(Formula):
     def compare(self, test: Callable[[Any, Any], Any], other: Any) -> Any:
         tracer = self.traced_by
         if type(other) not in NUMBERS or not tracer.is_running:
-            return _opaque_of(other, self)
+            return test(_opaque_of(other, self), 0)
         if (known := self._results.get((test, other, tracer.time))) is None:
             _, offset, slope = self.expression
             until = min((time for time in _changes(test, offset, slope, other) if time > tracer.time), default=math.inf)
@@ -146,7 +148,7 @@ class Count(Formula):
 
 def _opaque_of(operand: Any, formula: Formula) -> Opaque:
     """The other operand takes the blame if it can, since a count can still be one after that has become state."""
-    return (operand if issubclass(type(operand), Opaque) else formula).traced_result
+    return (operand if issubclass(type(operand), Opaque) else formula).opaque_result()
 
 
 def _plain(number: Any) -> Any:

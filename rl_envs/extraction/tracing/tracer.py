@@ -8,15 +8,18 @@ if it could be one, and otherwise with the field as ordinary state.
 
 import math
 import sys
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
+from types import FrameType, FunctionType
 from typing import Any, NamedTuple, NoReturn
 
+from rl_envs.extraction.models import Method
 from rl_envs.extraction.tracing.builtins import pass_on_opaque
 from rl_envs.extraction.tracing.containers import Containers
 from rl_envs.extraction.tracing.opaque import Opaque
 from rl_envs.extraction.tracing.step_counts import Count, is_exact
+from rl_envs.internals.cpython import has_handlers, may_catch, tests_bools
 from rl_envs.state.contents import Abstraction
-from rl_envs.state.errors import LIBRARIES, Refusal, Restart, users_line
+from rl_envs.state.errors import LIBRARIES, Refusal, Restart, line_of
 from rl_envs.state.holders import ATOMS, CONTAINERS
 from rl_envs.state.symbolic import Symbolic
 from rl_envs.state.variables import MISSING
@@ -37,20 +40,29 @@ class Use(NamedTuple):
 class Tracer(Abstraction):
     """The fields in `ignored` are left out of the state even if they cannot be traced.
 
-    If `only` is given, no other field is traced, and sets keep their order: that is slower, but takes less on trust.
+    A field moves one way: from traced, perhaps to `clocks`, and then to `uses`. `begin` drops all else at each restart.
     """
 
     checks_spaces = True
 
-    def __init__(self, ignored: Collection[str] = (), only: Collection[str] | None = None) -> None:
-        self._ignored, self._only, self.orders_sets = set(ignored), only, only is not None
+    def __init__(self, ignored: Collection[str], method: Method) -> None:
+        self._ignored, self._only, self._logged = set(ignored), method.only_traces, method.logged
+        self.orders_sets = self._only is not None
+        self.catches_errors = self.tests_bools = False  # what the env's code does somewhere
+        self.formatted: set[str] = set()  # the fields that are state since they are turned into text
         self.uses: dict[str, Use] = {}  # of the fields that are state, or that are ignored and cannot be traced
         self.clocks: dict[str, Any] = {}  # the step counts, each with what a step adds; None until that is seen
-        self.uses_deadlines = only is None
+        self.uses_deadlines = self._only is None and not method.keeps_limit
         self.is_frozen = False  # the search is over, so a use is someone else's
         self._reasons: dict[str, Use] = {}  # the first use of each, or its first effect
-        self._kinds: dict[str, type] = {}  # of each field's last real value: int for any that could be a count
+        self._numbers: set[str] = set()  # the fields that have held a number that could be a count
+        self._dicts: set[str] = set()
         self.begin(False)
+
+    def read_code(self, functions: Collection[FunctionType]) -> None:
+        """Look for what can act on a value without calling any of its methods."""
+        self.catches_errors = any(has_handlers(each.__code__) for each in functions)
+        self.tests_bools = any(tests_bools(each.__code__) for each in functions)
 
     def begin(self, more_moves: bool) -> None:
         if more_moves:  # a real value may have been needed only for what is now opaque too, as in `log[at] = x`
@@ -58,7 +70,8 @@ class Tracer(Abstraction):
             self._reasons = {name: use for name, use in self._reasons.items() if name in self.uses | self.clocks}
         self.is_running, self.moment, self.must_restart = False, END, False
         self.time, self.until = 0, math.inf  # the env is stepped at `time`, and behaves the same before `until`
-        self.containers = Containers(self._give_up_container)
+        self.containers = Containers(self._give_up_container, self.tests_bools)
+        self.results = 0  # the opaque results that this call has had
         self.tests: dict[str, int] = {}  # how often this call has tested each field
         self.questions: dict[Question, None] = {}  # in the order in which they were met
         self._lines: dict[Question, str] = {}
@@ -66,7 +79,7 @@ class Tracer(Abstraction):
         self._opaque: dict[str, Opaque] = {}
         self._usual: dict[str, Opaque] = {}  # the same, without the counts
         self._counts: dict[tuple[str, Any], Count] = {}
-        self.deadline = Opaque(self, DEADLINE) if self.uses_deadlines else None
+        self.deadline = Opaque(self, DEADLINE) if self.uses_deadlines and not self.tests_bools else None
         pass_on_opaque(False)
 
     def is_traced(self, name: str) -> bool:
@@ -82,7 +95,9 @@ class Tracer(Abstraction):
     def stand_in(self, name: str, value: Any) -> Any:
         kind = type(value)
         # The usual cases come first: a total that has been added to, a last value, and a count that has gone on.
-        if (opaque := self._usual.get(name)) is not None and (value is opaque or kind is int or kind is float):
+        if (opaque := self._usual.get(name)) is not None and (
+            kind is int or kind is float or (kind is Opaque and value.traced_name == name)
+        ):
             return opaque
         if kind is Count and self.moment == STEP and value.shift == self.clocks.get(name) and value.traced_name == name:
             return value.start
@@ -91,9 +106,9 @@ class Tracer(Abstraction):
         if name in self.clocks:
             return self._count(name, value)
         if kind in ATOMS:
-            self._kinds[name] = int if is_exact(value) else object
+            self._numbers.update([name] * is_exact(value))
         elif kind is tuple or kind in CONTAINERS or issubclass(kind, Symbolic):
-            self._kinds.setdefault(name, kind)
+            self._dicts.update([name] * issubclass(kind, dict))
             self.containers.note_value(name, value)
         elif self.is_named(name):
             self._use(name, Use("it holds an object", False))
@@ -137,12 +152,23 @@ class Tracer(Abstraction):
 
     def note_effect(self, name: str, reason: str) -> NoReturn:
         # A dict whose entries are never worked out from earlier ones may be a cache, whose contents make no difference.
-        may_be_cache = issubclass(self._kinds.get(name, int), dict) and (name, name) not in self.containers.flows
+        may_be_cache = name in self._dicts and (name, name) not in self.containers.flows
         self._use(name, Use(reason, not may_be_cache), may_be_count=True)
 
     def note_conversion(self, name: str) -> NoReturn:
         line = _line()
         self._use(name, Use(f"{line} needs its real value", False) if line else Use("the agent sees it", True))
+
+    def note_text(self, name: str) -> None:
+        """Text may be a key in a table, which nothing would show. The text of a step count is taken to be for a log."""
+        if self.is_running and not (name in self.clocks or name in self._logged or self.is_named(name)):
+            self.formatted.add(name)
+            self._use(name, Use(f"{_line()} turns it into text", False), may_be_count=True)
+
+    def check_not_caught(self, name: str) -> None:
+        """An opaque value raises no error where a real one might, which matters if the env would catch it."""
+        if any(may_catch(frame) for frame in _users_frames()):
+            self._use(name, Use(f"{_line()} may catch an error from it", False))
 
     def check_counts_are_wanted(self) -> None:
         """For when the step counts have turned out to be state."""
@@ -160,7 +186,7 @@ class Tracer(Abstraction):
         if name == DEADLINE:
             self.uses_deadlines = False
         elif self.is_traced(name) and not self.must_restart:
-            if may_be_count and name not in self.clocks and self._kinds.get(name) is int:
+            if may_be_count and name not in self.clocks and name in self._numbers:
                 self.clocks[name] = None
             else:
                 self.clocks.pop(name, None)
@@ -196,11 +222,16 @@ class Tracer(Abstraction):
         return self._counts[name, value]
 
 
-def _line() -> str:
-    """The user's line that is running, or "" if the env has returned."""
+def _users_frames() -> Iterator[FrameType]:
+    """Those of the env's code that are running, from the innermost on. There are none once the env has returned."""
     frame: Any = sys._getframe()
-    while str(frame.f_globals.get("__name__")).startswith((*LIBRARIES, "rl_envs.utils", "rl_envs.env.layers", "abc")):
-        if frame.f_globals["__name__"].startswith("rl_envs.extraction.search"):
-            return ""
+    while frame and not (module := str(frame.f_globals.get("__name__"))).startswith("rl_envs.extraction.search"):
+        is_generated = frame.f_code.co_qualname.startswith("__create_fn__")  # as for a dataclass's `==`
+        if not (is_generated or module.startswith((*LIBRARIES, "rl_envs.utils", "rl_envs.env.layers", "abc", "copy"))):
+            yield frame
         frame = frame.f_back
-    return users_line()
+
+
+def _line() -> str:
+    """The user's line that is running, or "" if there is none."""
+    return next(map(line_of, _users_frames()), "")

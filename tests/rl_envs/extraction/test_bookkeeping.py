@@ -58,6 +58,8 @@ RECORDS = {
     "record": ("self.x['sold'] += 1; self.x['all'].append(stock); info.update(self.x)", {"sold": 0, "all": []}),
     "object": ("self.x.sold += stock; self.x.orders.append(action)", Totals()),
     "heat map": ("self.x[stock, action] += 1; info['x'] = self.x.sum(axis=0).tolist()", np.zeros((500, 500))),
+    "generator": ("self.x.append((stock, reward)); info['x'] = sum(r for _, r in self.x), len(set(self.x))", []),
+    "printed": ("self.x += reward; info['x'] = f'{self.x:.1f}'", 0.1),
     "global": ("EVERYTHING.append(reward)", None),
 }
 
@@ -132,6 +134,42 @@ def test_what_has_an_effect_is_state(name):
     score = evaluate(policy, env)
     assert score.exact
     assert_mean_is(real_returns(lambda stock, _: policy[stock], env, 1_500), score.episode_return)
+
+
+RARE_EFFECTS = {
+    "an error is caught": ("try:\n    reward = self.x.pop()\nexcept IndexError:\n    reward = 0", [1], 1),
+    "a division fails": ("try:\n    1 / self.x\nexcept ZeroDivisionError:\n    reward = 1\nself.x = 1", 0, 1),
+    "is True": ("self.x = min(self.x + 1, 4); reward = (self.x >= 3) is True", 0, 1),
+    "text as a key": ("self.x = min(self.x + 1, 4); reward = {'n2': 1}.get(f'n{self.x}', 0)", 0, 1),
+    "an operator in place": (
+        "own = self.x[0]; own |= self.x[1]; self.x[1] = {1}; reward = len(own)",
+        [set(), set()],
+        2,
+    ),
+    "tuples are compared": ("old = (self.x,); self.x = min(self.x + 1, 2); reward = (self.x,) != old", 0, 2),
+}
+
+
+@pytest.mark.parametrize("name", RARE_EFFECTS)
+def test_an_effect_in_a_state_that_random_play_never_reaches(name):
+    """The lines run in the last three steps of a corridor, which any action but 2 ends at once."""
+    lines, first, total = RARE_EFFECTS[name]
+    lines = "".join(f"    {line}\n" for line in lines.splitlines())
+    corridor = "self.at += 1; self.stock = stock = reward = 0; terminated = action != 2 or self.at == 20"
+    env = shop_with(f"{corridor}\nif self.at > 17:\n{lines}", x=first, at=0)
+    assert real_returns(lambda *_: 2, env, 1) == [total]
+    assert evaluate(lambda stock: 2, env, 1).value == pytest.approx(total)
+
+
+def test_a_dict_whose_keys_are_state_and_whose_values_are_counts():
+    lines = "reward += action in self.x; self.x[action] = self.x.get(action, 0) + 1"
+    assert solve(shop_with(f"reward = 0; {lines}", x={}), 0.5).value == pytest.approx(1)
+
+
+def test_a_loop_that_draws_a_pair_until_it_suits():
+    lines = "while tuple(cell := self.np_random.integers(3, size=2)) in [(0, 0), (1, 1)]:\n    pass"
+    env = shop_with(f"{lines}\nreward, terminated = cell.sum(), True")
+    assert solve(env).value == pytest.approx((18 - 2) / 7)
 
 
 def test_a_write_through_a_second_name_reaches_the_state():

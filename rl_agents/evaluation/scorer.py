@@ -152,6 +152,8 @@ class Scorer:
             notes.append(f"{alike:,} states look like another, and regret is to an agent that sees the state")
         if model.ends_at_limit:
             notes.append("the time limit ends the episode, since a count of steps is part of the state")
+        elif model.mdp.truncated is not None:
+            notes.append("a truncation by the env ends the episode, since its cause is part of the state")
         if model.variant is not None and not model.variant.heeds_masks:
             notes.append("it takes actions that the env masks, so the model and the optimum have those too")
         return tuple(filter(None, notes))

@@ -24,8 +24,9 @@ from rl_envs.extraction.search.later_episodes import LaterEpisodes
 from rl_envs.extraction.search.progress import Progress
 from rl_envs.extraction.search.simulator import Simulator, simulate
 from rl_envs.extraction.search.table import Table
+from rl_envs.extraction.search.time_limits import without_time_limit
 from rl_envs.extraction.search.timed import TimedSearch
-from rl_envs.extraction.tracing.step_counts import Count, values_at
+from rl_envs.extraction.tracing.step_counts import Count, value_at
 from rl_envs.extraction.tracing.tracer import Tracer
 from rl_envs.model import MDP
 from rl_envs.model.actions import Actions
@@ -60,7 +61,8 @@ def explore(env: Any, variant: Variant, limits: Limits) -> EnvModel:
             try:
                 return _audited(env, _explored(env, variant, method, tracer, limits, progress), tracer)
             except Refusal as refusal:
-                if isinstance(refusal, StepError | Mismatch) and not isinstance(refusal, ReadsLimit):
+                # Later attempts take less on trust, and so may be refused for a cause that is beside the point.
+                if isinstance(refusal, Mismatch) or (type(refusal) is StepError and method.numpy_actions):
                     first_failure = first_failure or refusal
                 if (next_method := _next_method(env, method, tracer, refusal)) is None:
                     if first_failure is None and isinstance(refusal, Obstacle):
@@ -90,7 +92,7 @@ def visit_explored(env: Any, model: EnvModel, visit: Callable[[int], Any]) -> No
 
 
 def _at_time(count: Count, time: int | None) -> Any:
-    return count.as_state("") if time is None else values_at(count.expression, [time])[0]
+    return count.as_state("") if time is None else value_at(count.expression, time)
 
 
 def _next_method(env: Any, method: Method, tracer: Tracer, refusal: Refusal) -> Method | None:
@@ -140,8 +142,10 @@ def _search(
         if timed_for == list(tracer.clocks):
             tracer.check_counts_are_wanted()
         simulator.check()
-        table = search.table()
-        return use(Found(simulator, table, *assemble(simulator, table, start, later), search.time_limit))
+        table, limit = search.table(), search.time_limit
+        if not (is_timed or method.keeps_limit) and limit in (None, math.inf):
+            table, limit = without_time_limit(table, simulator, start) or (table, limit)
+        return use(Found(simulator, table, *assemble(simulator, table, start, later), limit))
 
     return simulate(env, variant, method, tracer, work)
 

@@ -10,7 +10,7 @@ from gymnasium import spaces
 from rl_envs.extraction.search.later_episodes import LaterEpisodes
 from rl_envs.extraction.search.merging import merged_states
 from rl_envs.extraction.search.simulator import Simulator
-from rl_envs.extraction.search.table import Table
+from rl_envs.extraction.search.table import Table, with_final_states
 from rl_envs.model import MDP, ModelError
 from rl_envs.model.numbering import numbered_by_observation, renumbered
 from rl_envs.model.observations import ListedObservations
@@ -25,7 +25,7 @@ def assemble(
 ) -> tuple[MDP, np.ndarray]:
     """The model, and its number for each of the table's states."""
     space, n_acting = simulator.env.observation_space, len(table.states)
-    model, observation_ids = _with_final_states(table, simulator)
+    model, observation_ids = with_final_states(table, simulator)
     acts = np.arange(len(observation_ids)) < n_acting
     # With the time in them, there are many states and few that behave alike.
     is_merged = table.times is None or bool(later.starts)
@@ -55,26 +55,6 @@ def assemble(
         return MDP(**model, action_space=simulator.env.action_space), numbers[:n_acting]
     except ModelError as error:
         raise Refusal(str(error)) from None
-
-
-def _with_final_states(table: Table, simulator: Simulator) -> tuple[dict[str, Any], np.ndarray]:
-    """`MDP`'s arguments, with a state for each observation that an episode ends with; and each state's observation."""
-    n_acting, n_actions, ends = len(table.states), simulator.n_actions, table.next_states < 0
-    last_seen, final = np.unique(-1 - table.next_states[ends], return_inverse=True)
-    next_states = table.next_states.copy()
-    next_states[ends] = n_acting + final
-    staying = np.repeat(n_acting + np.arange(len(last_seen)), n_actions)
-    offsets = np.append(table.offsets, table.offsets[-1] + 1 + np.arange(len(staying)))
-    model = {
-        "offsets": offsets,
-        "probabilities": np.append(table.probabilities, np.ones(len(staying))),
-        "next_states": np.append(next_states, staying),
-        "rewards": np.append(table.rewards, np.zeros(len(staying))),
-        "terminated": np.append(ends, np.ones(len(staying), bool)),
-        "truncated": np.append(table.truncated, np.zeros(len(staying), bool)),
-        "action_mask": np.diff(offsets).reshape(-1, n_actions) > 0,
-    }
-    return model, np.append(np.array(simulator.observation_ids)[table.states], last_seen)
 
 
 def _ranks(space: Any, observations: list[Any], is_acted_on: np.ndarray) -> np.ndarray:

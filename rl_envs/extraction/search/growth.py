@@ -2,7 +2,7 @@
 
 import random
 from collections import defaultdict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -151,7 +151,7 @@ class Growth:
 
         def amount(state: int) -> float:
             part = self._parts(state).get(name, (0,))[0]
-            return part if isinstance(part, int | float | np.number) else _entries(part)
+            return float(part) if isinstance(part, int | float | np.number) else _entries(part)
 
         for state in range(min(len(simulator.positions), STALE)):
             outcomes = [each for action in simulator.actions(state) for each in simulator.row(state, action)[0]]
@@ -169,7 +169,7 @@ class Growth:
         use = self._simulator.tracer.uses.get(name)
         return f", and is state since {use.reason}" if use else ""
 
-    def _parts(self, state: int) -> dict[str, Hashable]:
+    def _parts(self, state: int) -> dict[str, Any]:
         return self._simulator.rewinder.parts(self._simulator.positions[state])
 
 

@@ -3,11 +3,11 @@
 from array import array
 from collections.abc import Iterable
 from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from rl_envs.extraction.search.simulator import Outcome
+from rl_envs.extraction.search.simulator import Outcome, Simulator
 
 
 class Table(NamedTuple):
@@ -46,3 +46,23 @@ class Rows:
             (truncated > 0) & (next_states < 0),
         )
         return Table(np.array(self._offsets), *columns, states)
+
+
+def with_final_states(table: Table, simulator: Simulator) -> tuple[dict[str, Any], np.ndarray]:
+    """`MDP`'s arguments, with a state for each observation that an episode ends with; and each state's observation."""
+    n_acting, n_actions, ends = len(table.states), simulator.n_actions, table.next_states < 0
+    last_seen, final = np.unique(-1 - table.next_states[ends], return_inverse=True)
+    next_states = table.next_states.copy()
+    next_states[ends] = n_acting + final
+    staying = np.repeat(n_acting + np.arange(len(last_seen)), n_actions)
+    offsets = np.append(table.offsets, table.offsets[-1] + 1 + np.arange(len(staying)))
+    model = {
+        "offsets": offsets,
+        "probabilities": np.append(table.probabilities, np.ones(len(staying))),
+        "next_states": np.append(next_states, staying),
+        "rewards": np.append(table.rewards, np.zeros(len(staying))),
+        "terminated": np.append(ends, np.ones(len(staying), bool)),
+        "truncated": np.append(table.truncated, np.zeros(len(staying), bool)),
+        "action_mask": np.diff(offsets).reshape(-1, n_actions) > 0,
+    }
+    return model, np.append(np.array(simulator.observation_ids)[table.states], last_seen)

@@ -18,7 +18,7 @@ from rl_envs.extraction.errors import NeedsLimit
 from rl_envs.extraction.search.growth import Growth
 from rl_envs.extraction.search.simulator import Row, Simulator
 from rl_envs.extraction.search.table import Rows, Table
-from rl_envs.extraction.tracing.step_counts import values_at
+from rl_envs.extraction.tracing.step_counts import value_at
 from rl_envs.model.arrays import take_rows
 
 
@@ -67,43 +67,31 @@ class TimedSearch:
         self._met = np.array(sorted(met))
 
     def table(self) -> Table:
-        spans, formulas, expressions = self._compact_table()
+        """One layer of states for each time. Once nothing depends on the time any more, the last leads to itself."""
         n_actions, last_change = self._simulator.n_actions, self._last_change()
-        # Once nothing depends on the time any more, it stops counting.
         has_formula = any(span.until == math.inf and _has_formula(span.row) for _, _, span in self._spans)
         last = math.inf if has_formula or self._last_step < math.inf else last_change
-        span_of = np.full(len(self._simulator.positions) * n_actions, len(self._spans))  # the last span is empty
-        layers, parts, present, total, applied = [], [], self._starts, 0, 0
+        outcomes = _SpanOutcomes(self._spans, len(self._simulator.positions) * n_actions)
+        layers: list[Table] = []
+        present, total = self._met if last == 0 else self._starts, 0
         for time in itertools.count():
-            present = self._met if time == last else present
-            while applied < len(self._spans) and (self._spans[applied][0] <= time or time == last):
-                span_of[self._spans[applied][1]] = applied
-                applied += 1
-            rows = (present[:, None] * n_actions + np.arange(n_actions)).ravel()
-            offsets, taken = take_rows(spans.offsets, span_of[rows])
-            next_states, rewards, ids = spans.next_states[taken], spans.rewards[taken], formulas[taken]
-            used, places = np.unique(ids[ids >= 0], return_inverse=True)
-            rewards[ids >= 0] = np.array([values_at(expressions[each], [time])[0] for each in used], float)[places]
-            goes_on = next_states >= 0
-            is_last = time == last or not goes_on.any()
-            following = present if is_last else self._met if time + 1 == last else np.unique(next_states[goes_on])
-            next_states[goes_on] = (
-                np.searchsorted(following, next_states[goes_on]) + total + len(present) * (not is_last)
-            )
-            layers.append(present)
-            parts.append((np.diff(offsets), spans.probabilities[taken], next_states, rewards, spans.truncated[taken]))
-            total += len(present)
-            if is_last:
+            outcomes.advance_to(math.inf if time == last else time)
+            layers.append(layer := outcomes.layer(present, n_actions, time))
+            goes_on = layer.next_states >= 0
+            if time < last:
+                total += len(present)
+                present = self._met if time + 1 == last else np.unique(layer.next_states[goes_on])
+            layer.next_states[goes_on] = total + np.searchsorted(present, layer.next_states[goes_on])
+            if time == last or not goes_on.any():
                 break
             if time > last_change + len(self._met):  # by now, an episode has been in some state twice
                 raise NeedsLimit(f"its rewards depend on {self._counts()} without end; give it a TimeLimit")
-            to_come = min(last, last_change) - time if np.array_equal(following, present) else 1
-            self._growth.check_unrolled(total + len(following) * to_come, len(taken) / len(present), self._counts())
-            present = following
-        sizes, probabilities, next_states, rewards, truncated = map(np.concatenate, zip(*parts, strict=True))
-        times = np.repeat(np.arange(len(layers)), list(map(len, layers)))
-        offsets = np.append(0, sizes.cumsum())
-        return Table(offsets, probabilities, next_states, rewards, truncated, np.concatenate(layers), times)
+            repeats = max(last_change - time, 1) if np.array_equal(present, layer.states) else 1
+            self._growth.check_unrolled(
+                total + len(present) * repeats, len(goes_on) / len(layer.states), self._counts()
+            )
+        offsets = np.concatenate([[0], *(np.diff(layer.offsets) for layer in layers)]).cumsum()
+        return Table(offsets, *map(np.concatenate, list(zip(*layers, strict=True))[1:]))
 
     def _span(self, state: int, action: int, time: int) -> Span:
         for span in (known := self._known[state, action]):
@@ -114,20 +102,41 @@ class TimedSearch:
         known.append(Span(time, until, row))
         return known[-1]
 
-    def _compact_table(self) -> tuple[Table, np.ndarray, list[Any]]:
-        """A row for each span. With it, for each outcome the number of its reward's expression, or -1; and those."""
-        rows, formulas, numbers = Rows(), [], dict[Any, int]()
-        for row in [*(span.row for _, _, span in self._spans), {}]:
-            formulas += [numbers.setdefault(each, len(numbers)) if type(each) is tuple else -1 for _, each, _ in row]
-            rows.add([(state, 0.0 if type(each) is tuple else each, cut) for state, each, cut in row], row.values())
-        return rows.table(self._met), np.array(formulas), list(numbers)
-
     def _last_change(self) -> int:
         ends = (span.until for _, _, span in self._spans)
         return int(max((end for end in ends if end <= self._last_step and end < math.inf), default=0))
 
     def _counts(self) -> str:
         return f"the step count in {' and '.join(self._simulator.tracer.clocks)}"
+
+
+class _SpanOutcomes:
+    """The outcomes of all spans as arrays, and which span each state and action is in at the present time."""
+
+    def __init__(self, spans: list[tuple[int, int, Span]], n_rows: int) -> None:
+        rows, formulas, numbers = Rows(), [], dict[Any, int]()
+        for row in [*(span.row for _, _, span in spans), {}]:  # the last is for unavailable actions
+            formulas += [numbers.setdefault(each, len(numbers)) if type(each) is tuple else -1 for _, each, _ in row]
+            rows.add([(state, 0.0 if type(each) is tuple else each, cut) for state, each, cut in row], row.values())
+        self._table, self._spans, self._begun = rows.table(np.empty(0)), spans, 0
+        self._expressions, self._formulas = list(numbers), np.array(formulas)  # for each outcome a number, or -1
+        self._span_of = np.full(n_rows, len(spans))
+
+    def advance_to(self, time: float) -> None:
+        while self._begun < len(self._spans) and self._spans[self._begun][0] <= time:
+            self._span_of[self._spans[self._begun][1]] = self._begun
+            self._begun += 1
+
+    def layer(self, states: np.ndarray, n_actions: int, time: int) -> Table:
+        """The outcomes of these states. The next states are still the simulator's."""
+        rows = (states[:, None] * n_actions + np.arange(n_actions)).ravel()
+        offsets, taken = take_rows(self._table.offsets, self._span_of[rows])
+        probabilities, next_states, rewards, truncated = (column[taken] for column in self._table[1:5])
+        formulas = self._formulas[taken]
+        used, places = np.unique(formulas[formulas >= 0], return_inverse=True)
+        values = np.array([value_at(self._expressions[each], time) for each in used], float)
+        rewards[formulas >= 0] = values[places]
+        return Table(offsets, probabilities, next_states, rewards, truncated, states, np.full(len(states), time))
 
 
 def _has_formula(row: Row) -> bool:

@@ -7,7 +7,7 @@ gives the answer for the present t, and tells the tracer up to which t that answ
 
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from fractions import Fraction
 from typing import Any
 
@@ -28,14 +28,14 @@ def is_exact(value: Any) -> bool:
     return is_wide and abs(value) < 2**40 and float(value * 1024).is_integer()
 
 
-def values_at(expression: Expression, times: Sequence[int]) -> list[Any]:
+def value_at(expression: Expression, time: int) -> Any:
     """With the very operations that the env would carry out, so that they round alike."""
     if type(expression) is not tuple:
-        return [expression] * len(times)
+        return expression
     function, *parts = expression
     if function is None:
-        return [parts[0] + parts[1] * time for time in times]
-    return list(map(function, *(values_at(part, times) for part in parts)))
+        return parts[0] + parts[1] * time
+    return function(*[value_at(part, time) for part in parts])
 
 
 class Formula(Opaque):

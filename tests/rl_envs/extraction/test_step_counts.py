@@ -49,6 +49,19 @@ def test_a_count_that_only_truncates_is_a_time_limit(lines, first):
     assert solve(env, criterion="average").value == pytest.approx(solve(shop_by_hand(), criterion="average").value)
 
 
+@pytest.mark.parametrize(
+    ("lines", "first"),
+    [
+        ("self.t += 0.1; truncated = self.t > 1.95", 0.0),
+        ("self.t += 1; truncated = self.t >= 20; info['x'] = math.sqrt(self.t)", 0),
+        ("self.t.append(0); truncated = len(self.t) == 20", []),
+    ],
+)
+def test_a_time_limit_that_cannot_be_traced_is_found_from_the_outcomes(lines, first):
+    env = shop_with(lines, t=first)
+    assert evaluate(POLICY, env).figures() == pytest.approx(evaluate(POLICY, TimeLimit(Shop(), 20)).figures())
+
+
 def test_the_shorter_of_two_limits_counts():
     for own, outer in ((5, 9), (9, 5)):
         env = TimeLimit(shop_with(f"self.t += 1; truncated = self.t >= {own}", t=0), outer)

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import traceback
 from types import FrameType
 from typing import Any, NoReturn
 
@@ -47,8 +48,15 @@ def users_line() -> str:
     return line_of(frame)
 
 
-def line_of(frame: FrameType) -> str:
-    return f"{frame.f_code.co_qualname} ({os.path.basename(frame.f_code.co_filename)}, line {frame.f_lineno})"
+def line_of(frame: FrameType, line: int | None = None) -> str:
+    return f"{frame.f_code.co_qualname} ({os.path.basename(frame.f_code.co_filename)}, line {line or frame.f_lineno})"
+
+
+def place_of(error: BaseException) -> str:
+    """The function, file and line at which an error was raised, or at which the user's code called a library."""
+    frames = list(traceback.walk_tb(error.__traceback__))
+    own = [each for each in frames if not str(each[0].f_globals.get("__name__")).startswith(LIBRARIES)]
+    return line_of(*(own or frames)[-1])
 
 
 def refuse(reason: str) -> NoReturn:

@@ -10,9 +10,7 @@ outcomes below 1e-15 a draw, which a check of even 1e8 draws meets with a probab
 """
 
 import contextlib
-import os
 import random
-import traceback
 from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable
 from dataclasses import dataclass, field
@@ -38,6 +36,7 @@ from rl_envs.extraction.models import EnvModel
 from rl_envs.internals.gymnasium import ELAPSED_ATTRIBUTES
 from rl_envs.model.actions import Actions, with_numpy_ints
 from rl_envs.state.borrowing import borrowed, swap_sealed
+from rl_envs.state.errors import place_of
 from rl_envs.state.holders import ARRAY, ATOMS, GENERATOR
 from rl_envs.state.snapshot import Snapshot
 from rl_envs.utils.spaces import shown
@@ -237,9 +236,7 @@ def _seen_text(observation: Any, signal: Signal, reward: float | None) -> str:
 
 
 def _failure(source: str, error: Exception) -> Mismatch:
-    frame = traceback.extract_tb(error.__traceback__)[-1]
-    place = f"{frame.name} ({os.path.basename(frame.filename)}, line {frame.lineno})"
-    return Mismatch(f"in real play, {source} raised {type(error).__name__} in {place}: {error}")
+    return Mismatch(f"in real play, {source} raised {type(error).__name__} in {place_of(error)}: {error}")
 
 
 def _unexplored_change(snapshot: Snapshot, layers: list[Any], moving: Collection[str], seed: int) -> str | None:

@@ -2,10 +2,8 @@
 
 import contextlib
 import math
-import os
 import pickle
 import random
-import traceback
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
@@ -23,7 +21,7 @@ from rl_envs.extraction.tracing.tracer import END, START, STEP, Tracer
 from rl_envs.internals.gymnasium import ELAPSED_ATTRIBUTES
 from rl_envs.model.actions import Actions, with_numpy_ints
 from rl_envs.state.borrowing import borrowed, new_cache, swap_sealed
-from rl_envs.state.errors import Refusal, Restart, Unsavable
+from rl_envs.state.errors import Refusal, Restart, Unsavable, place_of
 from rl_envs.state.guards import is_write_error
 from rl_envs.state.rewinding import Position, Rewinder
 from rl_envs.state.symbolic import Symbolic
@@ -265,12 +263,10 @@ def _unsavable(name: str, value: Any) -> Refusal:
 
 
 def _failure(simulator: Simulator, error: Exception) -> Refusal:
-    frames = [each for each in traceback.extract_tb(error.__traceback__) if "numpy" not in each.filename]
-    place = f"{frames[-1].name} ({os.path.basename(frames[-1].filename)}, line {frames[-1].lineno})"
     kind = ReadsLimit if isinstance(error, AttributeError) and error.name in ELAPSED_ATTRIBUTES else StepError
     draw = simulator.branching.last_continuous if isinstance(error, TypeError | IndexError) else ""
     hint = f". It may need the value of {draw}, which has to be rounded or compared first" * bool(draw)
-    return kind(f"exploring its {simulator.doing} raised {type(error).__name__} in {place}: {error}{hint}")
+    return kind(f"exploring its {simulator.doing} raised {type(error).__name__} in {place_of(error)}: {error}{hint}")
 
 
 def _size(key: Any) -> int:

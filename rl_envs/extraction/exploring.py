@@ -205,6 +205,8 @@ def _with_other_obstacles(
                 obstacle = other
                 reasons.append(str(other))
     hints = [ignore_hint(*variant.ignore, *names)] * bool(names)
+    for whole in sorted({name.rpartition(".")[0] for name in names} & tracer.uses.keys()):
+        hints.append(f"You may have to ignore all of {whole}, which is state since {tracer.uses[whole].reason}")
     if isinstance(obstacle, Growing) and not method.keeps_limit and (time_limit(env) or tracer.clocks):
         hints.append("If only the time limit bounds it, give solve or evaluate that limit as horizon=")
     return Refusal(". ".join([". Also, ".join(reasons), *hints]))

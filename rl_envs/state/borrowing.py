@@ -1,9 +1,11 @@
 """Play the very env, or agent, that a user has, and hand it back as it was."""
 
+import ast
 import contextlib
 import copy
 import functools
 import io
+import itertools
 import sys
 from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
@@ -35,6 +37,21 @@ class Sink(io.TextIOBase):
 
     def write(self, data: Any) -> int:
         return len(data)
+
+
+class _Counter:
+    """Stands in for `itertools.count`, which often numbers jobs, with its position in an attribute that can be saved."""
+
+    def __init__(self, count: Any) -> None:
+        arguments = ast.literal_eval(repr(count).removeprefix("count").replace(")", ",)"))  # no attribute has them
+        self.number, self.stride = (*arguments, 1)[:2]
+
+    def __iter__(self) -> "_Counter":
+        return self
+
+    def __next__(self) -> Any:
+        number, self.number = self.number, self.number + self.stride
+        return number
 
 
 class _Uncounted(Cache):
@@ -157,7 +174,7 @@ def swap_sealed(snapshot: Snapshot, sealed: list[tuple[Any, Place]], layers: lis
     stand_ins, uncopied = {}, {}
     for value, place in sealed:
         try:
-            stand_ins[id(value)] = copy.deepcopy(value, memo)
+            stand_ins[id(value)] = _Counter(value) if type(value) is itertools.count else copy.deepcopy(value, memo)
         except Exception:  # compiled classes refuse in their own ways
             uncopied[place.top] = type(value).__name__
     snapshot.replace(stand_ins)

@@ -202,7 +202,7 @@ class Continuous(Symbolic):
         refuse(f"{use}. {ALLOWED}")
 
     def __float__(self) -> NoReturn:
-        self.refuse("needs the value of {}, as the functions of math, np.float32 and arrays of floats do")
+        self.refuse("passes {} to something that needs a real number, such as math.exp, np.interp or np.float32")
 
     def _refuse_nonlinear(self, other: Any, *_: Any) -> Any:
         if _is_foreign(other):

@@ -51,6 +51,7 @@ class Growth:
             action = (draws := random.Random(heading)).choice(simulator.actions(state))
             if step < STALE:
                 row(state, action, time)
+                self._progress.show(1 + step // simulator.n_actions, len(simulator.positions))
             next_state = simulator.sample_step(state, action, time, draws)
             if stale := stale + 1 if next_state < 0 or next_state in path else 0:
                 heading = rng.random()

@@ -29,15 +29,16 @@ class Progress:
 
     def show(self, done: int, found: int) -> None:
         now = time.monotonic()
-        if done <= self._recent[1]:  # the search has started, or started again
+        if done < self._recent[1]:  # the search has started, or started again
             self._earlier = self._recent = now, done, found
         elif done >= 1.5 * self._recent[1]:
             self._earlier, self._recent = self._recent, (now, done, found)
-        if now < self._due or done == self._earlier[1]:
+        if now < self._due:
             return
         self._due, self._is_shown = now + (0.2 if self._is_live else now - self._began), True
-        line = f"Exploring {self._name}: {done:,} of the {found:,} states found so far, {now - self._began:.0f} s; "
-        line += time_left(now - self._earlier[0], done - self._earlier[1], found - self._earlier[2], found - done)
+        line = f"Exploring {self._name}: {done:,} of the {found:,} states found so far, {now - self._began:.0f} s"
+        if (lately := done - self._earlier[1]) > 0:
+            line += f"; {time_left(now - self._earlier[0], lately, found - self._earlier[2], found - done)}"
         print(
             f"\r{line}\x1b[K" if self._is_live else line, end="" if self._is_live else "\n", file=sys.stderr, flush=True
         )

@@ -1,6 +1,7 @@
 """An env that can be put in any of its states, and whose `reset` and `step` give every outcome with its probability."""
 
 import contextlib
+import itertools
 import math
 import pickle
 import random
@@ -223,7 +224,7 @@ def simulate(
     """`work(simulator, the env's position now)`, which may be started several times. The env is left as it was."""
     with borrowed(env) as (loan, snapshot):
         sealed = [each for each in snapshot.sealed if not tracer.is_named(each[1].name)]
-        for value, place in sealed:
+        for value, place in (each for each in sealed if type(each[0]) is not itertools.count):
             try:
                 pickle.dumps(value)
             except Exception:  # compiled classes refuse in their own ways

@@ -22,7 +22,7 @@ from rl_envs.state.contents import Abstraction
 from rl_envs.state.errors import LIBRARIES, Refusal, Restart, line_of
 from rl_envs.state.holders import ATOMS, CONTAINERS
 from rl_envs.state.symbolic import Symbolic
-from rl_envs.state.variables import MISSING
+from rl_envs.state.variables import MISSING, is_users
 
 MAX_TESTS = 64  # combinations of answers that are tried for one state and action
 START, STEP, END = range(3)  # what has just happened: a reset, a step, or the end of an episode
@@ -233,5 +233,6 @@ def _users_frames() -> Iterator[FrameType]:
 
 
 def _line() -> str:
-    """The user's line that is running, or "" if there is none."""
-    return next(map(line_of, _users_frames()), "")
+    """The line that is running, in the user's own code rather than an installed package's; or "" if there is none."""
+    frames = sorted(_users_frames(), key=lambda frame: not is_users(str(frame.f_globals.get("__name__"))))
+    return line_of(frames[0]) if frames else ""

@@ -15,7 +15,7 @@ from rl_agents import evaluate, solve
 from rl_envs import NoExactModel, check_model, get_mdp, tabulate
 from tests.simulators import Shop, assert_mean_is, real_returns, shop_by_hand
 
-EVERYTHING = []
+EVERYTHING, IDS = [], itertools.count(5)
 
 
 @dataclass
@@ -60,6 +60,7 @@ RECORDS = {
     "heat map": ("self.x[stock, action] += 1; info['x'] = self.x.sum(axis=0).tolist()", np.zeros((500, 500))),
     "generator": ("self.x.append((stock, reward)); info['x'] = sum(r for _, r in self.x), len(set(self.x))", []),
     "printed": ("self.x += reward; info['x'] = f'{self.x:.1f}'", 0.1),
+    "numbered": ("self.x.append(next(IDS))", []),
     "global": ("EVERYTHING.append(reward)", None),
 }
 
@@ -73,6 +74,7 @@ def test_a_record_is_no_part_of_the_model(name, clears):
     assert get_mdp(env).n_states == 5
     np.testing.assert_equal(env.x, first)
     assert not EVERYTHING
+    assert repr(IDS) == "count(5)"
 
 
 def test_records_beside_the_state_in_one_object():

@@ -4,6 +4,7 @@ import bisect
 import itertools
 import pickle
 import random
+import re
 import threading
 from unittest import mock
 
@@ -21,6 +22,7 @@ from rl_agents import QLearning, diagnose, evaluate, solve
 from rl_envs import MDP, NoExactModel, check_model, get_mdp, tabulate
 from rl_envs.env.layers import time_limit
 from rl_envs.extraction import finding
+from rl_envs.extraction.search.progress import time_left
 from rl_envs.strategies import mdps
 from tests.simulators import OneStep, Shop, StrictShop, assert_mean_is, real_returns, reward_law, shop_by_hand
 
@@ -395,6 +397,14 @@ def test_an_episode_may_not_depend_on_earlier_ones(first_stock, cause):
 def test_a_refusal_names_its_cause(make, cause):
     with pytest.raises(NoExactModel, match=cause):
         get_mdp(make())
+
+
+def test_the_progress_line_gives_the_time_left(monkeypatch, capsys):
+    assert time_left(seconds=2, done=100, found=50, waiting=500) == "about 20 s left"  # 500 + 250 + ... at 50 a second
+    assert time_left(seconds=2, done=100, found=150, waiting=500).startswith("at least 10 s left")
+    monkeypatch.setattr("rl_envs.extraction.search.progress.QUIET_SECONDS", 0)
+    get_mdp(Shop(room=301))
+    assert re.search(r"Exploring Shop: \d+ of the \d+ states found so far, \d+ s; .* s left", capsys.readouterr().err)
 
 
 def test_too_many_states():

@@ -43,7 +43,7 @@ class _Counter:
     """Stands in for `itertools.count`, which often numbers jobs, with its position in an attribute that can be saved."""
 
     def __init__(self, count: Any) -> None:
-        arguments = ast.literal_eval(repr(count).removeprefix("count").replace(")", ",)"))  # no attribute has them
+        arguments = ast.literal_eval(repr(count).removeprefix("count").replace(")", ",)"))
         self.number, self.stride = (*arguments, 1)[:2]
 
     def __iter__(self) -> "_Counter":

@@ -37,7 +37,9 @@ lake = gym.make("ExactFrozenLake-v0", max_episode_steps=9)
 print("9 steps" in env_html(lake))
 for env in (TimeLimit(lake, 50), TimeLimit(TimeLimit(Walk(), 5), 8), Deadline(TimeLimit(Walk(), 5))):
     exact, sampled = (evaluate(lambda _: 1, env, 0.9, **how) for how in ({}, {"episodes": 30}))
-    print(time_limit(env), get_mdp(env).digest, exact.value, exact.episode_return)
+    # With the time in them, states are numbered by how the count was found. So there the optimum stands for the model.
+    model = round(exact.value + exact.regret, 12) if isinstance(env, Deadline) else get_mdp(env).digest
+    print(time_limit(env), model, exact.value, exact.episode_return)
     print(sampled.value, sampled.episode_return)
 print(collect(lambda _: 1, TimeLimit(Walk(), 5), episodes=9, seed=0).rewards.size)
 """

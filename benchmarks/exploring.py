@@ -234,7 +234,7 @@ def main() -> None:
         began, mdp = time.perf_counter(), get_mdp(name)
         print(f"{name}: {mdp.n_states:,} states in {time.perf_counter() - began:.1f} s", flush=True)
     for name in REFUSED:
-        subprocess.run([sys.executable, __file__, name], check=True, timeout=120, stderr=subprocess.DEVNULL)
+        subprocess.run([sys.executable, __file__, name], check=True, timeout=300, stderr=subprocess.DEVNULL)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""From any environment to its exact model. Other packages import only these names, and those of `draws`."""
+"""From any environment to its exact model. `rl_agents` imports only these names, and those of `draws`."""
 
 from rl_envs.extraction.access import check_has_long_run, checked_model, env_model, get_mdp, visit_states, warn_of_traps
 from rl_envs.extraction.checking import check_model

@@ -1,4 +1,4 @@
-"""Save, restore and compare all that an env or an agent holds. Other packages import only these names."""
+"""Save, restore and compare all that an env or an agent holds. `rl_agents` imports only these names."""
 
 from rl_envs.state.borrowing import Borrowed, borrowed, seed_generators, swap_sealed
 from rl_envs.state.errors import Refusal

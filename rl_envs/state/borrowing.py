@@ -40,7 +40,7 @@ class Sink(io.TextIOBase):
 
 
 class _Counter:
-    """Stands in for `itertools.count`, which often numbers jobs, with its position in an attribute that can be saved."""
+    """Stands in for `itertools.count`, which often numbers jobs. Its position is a plain attribute."""
 
     def __init__(self, count: Any) -> None:
         arguments = ast.literal_eval(repr(count).removeprefix("count").replace(")", ",)"))

@@ -35,7 +35,7 @@ class Growth:
         self._by_observation: defaultdict[str, dict[int, int]] = defaultdict(dict)
         self._hidden: set[str] = set()  # the fields that the observation does not give away
         self._counted = 0
-        self._first_call = self._first_outcomes = 0
+        self._first_call = self._first_outcomes = self._first_found = 0
         self._last_look = 0, 0  # the states that were done, and found
 
     def walk(self, first: Position, row: Callable[[int, int, int], Row], is_timed: bool) -> None:
@@ -85,7 +85,7 @@ class Growth:
             return
         simulator.check()
         if done == 1:  # count from here, without the walk
-            self._first_call, self._first_outcomes = simulator.branching.calls, outcomes
+            self._first_call, self._first_outcomes, self._first_found = simulator.branching.calls, outcomes, found
         calls = simulator.branching.calls - self._first_call + self._first_outcomes
         budget = min(CALLS_PER_STATE * max_states, MAX_OUTCOMES)
         if (is_wary and calls * found / max(done, 2) > budget) or outcomes * found / done > MAX_OUTCOMES:
@@ -94,7 +94,7 @@ class Growth:
                 f"{budget:,} calls of step. {RAISE_LIMIT}"
             )
         if is_wary and found > MAX_VALUES:
-            self._check_values(revisits_states=outcomes > 1.5 * found)
+            self._check_values(revisits_states=outcomes > 1.5 * (found - self._first_found))
             # The states that are waiting will bring new ones too. Suppose that they bring half as many as the last.
             births = (found - self._last_look[1]) / max(done - self._last_look[0], 1)
             if done >= MAX_VALUES / 5 and found + (found - done) * births / 2 > max_states:

@@ -407,6 +407,15 @@ def test_the_progress_line_gives_the_time_left(monkeypatch, capsys):
     assert re.search(r"Exploring Shop: \d+ of the \d+ states found so far, \d+ s; .* s left", capsys.readouterr().err)
 
 
+def test_a_long_corridor_is_not_taken_for_growth():
+    class Corridor(Shop):
+        def step(self, action):
+            self.stock = max(min(self.stock + action - 1, self.room), 0)
+            return self.stock, 0.0, False, False, {}
+
+    assert get_mdp(Corridor(room=12_000)).n_states == 12_001
+
+
 def test_too_many_states():
     with pytest.raises(NoExactModel, match=r"more than 100 states, in which stock .*max_states"):
         get_mdp(Shop(room=500), max_states=100)

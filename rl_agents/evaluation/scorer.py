@@ -103,7 +103,8 @@ class Scorer:
 
     def _compute_ranges(self, per_episode: bool) -> tuple[Range, Range]:
         find, found = episode_range if per_episode else policy_range, list[tuple[Range, Range]]()
-        for model in self._models:
+        # Noise may go beyond the two values that a model holds for it.
+        for model in (each for each in self._models if not (per_episode and each.has_reward_noise)):
             returns = find(model.mdp, 1.0, model.time_limit)
             mdp, objective = model.mdp, self.objective
             values = find(mdp, objective.gamma, objective.horizon) if per_episode else value_range(mdp, objective)

@@ -59,8 +59,8 @@ def collect(
     with contextlib.suppress(NoExactModel):
         model = scored_env.model
     policy, policy_table = scored_env.policy(behaviour, deterministic, model.mdp if model else None), None
-    # A model knows no time limit, and a function of the time is read only up to one.
-    if model and not (isinstance(policy, TimedPolicy) and model.time_limit is None):
+    # A model has only the mean and the variance of noise, and a function of the time is read only up to a time limit.
+    if model and not model.has_reward_noise and not (isinstance(policy, TimedPolicy) and model.time_limit is None):
         with contextlib.suppress(NotATable):
             policy_table = scored_env.read(policy)
     if policy_table is None:

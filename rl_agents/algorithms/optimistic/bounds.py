@@ -53,7 +53,8 @@ class Bounds(Struct):
                 limit = limit or time_limit(single_env(agent.env))
                 if agent.reward_range is None and (before is None or before.model is not None):
                     found = env_model(single_env(agent.env), limits=BRIEF_SEARCH)
-                    self.model, limit = found.mdp, agent.horizon or found.time_limit
+                    limit = agent.horizon or found.time_limit
+                    self.model = None if found.has_reward_noise else found.mdp  # which would not bound the rewards
         elif before is not None:
             limit = before.time_limit or None
         if agent.reward_range is None and self.model is None and before is not None:

@@ -11,7 +11,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from rl_agents import evaluate, solve
+from rl_agents import collect, evaluate, solve
 from rl_envs import NoExactModel, check_model, get_mdp, tabulate
 from tests.simulators import Shop, assert_mean_is, real_returns, shop_by_hand
 
@@ -256,6 +256,14 @@ def test_a_draw_that_is_kept_and_paid_later_may_not_outgrow_its_tail():
     assert solve(shop_with(lines.format(1.2), x=0), 1).value == pytest.approx(0.6 / 0.4)
     with pytest.raises(NoExactModel, match="too unlikely to follow"):
         get_mdp(shop_with(lines.format(1.9), x=0))
+
+
+def test_real_noise_goes_beyond_the_two_values_in_the_model():
+    env = shop_with("reward, terminated = float(1 + self.np_random.normal(0, 0.5)), True")
+    exact, sampled = evaluate([0] * 5, env), evaluate([0] * 5, env, episodes=200)
+    assert (exact.value, exact.episode_return_std) == pytest.approx((1, 0.5))
+    assert sampled.returns.max() > 1.5
+    assert len(set(collect([0] * 5, env, episodes=20).rewards)) == 20
 
 
 def test_two_generators_with_one_seed_stay_alike_in_a_sampled_score():

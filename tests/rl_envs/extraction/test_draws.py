@@ -159,7 +159,7 @@ def test_a_draw_is_followed(draw, expected):
         (lambda env: env.np_random.dirichlet([1, 1])[0], r"test_draws.py, line \d+\) draws from dirichlet"),
         (lambda env: np.exp(env.np_random.random()), r"test_draws.py, line \d+\) passes a draw from random to exp"),
         (lambda env: np.log(np.array([env.np_random.gamma(2)]))[0], "a draw from gamma to log"),
-        (lambda env: math.sqrt(stats.weibull_min.rvs(2)), "needs the value of a draw from weibull_min"),
+        (lambda env: math.sqrt(stats.weibull_min.rvs(2)), "passes a draw from weibull_min to something"),
         (lambda env: np.random.randn() ** 2, "nonlinear operation to a draw from randn"),
         (lambda env: random.gauss(0, 1) * random.random(), "multiplies or divides a draw from gauss"),
         (lambda env: min(random.expovariate(1), random.expovariate(2)), "compares a draw from expovariate with a"),

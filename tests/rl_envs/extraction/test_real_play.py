@@ -133,7 +133,7 @@ def test_both_kinds_of_int_are_played_and_an_error_is_a_mismatch():
 
     check_play(Adding(None), paying((1, 2)))
     check_play(Adding(None), paying((1, 1)), numpy_actions=True)
-    with pytest.raises(Mismatch, match="action 0 at observation 0 raised ZeroDivisionError in <lambda>"):
+    with pytest.raises(Mismatch, match="action 0 at observation 0 raised ZeroDivisionError in .*<lambda>"):
         check_play(Bandit(lambda env: 1 / 0), paying((1, 0)))
 
 

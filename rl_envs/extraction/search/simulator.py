@@ -12,6 +12,7 @@ import numpy as np
 
 from rl_envs.env.layers import MaskReader, has_mask_method
 from rl_envs.extraction.draws import following, settled_reward
+from rl_envs.extraction.draws.branching import summed
 from rl_envs.extraction.draws.patching import Following
 from rl_envs.extraction.errors import ReadsLimit, StepError
 from rl_envs.extraction.models import Method, Variant
@@ -122,10 +123,8 @@ class Simulator:
         return results
 
     def _summed(self, call: Callable[[], Any]) -> dict[Any, float]:
-        results: dict[Any, float] = {}
         try:
-            for probability, result in self.branching.branches(call, self.doing):
-                results[result] = results.get(result, 0.0) + probability
+            results = summed(self.branching.branches(call, self.doing))
         except Exception as error:
             self._blame(error)
             raise
